@@ -1,0 +1,55 @@
+import { CommanderError, Option, Command as Program } from 'commander';
+import { InvalidValue, messageOf, UsageError } from '../runtime/errors.ts';
+import { VERSION } from '../runtime/version.ts';
+import type { Command, Flag, Terminal } from './command.ts';
+import { envName, flagName } from './flag.ts';
+
+function toOption(key: string, flag: Flag<unknown>): Option {
+  const usage = flag.placeholder ? `${flagName(key)} <${flag.placeholder}>` : flagName(key);
+  const option = new Option(usage, flag.description + (flag.shownDefault ? ` (default: ${flag.shownDefault})` : ''));
+  return flag.placeholder ? option.argParser((text: string, earlier?: string[]) => [...(earlier ?? []), text]) : option;
+}
+
+function readFlag(key: string, flag: Flag<unknown>, typed: string[] | true | undefined, env: Terminal['env']): unknown {
+  const variable = typed ? undefined : [envName(key), flag.envAlias].find((name) => name && env[name]);
+  const text = variable && env[variable];
+  const inherited = text ? (flag.repeatable ? text.split(',').map((item) => item.trim()) : [text]) : [];
+  try {
+    return flag.read(typed === true ? ['true'] : (typed ?? inherited));
+  } catch (error) {
+    if (error instanceof InvalidValue) throw new UsageError(`${variable ?? flagName(key)}: ${error.message}`);
+    throw error;
+  }
+}
+
+/** Runs the command that `args` names, and gives the exit status. */
+export async function runProgram(commands: Command[], args: string[], terminal: Terminal): Promise<number> {
+  const complain = (text: string): void => {
+    terminal.stderr.write(`consul-injector: ${text.replace(/^error: /, '').trim()}\n`);
+  };
+  const program = new Program('consul-injector')
+    .description('A Consul service-mesh injector for Kubernetes.')
+    .version(VERSION)
+    .addHelpText('afterAll', '\nEvery flag has an environment twin: --ops-listen is CONSUL_INJECTOR_OPS_LISTEN.')
+    .configureOutput({ outputError: (text) => complain(text.replace(/\n(?=.)/g, ' ')) })
+    .exitOverride();
+  let status = 0;
+  for (const command of commands) {
+    const sub = program.command(command.name).description(command.summary);
+    if (command.operands) sub.argument(command.operands);
+    const flags = Object.entries(command.flags);
+    for (const [key, flag] of flags) sub.addOption(toOption(key, flag));
+    sub.action(async () => {
+      const values = flags.map(([key, flag]) => [key, readFlag(key, flag, sub.getOptionValue(key), terminal.env)]);
+      status = await command.run(Object.fromEntries(values), terminal, sub.args);
+    });
+  }
+  try {
+    await program.parseAsync(args, { from: 'user' });
+    return status;
+  } catch (error) {
+    if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : 2;
+    complain(messageOf(error));
+    return error instanceof UsageError ? 2 : 1;
+  }
+}

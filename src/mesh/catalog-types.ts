@@ -1,0 +1,53 @@
+/** Catalog entries, spelt as Consul's HTTP API spells them. */
+
+export interface CatalogUpstream {
+  DestinationType: 'service' | 'prepared_query';
+  DestinationName: string;
+  DestinationPeer?: string;
+  DestinationPort?: string;
+  Datacenter?: string;
+  LocalBindAddress?: string;
+  LocalBindPort: number;
+  MeshGateway?: { Mode: string };
+}
+
+export interface ExposedPath {
+  ListenerPort: number;
+  LocalPathPort: number;
+  Path: string;
+  Protocol: 'http' | 'http2';
+}
+
+export interface CatalogProxy {
+  DestinationServiceName: string;
+  DestinationServiceID: string;
+  LocalServiceAddress?: string;
+  LocalServicePort?: number;
+  Mode?: 'transparent';
+  Upstreams?: CatalogUpstream[];
+  Config?: Record<string, unknown>;
+  Expose?: { Paths: ExposedPath[] };
+}
+
+export interface CatalogService {
+  ID: string;
+  Service: string;
+  Kind?: 'connect-proxy';
+  Address: string;
+  Port: number;
+  Tags: string[];
+  Meta: Record<string, string>;
+  TaggedAddresses?: Record<string, { Address: string; Port: number }>;
+  Locality?: { Region: string; Zone?: string };
+  Proxy?: CatalogProxy;
+}
+
+export interface CatalogCheck {
+  CheckID: string;
+  Name: string;
+  Type: string;
+  ServiceID: string;
+  ServiceName: string;
+  Status: 'passing' | 'critical';
+  Output: string;
+}

@@ -1,0 +1,34 @@
+/** Labels, annotations and meta keys that programs write and read. Those that users set are in `annotations.ts`. */
+
+export const CONSUL_PREFIX = 'consul.hashicorp.com/';
+export const OWN_PREFIX = 'consul-injector/';
+
+export const INJECT_ANNOTATION = `${CONSUL_PREFIX}connect-inject`;
+export const RECORD_ANNOTATION = `${OWN_PREFIX}record`;
+/** Both a label and an annotation. */
+export const STATUS_KEY = `${CONSUL_PREFIX}connect-inject-status`;
+export const INJECTED = 'injected';
+export const VERSION_ANNOTATION = `${CONSUL_PREFIX}connect-k8s-version`;
+/** Marks the pods of consul-k8s. We never write it. */
+export const PEER_MANAGED_BY_LABEL = `${CONSUL_PREFIX}connect-inject-managed-by`;
+export const SERVICE_IGNORE_LABEL = `${CONSUL_PREFIX}service-ignore`;
+export const NAMESPACE_OPT_IN_LABEL = `${OWN_PREFIX}inject`;
+/** With the value `true`, on the pods of our own chart. */
+export const OWN_POD_LABEL = `${OWN_PREFIX}control-plane`;
+export const READINESS_GATE = `${OWN_PREFIX}registered`;
+/** The controller gives it a new value when a live pod's token is gone, and the lifecycle container logs in again. */
+export const TOKEN_LOST_ANNOTATION = `${OWN_PREFIX}token-lost`;
+
+export const MANAGED_BY = 'consul-injector';
+
+/** Meta on catalog entries. Users' meta cannot overwrite these. */
+export const META = {
+  managedBy: 'managed-by',
+  clusterId: 'k8s-cluster-id',
+  podName: 'pod-name',
+  podUid: 'pod-uid',
+  namespace: 'k8s-namespace',
+  kubernetesService: 'k8s-service-name',
+  syntheticNode: 'synthetic-node',
+  outboundOnly: 'outbound-only',
+} as const;

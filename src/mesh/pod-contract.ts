@@ -1,0 +1,118 @@
+/** What admission promises to the programs that run in a pod, and what they promise to the proxy. */
+
+/** On the PATH of our image. Its commands are `idle`, `init` and `pre-stop`. */
+export const POD_PROGRAM = 'consul-injector-pod';
+
+export const LIFECYCLE_CONTAINER = 'consul-lifecycle';
+export const INIT_CONTAINER = 'consul-connect-inject-init';
+
+export type ProxyKind = 'dataplane' | 'builtin';
+export const PROXY_CONTAINER: Record<ProxyKind, string> = { dataplane: 'consul-dataplane', builtin: 'consul-proxy' };
+
+/** The memory volume, writable in all our containers, which run as different users. */
+export const DATA_DIR = '/consul/connect-inject';
+/** A memory volume's root is sticky, so files that another user replaces live in this folder, which init makes. */
+const STATE_DIR = `${DATA_DIR}/state`;
+/** The projected volume, in the init and lifecycle containers. */
+export const POD_INFO_DIR = '/consul/pod';
+
+/** `index` is a service's position in the pod, from 0. */
+export const POD_FILES = {
+  caBundle: `${DATA_DIR}/consul-ca.pem`,
+  proxyId: (index: number): string => `${DATA_DIR}/proxyid${index === 0 ? '' : `-${index}`}`,
+  /** Empty with ACLs off. */
+  token: (index: number): string => `${STATE_DIR}/acl-token-${index}`,
+  /** The dataplane's `-config-file`: its server address, node name, proxy id and token. */
+  dataplaneConfig: (index: number): string => `${STATE_DIR}/dataplane-${index}.json`,
+  /** The builtin proxy's liveness probe removes this file and fails, which restarts it. */
+  restartRequest: (index: number): string => `${STATE_DIR}/restart-proxy-${index}`,
+  accountToken: `${POD_INFO_DIR}/token`,
+  /** The value of the token-lost annotation. */
+  tokenLostMark: `${POD_INFO_DIR}/token-lost`,
+} as const;
+
+export const POD_ENV = {
+  /** Init: an `InitConfig` as JSON. */
+  config: 'CONSUL_INJECTOR_INIT',
+  /** Init: the PEM bundle that Consul's servers are checked against. */
+  caBundle: 'CONSUL_CACERT_PEM',
+  /** Init, from the downward API. `podIps` is comma-separated. */
+  podName: 'POD_NAME',
+  podNamespace: 'POD_NAMESPACE',
+  podUid: 'POD_UID',
+  podIps: 'POD_IPS',
+  nodeName: 'NODE_NAME',
+  /** Lifecycle: Go durations, but for the retries. Plain variables, since `kubectl describe` shows those and no hooks. */
+  preStopTimeout: 'CONSUL_INJECTOR_PRESTOP_TIMEOUT',
+  preStopAttemptTimeout: 'CONSUL_INJECTOR_PRESTOP_ATTEMPT_TIMEOUT',
+  preStopRetries: 'CONSUL_INJECTOR_PRESTOP_RETRIES',
+  gracePeriod: 'CONSUL_INJECTOR_GRACE_PERIOD',
+  /** Lifecycle, only where a probe needs it: a `ProbeRelayConfig` as JSON. */
+  probeRelay: 'CONSUL_INJECTOR_PROBE_RELAY',
+} as const;
+
+/** The first three grow by one for each further service of a pod. */
+export const PORTS = {
+  inbound: 20000,
+  envoyAdmin: 19000,
+  envoyReady: 21000,
+  outbound: 15001,
+  dns: 8600,
+  dataplaneMetrics: 20101,
+  probeRelay: 20700,
+} as const;
+
+export type Loopback = '127.0.0.1' | '::1';
+
+export interface InitService {
+  /** With ACLs, also the service account that it logs in as. */
+  name: string;
+  /** That account's token, where it is not the pod's own. Such a token names no pod. */
+  accountTokenFile?: string;
+  /** The dataplane's endpoint that ends it, after which the kubelet starts it again. */
+  shutdownUrl?: string;
+}
+
+export interface Redirection {
+  proxyUid: number;
+  /** The lifecycle container's user and group. Init runs as root with that group. Neither is redirected. */
+  lifecycleUid: number;
+  lifecycleGid: number;
+  /** Sends port 53 of the loopback address to the dataplane. */
+  dns: boolean;
+  /** A port, or a range as `first:last`. */
+  excludeInboundPorts: string[];
+  excludeOutboundPorts: string[];
+  /** Addresses or CIDRs of either family. */
+  excludeOutboundCidrs: string[];
+  /** A user id, or a range as `first-last`. */
+  excludeUids: string[];
+}
+
+export interface InitConfig {
+  /** Empty in a manifest that was injected with no cluster and has not passed admission. */
+  clusterId: string;
+  /** URLs. A name may resolve to several servers. */
+  consulAddresses: string[];
+  tlsServerName?: string;
+  /** Absent with ACLs off. */
+  authMethod?: string;
+  proxy: ProxyKind;
+  loopback: Loopback;
+  services: InitService[];
+  timeoutMs: number;
+  /** Present with transparent proxy. */
+  redirection?: Redirection;
+}
+
+/** A probe that Envoy cannot carry. The relay makes it over loopback and answers with the verdict alone. */
+export type RelayedProbe = { port: number; timeoutSeconds: number } & (
+  | { kind: 'tcp' }
+  | { kind: 'https'; path: string; headers?: { name: string; value: string }[] }
+);
+
+/** The relay listens on `PORTS.probeRelay`; `GET /<n>` makes the probe at position n. */
+export interface ProbeRelayConfig {
+  loopback: Loopback;
+  probes: RelayedProbe[];
+}

@@ -1,0 +1,17 @@
+/** A value that a user wrote is not of the form expected. The message says what came and what to write. */
+export class InvalidValue extends Error {}
+
+/** The command line is wrong: exit status 2. */
+export class UsageError extends Error {}
+
+export function messageOf(error: unknown): string {
+  if (error instanceof AggregateError && !error.message) return error.errors.map(messageOf).join('; ');
+  return error instanceof Error ? error.message : String(error);
+}
+
+const LONGEST_QUOTE = 80;
+
+/** A user's text for a message: on one line, and short enough to read. */
+export function quote(text: string): string {
+  return JSON.stringify(text.length > LONGEST_QUOTE ? `${text.slice(0, LONGEST_QUOTE)}...` : text);
+}

@@ -1,0 +1,12 @@
+/** Fields are named one by one, never a whole request, pod or error, any of which may hold a secret. */
+export type LogFields = Record<string, string | number | boolean | readonly string[] | undefined>;
+
+/** The part of pino that we use, so that the programs in a pod can do without pino. */
+export interface Logger {
+  debug(fields: LogFields, message: string): void;
+  info(fields: LogFields, message: string): void;
+  warn(fields: LogFields, message: string): void;
+  error(fields: LogFields, message: string): void;
+}
+
+export const silentLogger: Logger = { debug() {}, info() {}, warn() {}, error() {} };
