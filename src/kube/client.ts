@@ -1,0 +1,179 @@
+import type { Readable } from 'node:stream';
+import type { Clock } from '../runtime/clock.ts';
+import { messageOf } from '../runtime/errors.ts';
+import { VERSION } from '../runtime/version.ts';
+import type { ClusterAccess } from './cluster-access.ts';
+import { withDeadline } from './deadline.ts';
+import { NAMESPACES, type ObjectName, pathOf, type Resource } from './resources.ts';
+import { type RawRequest, Transport } from './transport.ts';
+
+const CALL_TIMEOUT_MS = 15_000;
+/** Pages of 500 double the peak memory of listing 10,000 pods. */
+const PAGE_SIZE = 100;
+const LONGEST_MESSAGE = 1000;
+
+const PATCH_TYPES = {
+  merge: 'application/merge-patch+json',
+  strategic: 'application/strategic-merge-patch+json',
+  json: 'application/json-patch+json',
+} as const;
+
+export class KubeError extends Error {
+  /** The HTTP status, or 0 when no answer came: a write may then have taken effect all the same. */
+  readonly status: number;
+  /** The API server's word for it, such as `NotFound`, `AlreadyExists` or `Conflict`. */
+  readonly reason?: string;
+  readonly retryAfterMs: number;
+
+  constructor(message: string, status: number, reason?: string, retryAfterMs = 0) {
+    super(message);
+    this.status = status;
+    this.reason = reason;
+    this.retryAfterMs = retryAfterMs;
+  }
+}
+
+export function hasStatus(error: unknown, ...statuses: number[]): boolean {
+  return error instanceof KubeError && statuses.includes(error.status);
+}
+
+export interface Selection {
+  /** Left out, all namespaces. */
+  namespace?: string;
+  labelSelector?: string;
+  fieldSelector?: string;
+}
+
+export interface Page<T> {
+  items: T[];
+  metadata: { resourceVersion: string; continue?: string };
+}
+
+export interface Call {
+  method: RawRequest['method'];
+  /** Its segments must be escaped already, as `pathOf` does. */
+  path: string;
+  query?: Record<string, string | undefined>;
+  body?: unknown;
+  contentType?: string;
+}
+
+function refusal(call: Call, status: number, text: string, retryAfter: unknown): KubeError {
+  let said: { message?: string; reason?: string } | null = null;
+  try {
+    said = JSON.parse(text);
+  } catch {
+    // A proxy in between answers in plain text.
+  }
+  const detail = (said?.message ?? text).trim().slice(0, LONGEST_MESSAGE);
+  const message = `Kubernetes answered ${call.method} ${call.path} with ${status}: ${detail}`;
+  return new KubeError(message, status, said?.reason, (Number(retryAfter) || 0) * 1000);
+}
+
+/** Raw JSON in and out, so fields that we do not know survive. Every read bypasses all caches. */
+export class KubeClient {
+  readonly server: string;
+  readonly #transport: Transport;
+
+  constructor(access: ClusterAccess, clock: Clock) {
+    this.server = access.server;
+    this.#transport = new Transport(access, clock);
+  }
+
+  /** Undefined only when the API server itself says that there is no such object. */
+  async get<T>(resource: Resource<T>, name: ObjectName, signal: AbortSignal): Promise<T | undefined> {
+    return this.call<T>({ method: 'GET', path: pathOf(resource, name) }, signal).catch((error: unknown) => {
+      if (error instanceof KubeError && error.reason === 'NotFound') return undefined;
+      throw error;
+    });
+  }
+
+  async *pages<T>(resource: Resource<T>, selection: Selection, signal: AbortSignal): AsyncGenerator<Page<T>> {
+    const { namespace, labelSelector, fieldSelector } = selection;
+    const path = pathOf(resource, { namespace });
+    let next: string | undefined;
+    do {
+      const query = { labelSelector, fieldSelector, limit: String(PAGE_SIZE), continue: next };
+      const page: Page<T> = await this.call({ method: 'GET', path, query }, signal);
+      yield page;
+      next = page.metadata.continue;
+    } while (next);
+  }
+
+  async list<T>(resource: Resource<T>, selection: Selection, signal: AbortSignal): Promise<T[]> {
+    const items: T[] = [];
+    for await (const page of this.pages(resource, selection, signal)) items.push(...page.items);
+    return items;
+  }
+
+  async create<T>(resource: Resource<T>, namespace: string | undefined, body: T, signal: AbortSignal): Promise<T> {
+    return this.call({ method: 'POST', path: pathOf(resource, { namespace }), body }, signal);
+  }
+
+  /** Fails with 409 if the body's `resourceVersion` is no longer the latest. */
+  async update<T>(resource: Resource<T>, name: ObjectName, body: T, signal: AbortSignal): Promise<T> {
+    return this.call({ method: 'PUT', path: pathOf(resource, name), body }, signal);
+  }
+
+  async patch<T>(
+    resource: Resource<T>,
+    name: ObjectName,
+    type: keyof typeof PATCH_TYPES,
+    body: unknown,
+    signal: AbortSignal,
+  ): Promise<T> {
+    return this.call({ method: 'PATCH', path: pathOf(resource, name), body, contentType: PATCH_TYPES[type] }, signal);
+  }
+
+  /** Already gone is success. */
+  async delete(resource: Resource<unknown>, name: ObjectName, signal: AbortSignal): Promise<void> {
+    await this.call({ method: 'DELETE', path: pathOf(resource, name) }, signal).catch((error: unknown) => {
+      if (!hasStatus(error, 404)) throw error;
+    });
+  }
+
+  /** The UID of `kube-system`, which lasts as long as the cluster. */
+  async clusterId(signal: AbortSignal): Promise<string> {
+    const uid = (await this.get(NAMESPACES, { name: 'kube-system' }, signal))?.metadata?.uid;
+    if (!uid) throw new Error(`${this.server} has no kube-system namespace, whose UID is the cluster id`);
+    return uid;
+  }
+
+  async call<T>(call: Call, parent: AbortSignal): Promise<T> {
+    return withDeadline(CALL_TIMEOUT_MS, parent, async (signal) => {
+      const body = await this.#open(call, signal);
+      return body.json().then(
+        (answer) => answer as T,
+        (error: unknown) => Promise.reject(this.#unanswered(call, error)),
+      );
+    });
+  }
+
+  /** The answer's bytes as they come, with no deadline but `signal`. */
+  stream(call: Call, signal: AbortSignal): Promise<Readable> {
+    return this.#open(call, signal);
+  }
+
+  close(): Promise<void> {
+    return this.#transport.close();
+  }
+
+  async #open(call: Call, signal: AbortSignal): Promise<Readable & { json(): Promise<unknown> }> {
+    const query = new URLSearchParams();
+    for (const [name, value] of Object.entries(call.query ?? {})) if (value) query.set(name, value);
+    const headers: Record<string, string> = { accept: 'application/json', 'user-agent': `consul-injector/${VERSION}` };
+    if (call.body !== undefined) headers['content-type'] = call.contentType ?? 'application/json';
+    const path = query.size > 0 ? `${call.path}?${query.toString()}` : call.path;
+    const response = await this.#transport
+      .send({ method: call.method, path, headers, body: JSON.stringify(call.body) }, signal)
+      .catch((error: unknown) => Promise.reject(this.#unanswered(call, error)));
+    if (response.statusCode < 300) return response.body;
+    const text = await response.body.text().catch(messageOf);
+    throw refusal(call, response.statusCode, text, response.headers['retry-after']);
+  }
+
+  #unanswered(call: Call, error: unknown): KubeError {
+    const cause = messageOf(error);
+    return new KubeError(`cannot reach Kubernetes at ${this.server} for ${call.method} ${call.path}: ${cause}`, 0);
+  }
+}

@@ -1,0 +1,110 @@
+import { readFile } from 'node:fs/promises';
+import type { RequestOptions } from 'node:https';
+import { isIPv6 } from 'node:net';
+import { dirname, resolve } from 'node:path';
+import type { ConnectionOptions } from 'node:tls';
+import type { KubeConfig } from '@kubernetes/client-node';
+import { parse } from 'yaml';
+import { messageOf, quote } from '../runtime/errors.ts';
+
+export interface Credentials {
+  headers: Record<string, string>;
+  tls: Pick<ConnectionOptions, 'ca' | 'cert' | 'key' | 'servername' | 'rejectUnauthorized'>;
+}
+
+/** Where an API server is, and how to prove ourselves to it. */
+export interface ClusterAccess {
+  server: string;
+  proxyUrl?: string;
+  /** The pod's own namespace, or that of the kubeconfig's context. */
+  namespace?: string;
+  /** Reads the files or runs the plugin anew, since tokens and certificates rotate. */
+  credentials(): Promise<Credentials>;
+}
+
+const ACCOUNT_DIR = '/var/run/secrets/kubernetes.io/serviceaccount';
+
+async function bearerFrom(file: string): Promise<string> {
+  return `Bearer ${(await readFile(file, 'utf8')).trim()}`;
+}
+
+export async function inClusterAccess(host: string, port: string, accountDir = ACCOUNT_DIR): Promise<ClusterAccess> {
+  const namespace = await readFile(`${accountDir}/namespace`, 'utf8').catch((error: unknown) => {
+    throw new Error(`this pod has no service-account token (${messageOf(error)}); mount one, or give --kubeconfig`);
+  });
+  return {
+    server: `https://${isIPv6(host) ? `[${host}]` : host}:${port}`,
+    namespace: namespace.trim(),
+    credentials: async () => ({
+      headers: { authorization: await bearerFrom(`${accountDir}/token`) },
+      tls: { ca: await readFile(`${accountDir}/ca.crt`) },
+    }),
+  };
+}
+
+interface KubeconfigFile {
+  config: KubeConfig;
+  /** By user. `KubeConfig` does not know kubectl's `tokenFile`. */
+  tokenFiles: Map<string, string>;
+}
+
+async function readKubeconfig(file: string): Promise<KubeconfigFile> {
+  // Loaded late and by its own path: the package's index brings megabytes of generated clients.
+  const { KubeConfig } = await import('@kubernetes/client-node/dist/config.js');
+  const config = new KubeConfig();
+  const tokenFiles = new Map<string, string>();
+  try {
+    const raw: { users?: { name: string; user?: { tokenFile?: string } }[] } | null = parse(
+      await readFile(file, 'utf8'),
+      { prettyErrors: false },
+    );
+    if (raw !== null) config.loadFromFile(file, { onInvalidEntry: 'filter' });
+    for (const { name, user } of raw?.users ?? []) {
+      if (user?.tokenFile) tokenFiles.set(name, resolve(dirname(file), user.tokenFile));
+    }
+  } catch (error) {
+    // Further lines would quote the file, which holds secrets.
+    throw new Error(`cannot read the kubeconfig ${file}: ${messageOf(error).split('\n')[0]}`);
+  }
+  return { config, tokenFiles };
+}
+
+async function credentialsOf(config: KubeConfig, tokenFile: string | undefined): Promise<Credentials> {
+  const options: RequestOptions = {};
+  await config.applyToHTTPSOptions(options);
+  const headers = Object.fromEntries(
+    Object.entries(options.headers ?? {}).map(([name, value]) => [name.toLowerCase(), String(value)]),
+  );
+  if (options.auth) headers.authorization = `Basic ${Buffer.from(options.auth).toString('base64')}`;
+  if (tokenFile) headers.authorization = await bearerFrom(tokenFile);
+  const { ca, cert, key, servername, rejectUnauthorized = true } = options;
+  return { headers, tls: { ca, cert, key, servername, rejectUnauthorized } };
+}
+
+/** Merges `files` as kubectl does: the first to define a name wins. */
+export async function kubeconfigAccess(files: string[], contextName?: string): Promise<ClusterAccess> {
+  const read = await Promise.all(files.map(readKubeconfig));
+  const configs = read.map(({ config }) => config);
+  const where = files.join(', ');
+  const wanted = contextName ?? configs.map((config) => config.currentContext).find(Boolean);
+  const context = configs.flatMap((config) => config.contexts).find(({ name }) => name === wanted);
+  const [merged] = configs;
+  if (!wanted || !merged) throw new Error(`${where} has no current context; choose one with --context`);
+  if (!context) throw new Error(`${where} has no context ${quote(wanted)}`);
+  const cluster = configs.flatMap((config) => config.clusters).find(({ name }) => name === context.cluster);
+  if (!cluster) throw new Error(`${where} has no cluster ${quote(context.cluster)}, which its context names`);
+  if (!/^https?:\/\//.test(cluster.server) || !URL.canParse(cluster.server)) {
+    throw new Error(`${where}: the server ${quote(cluster.server)} is not a URL such as https://host:6443`);
+  }
+  const userFile = read.find(({ config }) => config.getUser(context.user));
+  // With no user at all, KubeConfig would leave out the cluster's CA too.
+  const user = userFile?.config.getUser(context.user) ?? { name: 'anonymous' };
+  const skipTLSVerify = cluster.skipTLSVerify || cluster.server.startsWith('http:');
+  merged.loadFromClusterAndUser({ ...cluster, skipTLSVerify, proxyUrl: undefined }, user);
+  return {
+    server: cluster.server,
+    proxyUrl: cluster.proxyUrl,
+    namespace: context.namespace,
+    credentials: () => credentialsOf(merged, userFile?.tokenFiles.get(user.name)),
+  };
+}

@@ -1,0 +1,52 @@
+import type {
+  CoreV1Event,
+  V1Lease,
+  V1MutatingWebhookConfiguration,
+  V1Namespace,
+  V1Node,
+  V1Pod,
+  V1Secret,
+  V1Service,
+  V1ServiceAccount,
+} from '@kubernetes/client-node';
+
+/** A kind of object, and where the API server keeps it. Timestamps arrive as text, whatever the `V1*` types say. */
+export interface Resource<T> {
+  apiVersion: string;
+  plural: string;
+  /** Never set: it carries the objects' type. */
+  readonly shape?: T;
+}
+
+/** Leave `namespace` out for an object that belongs to the cluster. */
+export interface ObjectName {
+  namespace?: string;
+  name: string;
+  subresource?: string;
+}
+
+export const PODS: Resource<V1Pod> = { apiVersion: 'v1', plural: 'pods' };
+export const NODES: Resource<V1Node> = { apiVersion: 'v1', plural: 'nodes' };
+export const NAMESPACES: Resource<V1Namespace> = { apiVersion: 'v1', plural: 'namespaces' };
+export const SERVICES: Resource<V1Service> = { apiVersion: 'v1', plural: 'services' };
+export const SERVICE_ACCOUNTS: Resource<V1ServiceAccount> = { apiVersion: 'v1', plural: 'serviceaccounts' };
+export const SECRETS: Resource<V1Secret> = { apiVersion: 'v1', plural: 'secrets' };
+export const EVENTS: Resource<CoreV1Event> = { apiVersion: 'v1', plural: 'events' };
+export const LEASES: Resource<V1Lease> = { apiVersion: 'coordination.k8s.io/v1', plural: 'leases' };
+export const MUTATING_WEBHOOKS: Resource<V1MutatingWebhookConfiguration> = {
+  apiVersion: 'admissionregistration.k8s.io/v1',
+  plural: 'mutatingwebhookconfigurations',
+};
+
+function segment(text: string): string {
+  // Escaped or not, these would address the collection or its parent in place of one object.
+  if (text === '' || text === '.' || text === '..') throw new Error(`"${text}" is not a Kubernetes name`);
+  return encodeURIComponent(text);
+}
+
+export function pathOf(resource: Resource<unknown>, { namespace, name, subresource }: Partial<ObjectName>): string {
+  const root = resource.apiVersion.includes('/') ? '/apis' : '/api';
+  const scope = namespace === undefined ? [] : ['namespaces', namespace];
+  const segments = [...scope, resource.plural, name, subresource].filter((part) => part !== undefined);
+  return `${root}/${resource.apiVersion}/${segments.map(segment).join('/')}`;
+}

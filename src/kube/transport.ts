@@ -1,0 +1,107 @@
+import { isDeepStrictEqual } from 'node:util';
+import { type Dispatcher, Pool, ProxyAgent } from 'undici';
+import type { Clock } from '../runtime/clock.ts';
+import type { ClusterAccess, Credentials } from './cluster-access.ts';
+import { unlessAborted } from './deadline.ts';
+
+/** As client-go does for token files. */
+const CREDENTIALS_KEPT_MS = 60_000;
+/** Shorter than the idle limit of the usual load balancers, which drop connections without a word. */
+const IDLE_CONNECTION_MS = 20_000;
+
+interface Session {
+  credentials: Credentials;
+  dispatcher: Dispatcher;
+}
+
+export interface RawRequest {
+  method: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
+  path: string;
+  headers: Record<string, string>;
+  body?: string;
+}
+
+/** The server closed a pooled connection as we took it. */
+function isStaleConnection(error: unknown): boolean {
+  return error instanceof Error && 'code' in error && ['UND_ERR_SOCKET', 'ECONNRESET'].includes(String(error.code));
+}
+
+/** Pooled connections to the API server, under credentials that are kept fresh. */
+export class Transport {
+  readonly #access: ClusterAccess;
+  readonly #clock: Clock;
+  readonly #origin: string;
+  /** Some gateways serve the API under a path. */
+  readonly #prefix: string;
+  #latest?: Session;
+  #session?: Promise<Session>;
+  #readAt = 0;
+
+  constructor(access: ClusterAccess, clock: Clock) {
+    const url = new URL(access.server);
+    this.#access = access;
+    this.#clock = clock;
+    this.#origin = url.origin;
+    this.#prefix = url.pathname.replace(/\/$/, '');
+  }
+
+  async send(request: RawRequest, signal: AbortSignal): Promise<Dispatcher.ResponseData> {
+    if (this.#clock.now() - this.#readAt > CREDENTIALS_KEPT_MS) this.#session = undefined;
+    const session = this.#currentSession();
+    const response = await this.#sendIn(session, request, signal).catch((error: unknown) => {
+      if (request.method === 'GET' && isStaleConnection(error)) return this.#sendIn(session, request, signal);
+      throw error;
+    });
+    if (response.statusCode !== 401) return response;
+    await response.body.dump();
+    if (this.#session === session) this.#session = undefined;
+    return this.#sendIn(this.#currentSession(), request, signal);
+  }
+
+  async close(): Promise<void> {
+    await this.#latest?.dispatcher.destroy();
+  }
+
+  async #sendIn(session: Promise<Session>, request: RawRequest, signal: AbortSignal): Promise<Dispatcher.ResponseData> {
+    const { credentials, dispatcher } = await unlessAborted(session, signal);
+    const response = dispatcher.request({
+      ...request,
+      origin: this.#origin,
+      path: this.#prefix + request.path,
+      headers: { ...credentials.headers, ...request.headers },
+      signal,
+    });
+    // undici does not heed the signal while it is still connecting.
+    return unlessAborted(response, signal);
+  }
+
+  #currentSession(): Promise<Session> {
+    if (this.#session) return this.#session;
+    this.#readAt = this.#clock.now();
+    this.#session = this.#access.credentials().then(
+      (credentials) => this.#adopt(credentials),
+      (error: unknown) => {
+        this.#session = undefined;
+        throw error;
+      },
+    );
+    return this.#session;
+  }
+
+  #adopt(credentials: Credentials): Session {
+    const earlier = this.#latest;
+    const unchanged = earlier && isDeepStrictEqual(earlier.credentials.tls, credentials.tls);
+    if (!unchanged) earlier?.dispatcher.close().catch(() => {});
+    this.#latest = { credentials, dispatcher: unchanged ? earlier.dispatcher : this.#connect(credentials) };
+    return this.#latest;
+  }
+
+  #connect({ tls }: Credentials): Dispatcher {
+    // No cap on connections, so that calls which hang hold up no other; every call brings its own deadline.
+    const options = { keepAliveTimeout: IDLE_CONNECTION_MS, headersTimeout: 0, bodyTimeout: 0 };
+    const uri = this.#access.proxyUrl;
+    return uri
+      ? new ProxyAgent({ ...options, uri, requestTls: tls })
+      : new Pool(this.#origin, { ...options, connect: tls });
+  }
+}
