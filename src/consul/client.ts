@@ -1,0 +1,182 @@
+import { type Backoff, backoffDelay } from '../runtime/backoff.ts';
+import type { Clock } from '../runtime/clock.ts';
+import { ConsulError, classifyAnswer } from './errors.ts';
+import { type ResolveHost, systemResolver } from './resolver.ts';
+import { type ConsulServer, describeServer, ServerRotation } from './servers.ts';
+import { type Answer, type TlsSettings, Transport } from './transport.ts';
+
+/** How calls are made. `ConsulClient.with` changes any of it. */
+export interface CallPolicy {
+  /** Asked before each try, so that its source can change. */
+  token: () => string | undefined;
+  attemptTimeoutMs: number;
+  /** Tries after the first. */
+  retries: number;
+  /** For a call with all its tries. */
+  timeoutMs: number;
+  backoff: Backoff;
+  /** Sends every try to this server, with no rotation. */
+  server?: ConsulServer;
+  /** Told of each failed try that another one follows. */
+  onRetry?: (error: ConsulError) => void;
+}
+
+export interface ConsulClientOptions extends TlsSettings, Partial<CallPolicy> {
+  /** URLs. */
+  addresses: readonly string[];
+  clock: Clock;
+  resolve?: ResolveHost;
+}
+
+export interface ConsulRequest {
+  method: 'GET' | 'PUT' | 'POST' | 'DELETE';
+  /** Pass what a user wrote through `encodeURIComponent`. */
+  path: string;
+  query?: Record<string, string | readonly string[] | undefined>;
+  body?: unknown;
+  /** How long the server may rightly hold the answer back. It is added to both timeouts. */
+  holdMs?: number;
+  /** Which failures are tried again; the transient ones by default. Narrow it for a call that is unsafe to repeat. */
+  retryIf?: (error: ConsulError) => boolean;
+}
+
+export interface ConsulResponse<T> {
+  body: T;
+  /** For the next blocking query; 0 where the endpoint has none. */
+  index: number;
+  /** ACLs hid part of the result. Servers before 1.11 never say so. */
+  filtered: boolean;
+  server: ConsulServer;
+}
+
+const DEFAULT_POLICY: CallPolicy = {
+  token: () => undefined,
+  attemptTimeoutMs: 10_000,
+  retries: 3,
+  timeoutMs: 30_000,
+  backoff: { firstMs: 100, longestMs: 2000 },
+};
+/** A server that takes longer to accept a connection is as good as down, however long its answer may take. */
+const LONGEST_CONNECT_MS = 3000;
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+const LONGEST_ERROR_TEXT = 500;
+
+function targetOf({ path, query = {} }: ConsulRequest): string {
+  const pairs = Object.entries(query).flatMap(([key, values]) =>
+    [values ?? []].flat().map((value) => `${key}=${encodeURIComponent(value)}`),
+  );
+  return pairs.length > 0 ? `${path}?${pairs.join('&')}` : path;
+}
+
+function readAnswer<T>({ status, headers, text }: Answer, server: ConsulServer): ConsulResponse<T> {
+  if (status !== 200) {
+    const said = text.replace(/\s+/g, ' ').trim().slice(0, LONGEST_ERROR_TEXT);
+    throw new ConsulError(
+      classifyAnswer(status, text),
+      `${describeServer(server)} answered ${status}: ${said}`,
+      status,
+    );
+  }
+  try {
+    return {
+      body: JSON.parse(text || 'null') as T,
+      index: Number(headers['x-consul-index']) || 0,
+      filtered: headers['x-consul-results-filtered-by-acls'] === 'true',
+      server,
+    };
+  } catch {
+    // The parser's message quotes the text, which may hold a token.
+    throw new ConsulError(
+      'server-error',
+      `${describeServer(server)} did not answer in JSON; is it Consul's HTTP port?`,
+      status,
+    );
+  }
+}
+
+/** Calls throw a `ConsulError` (the last one, when tries or time run out), or the reason of an aborted signal. */
+export class ConsulClient {
+  readonly #options: ConsulClientOptions & CallPolicy;
+  readonly #rotation: ServerRotation;
+  readonly #transport: Transport;
+
+  constructor(options: ConsulClientOptions, sharingWith?: ConsulClient) {
+    const { addresses, resolve = systemResolver, clock } = options;
+    this.#options = { ...DEFAULT_POLICY, ...options };
+    this.#rotation = sharingWith ? sharingWith.#rotation : new ServerRotation(addresses, resolve, clock);
+    this.#transport = sharingWith ? sharingWith.#transport : new Transport(options);
+  }
+
+  /** A client with another policy that shares this one's connections and its knowledge of the servers. */
+  with(policy: Partial<CallPolicy>): ConsulClient {
+    return new ConsulClient({ ...this.#options, ...policy }, this);
+  }
+
+  /** Every server that the addresses resolve to now. */
+  servers(signal: AbortSignal): Promise<ConsulServer[]> {
+    return this.#withinLookupTime(this.#options.attemptTimeoutMs, signal, (limit) => this.#rotation.all(limit));
+  }
+
+  async request<T>(request: ConsulRequest, signal: AbortSignal): Promise<ConsulResponse<T>> {
+    const { clock, retries, timeoutMs, backoff, server, onRetry } = this.#options;
+    const { holdMs = 0, retryIf = (error) => error.transient } = request;
+    const deadline = clock.now() + timeoutMs + holdMs;
+    for (let failures = 1; ; failures++) {
+      signal.throwIfAborted();
+      try {
+        return await this.#try<T>(request, deadline, signal);
+      } catch (error) {
+        signal.throwIfAborted();
+        if (!(error instanceof ConsulError) || failures > retries || !retryIf(error)) throw error;
+        // The wait grows with each round of the servers, not with each server.
+        const rounds = Math.ceil(failures / (server ? 1 : this.#rotation.knownCount));
+        const delay = backoffDelay(backoff, rounds);
+        if (clock.now() + delay >= deadline) throw error;
+        onRetry?.(error);
+        await clock.sleep(delay, signal);
+      }
+    }
+  }
+
+  /** Closes the connections, also those of clients made by `with`. Idle ones never keep the process alive. */
+  close(): void {
+    this.#transport.close();
+  }
+
+  async #try<T>(request: ConsulRequest, deadline: number, signal: AbortSignal): Promise<ConsulResponse<T>> {
+    const { clock, attemptTimeoutMs, token } = this.#options;
+    const limited = (ms: number): number => Math.max(Math.min(ms, deadline - clock.now(), LONGEST_TIMER_MS), 1);
+    const server =
+      this.#options.server ??
+      (await this.#withinLookupTime(limited(attemptTimeoutMs), signal, (limit) => this.#rotation.next(limit)));
+    signal.throwIfAborted();
+    const exchange = {
+      server,
+      method: request.method,
+      target: targetOf(request),
+      body: request.body === undefined ? undefined : JSON.stringify(request.body),
+      token: token(),
+      connectTimeoutMs: limited(Math.min(attemptTimeoutMs, LONGEST_CONNECT_MS)),
+      answerTimeoutMs: limited(attemptTimeoutMs + (request.holdMs ?? 0)),
+    };
+    try {
+      return readAnswer<T>(await this.#transport.send(exchange, signal), server);
+    } catch (error) {
+      if (error instanceof ConsulError && error.transient && !signal.aborted) this.#rotation.failed(server);
+      throw error;
+    }
+  }
+
+  async #withinLookupTime<T>(ms: number, signal: AbortSignal, look: (limit: AbortSignal) => Promise<T>): Promise<T> {
+    const limit = new AbortController();
+    const abort = (): void => limit.abort();
+    const timer = setTimeout(abort, Math.min(ms, LONGEST_CONNECT_MS));
+    signal.addEventListener('abort', abort);
+    try {
+      return await look(limit.signal);
+    } finally {
+      clearTimeout(timer);
+      signal.removeEventListener('abort', abort);
+    }
+  }
+}
