@@ -12,6 +12,7 @@ const CALL_TIMEOUT_MS = 15_000;
 const PAGE_SIZE = 100;
 const LONGEST_MESSAGE = 1000;
 
+const METADATA_LIST = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1, application/json';
 const PATCH_TYPES = {
   merge: 'application/merge-patch+json',
   strategic: 'application/strategic-merge-patch+json',
@@ -56,6 +57,7 @@ export interface Call {
   query?: Record<string, string | undefined>;
   body?: unknown;
   contentType?: string;
+  accept?: string;
 }
 
 function refusal(call: Call, status: number, text: string, retryAfter: unknown): KubeError {
@@ -88,14 +90,20 @@ export class KubeClient {
     });
   }
 
-  async *pages<T>(resource: Resource<T>, selection: Selection, signal: AbortSignal): AsyncGenerator<Page<T>> {
+  async *pages<T>(
+    resource: Resource<T>,
+    selection: Selection & { metadataOnly?: boolean },
+    signal: AbortSignal,
+  ): AsyncGenerator<Page<T>> {
+    const accept = selection.metadataOnly ? METADATA_LIST : undefined;
     const { namespace, labelSelector, fieldSelector } = selection;
     const path = pathOf(resource, { namespace });
     let next: string | undefined;
     do {
       const query = { labelSelector, fieldSelector, limit: String(PAGE_SIZE), continue: next };
-      const page: Page<T> = await this.call({ method: 'GET', path, query }, signal);
-      yield page;
+      const page: Page<T> = await this.call({ method: 'GET', path, query, accept }, signal);
+      // An empty list of metadata has null for its items.
+      yield { ...page, items: page.items ?? [] };
       next = page.metadata.continue;
     } while (next);
   }
@@ -161,7 +169,10 @@ export class KubeClient {
   async #open(call: Call, signal: AbortSignal): Promise<Readable & { json(): Promise<unknown> }> {
     const query = new URLSearchParams();
     for (const [name, value] of Object.entries(call.query ?? {})) if (value) query.set(name, value);
-    const headers: Record<string, string> = { accept: 'application/json', 'user-agent': `consul-injector/${VERSION}` };
+    const headers: Record<string, string> = {
+      accept: call.accept ?? 'application/json',
+      'user-agent': `consul-injector/${VERSION}`,
+    };
     if (call.body !== undefined) headers['content-type'] = call.contentType ?? 'application/json';
     const path = query.size > 0 ? `${call.path}?${query.toString()}` : call.path;
     const response = await this.#transport

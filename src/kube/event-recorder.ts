@@ -1,0 +1,143 @@
+import { randomBytes } from 'node:crypto';
+import { type Backoff, backoffDelay } from '../runtime/backoff.ts';
+import type { Clock } from '../runtime/clock.ts';
+import { messageOf } from '../runtime/errors.ts';
+import type { Logger } from '../runtime/logger.ts';
+import { hasStatus, type KubeClient } from './client.ts';
+import { unlessAborted } from './deadline.ts';
+import { EVENTS, type Resource } from './resources.ts';
+
+const COMPONENT = 'consul-injector';
+/** Of each type, so that a flood of Normal events never crowds out a Warning. */
+const MOST_WAITING = 2000;
+const MOST_REMEMBERED = 2000;
+/** Repeats within this time are counted, and written with the next one after it. */
+const REPEAT_EVERY_MS = 10_000;
+const LONGEST_MESSAGE = 1024;
+const MOST_TRIES = 5;
+const RETRY: Backoff = { firstMs: 500, longestMs: 10_000 };
+const RAW_EVENTS: Resource<object> = EVENTS;
+
+export interface ObjectReference {
+  apiVersion: string;
+  kind: string;
+  namespace?: string;
+  name: string;
+  uid?: string;
+}
+
+export type EventType = 'Normal' | 'Warning';
+
+export interface EventRecorderOptions {
+  kube: KubeClient;
+  /** This replica's name. */
+  instance: string;
+  clock: Clock;
+  logger: Logger;
+}
+
+/** One Event object, standing for every repeat of the same words about the same thing. */
+interface Series {
+  name: string;
+  about: ObjectReference;
+  type: EventType;
+  reason: string;
+  message: string;
+  count: number;
+  firstAt: number;
+  lastAt: number;
+  writtenAt?: number;
+}
+
+/** Writes Events in the background. They are a courtesy: when too many wait, or Kubernetes refuses, they are dropped. */
+export class EventRecorder {
+  readonly #options: EventRecorderOptions;
+  /** Least recently used first. */
+  readonly #remembered = new Map<string, Series>();
+  readonly #waiting: Record<EventType, Set<Series>> = { Warning: new Set(), Normal: new Set() };
+  #wake = (): void => {};
+
+  constructor(options: EventRecorderOptions) {
+    this.#options = options;
+  }
+
+  record(about: ObjectReference, type: EventType, reason: string, fullMessage: string): void {
+    const now = this.#options.clock.now();
+    const message = fullMessage.slice(0, LONGEST_MESSAGE);
+    const key = [about.uid, about.kind, about.namespace, about.name, reason, message].join('\n');
+    let series = this.#remembered.get(key);
+    if (!series) {
+      const stem = about.name.slice(0, 200).replace(/[^a-z0-9]+/g, '-');
+      const name = `${stem.replace(/^-|-$/g, '') || COMPONENT}.${randomBytes(8).toString('hex')}`;
+      series = { name, about, type, reason, message, count: 0, firstAt: now, lastAt: now };
+    }
+    series.count += 1;
+    series.lastAt = now;
+    this.#remembered.delete(key);
+    this.#remembered.set(key, series);
+    const [oldest] = this.#remembered.keys();
+    if (oldest !== undefined && this.#remembered.size > MOST_REMEMBERED) this.#remembered.delete(oldest);
+    const due = series.writtenAt === undefined || now - series.writtenAt >= REPEAT_EVERY_MS;
+    if (!due || this.#waiting[type].size >= MOST_WAITING) return;
+    this.#waiting[type].add(series);
+    this.#wake();
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    while (!signal.aborted) {
+      const [series] = this.#waiting.Warning.size > 0 ? this.#waiting.Warning : this.#waiting.Normal;
+      if (series) {
+        this.#waiting[series.type].delete(series);
+        await this.#deliver(series, signal);
+      } else {
+        const woken = new Promise<void>((resolve) => {
+          this.#wake = resolve;
+        });
+        await unlessAborted(woken, signal).catch(() => {});
+      }
+    }
+  }
+
+  async #deliver(series: Series, signal: AbortSignal): Promise<void> {
+    const { clock, logger } = this.#options;
+    for (let tries = 1; !signal.aborted; tries++) {
+      try {
+        await this.#write(series, signal);
+        series.writtenAt = clock.now();
+        return;
+      } catch (error) {
+        if (signal.aborted) return;
+        if (tries === MOST_TRIES || !hasStatus(error, 0, 429, 500, 502, 503, 504)) {
+          logger.warn({ reason: series.reason, error: messageOf(error) }, 'dropped an Event');
+          return;
+        }
+        await clock.sleep(backoffDelay(RETRY, tries), signal);
+      }
+    }
+  }
+
+  async #write(series: Series, signal: AbortSignal): Promise<void> {
+    const { kube, instance } = this.#options;
+    const { name, about, type, reason, message, count } = series;
+    const namespace = about.namespace ?? 'default';
+    const latest = { count, lastTimestamp: new Date(series.lastAt).toISOString() };
+    const repeat = (): Promise<object> => kube.patch(RAW_EVENTS, { namespace, name }, 'merge', latest, signal);
+    const event = {
+      metadata: { name },
+      involvedObject: about,
+      type,
+      reason,
+      message,
+      source: { component: COMPONENT },
+      reportingComponent: COMPONENT,
+      reportingInstance: instance,
+      firstTimestamp: new Date(series.firstAt).toISOString(),
+      ...latest,
+    };
+    const create = (): Promise<object> => kube.create(RAW_EVENTS, namespace, event, signal);
+    // An Event expires after an hour, and a create whose answer was lost has still made one.
+    await (series.writtenAt === undefined
+      ? create().catch((error: unknown) => (hasStatus(error, 409) ? repeat() : Promise.reject(error)))
+      : repeat().catch((error: unknown) => (hasStatus(error, 404) ? create() : Promise.reject(error))));
+  }
+}
