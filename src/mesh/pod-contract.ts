@@ -105,10 +105,11 @@ export interface InitConfig {
   redirection?: Redirection;
 }
 
-/** A probe that Envoy cannot carry. The relay makes it over loopback and answers with the verdict alone. */
+/** A probe that Envoy cannot carry, or not without exposing the app. The relay makes it over loopback and answers with the verdict alone. */
 export type RelayedProbe = { port: number; timeoutSeconds: number } & (
   | { kind: 'tcp' }
-  | { kind: 'https'; path: string; headers?: { name: string; value: string }[] }
+  | { kind: 'grpc'; service?: string }
+  | { kind: 'http' | 'https'; path: string; headers?: { name: string; value: string }[] }
 );
 
 /** The relay listens on `PORTS.probeRelay`; `GET /<n>` makes the probe at position n. */

@@ -1,0 +1,109 @@
+import type { V1Pod } from '@kubernetes/client-node';
+import { InvalidValue } from '../runtime/errors.ts';
+import type { AnnotationValues } from './annotations.ts';
+import { READINESS_GATE, RECORD_ANNOTATION, TOKEN_LOST_ANNOTATION } from './keys.ts';
+import type { PodIdentity } from './names.ts';
+import { INIT_CONTAINER } from './pod-contract.ts';
+import { namedPorts } from './ports.ts';
+import { readAnnotations } from './read-annotations.ts';
+import { type PodRecord, parseRecord } from './record.ts';
+
+/** What the controller keeps of an injected pod. `clusterId` is the record's, which may be another cluster's. */
+export interface MeshPod extends PodIdentity {
+  record: Omit<PodRecord, 'undo'>;
+  labels: Record<string, string>;
+  account: string;
+  /** The annotations that shape its entries. They can be edited while it runs. */
+  options: Pick<AnnotationValues, 'upstreams' | 'tags' | 'proxyConfig' | 'kubernetesService'>;
+  meta: Record<string, string>;
+  /** What is wrong with annotations that were edited after admission; those count as unset. */
+  problems: string[];
+  /** The ports of its containers, by name. */
+  ports: Record<string, number>;
+  nodeName?: string;
+  hostIp?: string;
+  podIp?: string;
+  /** Its `deletionTimestamp`, in milliseconds. */
+  deletedAt?: number;
+  finished: boolean;
+  /** Its containers are ready and its own gates are open. Ours is left out, as it waits for this. */
+  healthy: boolean;
+  gateOpen: boolean;
+  /** Our init container has succeeded, so with ACLs the pod has logged in. */
+  joined: boolean;
+  /** Changes whenever one of our containers stops or starts, when the hook may have run. */
+  containerRuns: string;
+  tokenLostMark?: string;
+}
+
+export type ReadPod =
+  { kind: 'ours'; pod: MeshPod } | { kind: 'not-injected' } | { kind: 'unreadable'; reason: string };
+
+export function accountOf({ spec }: V1Pod): string {
+  return spec?.serviceAccountName || spec?.serviceAccount || 'default';
+}
+
+type PodState = Pick<MeshPod, 'finished' | 'healthy' | 'gateOpen' | 'joined' | 'containerRuns'>;
+
+function stateOf({ spec, status }: V1Pod, ourContainers: Record<string, number>): PodState {
+  const holds = (type: string): boolean =>
+    status?.conditions?.some((c) => c.type === type && c.status === 'True') ?? false;
+  const gates = (spec?.readinessGates ?? []).map(({ conditionType }) => conditionType);
+  const ours = (status?.initContainerStatuses ?? []).filter(({ name }) => Object.hasOwn(ourContainers, name));
+  const gateOpen = holds(READINESS_GATE);
+  return {
+    finished: status?.phase === 'Succeeded' || status?.phase === 'Failed',
+    // A lost node's pods keep ContainersReady: the node controller turns only Ready false, with a reason of its own.
+    healthy:
+      holds('ContainersReady') && gates.every((gate) => gate === READINESS_GATE || holds(gate)) && !isLost(status),
+    gateOpen,
+    joined: ours.some(({ name, state }) => name === INIT_CONTAINER && state?.terminated?.exitCode === 0),
+    containerRuns: ours.map(({ restartCount, state }) => `${restartCount}${state?.running ? '+' : '-'}`).join(''),
+  };
+}
+
+/** With its containers ready, the kubelet gives only one reason for a pod not being ready. Any other is not its word. */
+function isLost(status: V1Pod['status']): boolean {
+  const ready = status?.conditions?.find(({ type }) => type === 'Ready');
+  return ready !== undefined && ready.status !== 'True' && ready.reason !== 'ReadinessGatesNotReady';
+}
+
+export function readMeshPod(pod: V1Pod): ReadPod {
+  const { metadata = {}, spec, status } = pod;
+  const annotations = metadata.annotations ?? {};
+  const text = annotations[RECORD_ANNOTATION];
+  if (text === undefined) return { kind: 'not-injected' };
+  let whole: PodRecord;
+  try {
+    whole = parseRecord(text);
+  } catch (error) {
+    if (error instanceof InvalidValue) return { kind: 'unreadable', reason: `${RECORD_ANNOTATION}: ${error.message}` };
+    throw error;
+  }
+  const { undo, ...record } = whole;
+  const ports = namedPorts(spec?.containers ?? []);
+  const { values, meta, problems } = readAnnotations(annotations, ports);
+  const { upstreams, tags, proxyConfig, kubernetesService } = values;
+  return {
+    kind: 'ours',
+    pod: {
+      clusterId: record.cluster,
+      namespace: metadata.namespace ?? '',
+      name: metadata.name ?? '',
+      uid: metadata.uid ?? '',
+      record,
+      labels: metadata.labels ?? {},
+      account: accountOf(pod),
+      options: { upstreams, tags, proxyConfig, kubernetesService },
+      meta,
+      problems: problems.map(({ message }) => message),
+      ports: Object.fromEntries(ports),
+      nodeName: spec?.nodeName,
+      hostIp: status?.hostIP,
+      podIp: status?.podIP,
+      deletedAt: metadata.deletionTimestamp && new Date(metadata.deletionTimestamp).getTime(),
+      ...stateOf(pod, undo.containers),
+      tokenLostMark: annotations[TOKEN_LOST_ANNOTATION],
+    },
+  };
+}

@@ -1,0 +1,44 @@
+import { type ServiceFacts, selects } from './cluster-facts.ts';
+
+/**
+ * Finds the Services that select a pod without trying each one. A Service is filed under one pair of its selector,
+ * the one with the fewest others so far, since a pod that it selects must carry that label.
+ */
+export class ServiceIndex {
+  readonly #buckets = new Map<string, Map<string, ServiceFacts>>();
+  readonly #bucketOf = new Map<string, string>();
+
+  set(service: ServiceFacts): void {
+    const { namespace, name, selector } = service;
+    this.delete(namespace, name);
+    const size = (key: string): number => this.#buckets.get(key)?.size ?? 0;
+    const [key] = bucketKeys(namespace, selector).sort((a, b) => size(a) - size(b));
+    if (key === undefined) return;
+    this.#buckets.set(key, (this.#buckets.get(key) ?? new Map<string, ServiceFacts>()).set(name, service));
+    this.#bucketOf.set(`${namespace}/${name}`, key);
+  }
+
+  delete(namespace: string, name: string): void {
+    const key = this.#bucketOf.get(`${namespace}/${name}`);
+    if (key === undefined) return;
+    this.#bucketOf.delete(`${namespace}/${name}`);
+    const bucket = this.#buckets.get(key);
+    bucket?.delete(name);
+    if (bucket?.size === 0) this.#buckets.delete(key);
+  }
+
+  /** Ignored Services are included. */
+  selecting(namespace: string, labels: Record<string, string>): ServiceFacts[] {
+    const found: ServiceFacts[] = [];
+    for (const key of bucketKeys(namespace, labels)) {
+      for (const service of this.#buckets.get(key)?.values() ?? []) {
+        if (selects(service, labels)) found.push(service);
+      }
+    }
+    return found;
+  }
+}
+
+function bucketKeys(namespace: string, labels: Record<string, string>): string[] {
+  return Object.keys(labels).map((key) => `${namespace} ${key}=${labels[key]}`);
+}
