@@ -1,0 +1,96 @@
+import { createAuthority, issueCertificate } from './authority.ts';
+import { coversHosts, isSignedBy, isValidAt, type KeyPair, validityOf } from './key-pair.ts';
+import type { Keyring } from './keyring.ts';
+
+export interface RotationPolicy {
+  hosts: readonly string[];
+  certLifetimeMs: number;
+  caLifetimeMs: number;
+  /** How long every API server gets to learn of a new CA before it is used. */
+  trustDelayMs: number;
+}
+
+/** What the leader sees beside the Secret. */
+export interface Circumstances {
+  now: number;
+  /** The CAs in the caBundle. */
+  published: string[];
+  /** How long the caBundle has held the next signer; undefined if it does not. */
+  nextSignerTrustedMs: number | undefined;
+  /** Whether this replica has a valid pair, which it keeps when the Secret is lost. */
+  stillServing: boolean;
+}
+
+/** One write to the Secret. After any of them, another leader can carry on from the Secret alone. */
+export interface Step {
+  name: 'add-ca' | 'switch-ca' | 'renew-certificate' | 'drop-old-ca';
+  keyring: Keyring;
+}
+
+/** When a lost CA is replaced we cannot tell what it signed, so it stays trusted for this many trust delays. */
+const LOST_CA_DELAYS = 10;
+
+/** Renewal begins with a third of the lifetime left, which leaves time to notice that it fails. */
+export function isDue({ cert }: KeyPair, lifetimeMs: number, now: number): boolean {
+  return !isValidAt(cert, now) || validityOf(cert).notAfter - now < lifetimeMs / 3;
+}
+
+function retire({ retired }: Keyring, certs: string[], until: number, now: number): Keyring['retired'] {
+  const valid = [...new Set([...(retired?.certs ?? []), ...certs])].filter((cert) => isValidAt(cert, now));
+  return valid.length > 0 ? { certs: valid, until: Math.max(until, retired?.until ?? 0) } : undefined;
+}
+
+async function addCa(keyring: Keyring, policy: RotationPolicy, { now, published }: Circumstances): Promise<Step> {
+  const nextSigner = await createAuthority(now, policy.caLifetimeMs);
+  // With the signer lost, the caBundle is the only record of who signed what the replicas still serve.
+  const retired = keyring.signer
+    ? keyring.retired
+    : retire(keyring, published, now + LOST_CA_DELAYS * policy.trustDelayMs, now);
+  return { name: 'add-ca', keyring: { ...keyring, nextSigner, retired } };
+}
+
+async function switchCa(keyring: Keyring, signer: KeyPair, policy: RotationPolicy, now: number): Promise<Step> {
+  const serving = await issueCertificate(signer, policy.hosts, now, policy.certLifetimeMs);
+  // A replica that cannot read the Secret goes on with the old certificate, so that stays trusted to its end.
+  const oldCertificateEnd = keyring.signer && keyring.serving ? validityOf(keyring.serving.cert).notAfter : 0;
+  const until = Math.max(oldCertificateEnd, now + LOST_CA_DELAYS * policy.trustDelayMs);
+  const retired = retire(keyring, keyring.signer ? [keyring.signer.cert] : [], until, now);
+  return { name: 'switch-ca', keyring: { serving, signer, retired } };
+}
+
+function needsCertificate({ serving }: Keyring, signer: KeyPair, policy: RotationPolicy, now: number): boolean {
+  if (!serving || !isValidAt(serving.cert, now)) return true;
+  if (!isSignedBy(serving.cert, signer.cert) || !coversHosts(serving.cert, policy.hosts)) return true;
+  const canLastLonger = validityOf(serving.cert).notAfter < validityOf(signer.cert).notAfter;
+  return canLastLonger && isDue(serving, policy.certLifetimeMs, now);
+}
+
+/** The write that the Secret needs now, if any. */
+export async function nextStep(
+  keyring: Keyring,
+  policy: RotationPolicy,
+  circumstances: Circumstances,
+): Promise<Step | undefined> {
+  const { now, nextSignerTrustedMs, stillServing } = circumstances;
+  const valid = (pair: KeyPair | undefined): KeyPair | undefined =>
+    pair && isValidAt(pair.cert, now) ? pair : undefined;
+  const signer = valid(keyring.signer);
+  const nextSigner = valid(keyring.nextSigner);
+
+  if (signer && needsCertificate(keyring, signer, policy, now)) {
+    const serving = await issueCertificate(signer, policy.hosts, now, policy.certLifetimeMs);
+    return { name: 'renew-certificate', keyring: { ...keyring, serving } };
+  }
+  if (!nextSigner && (!signer || isDue(signer, policy.caLifetimeMs, now))) {
+    return addCa(keyring, policy, circumstances);
+  }
+  if (nextSigner && nextSignerTrustedMs !== undefined) {
+    // The delay protects admissions that work. On a first install, or after expiry, there are none.
+    const delayMs = stillServing || valid(keyring.serving) ? policy.trustDelayMs : 0;
+    if (nextSignerTrustedMs >= delayMs) return switchCa(keyring, nextSigner, policy, now);
+  }
+  if (keyring.retired && keyring.retired.until <= now && !nextSigner) {
+    return { name: 'drop-old-ca', keyring: { ...keyring, retired: undefined } };
+  }
+  return undefined;
+}
