@@ -1,7 +1,8 @@
-import { mkdir, rename, writeFile } from 'node:fs/promises';
-import { dirname } from 'node:path';
+import { mkdir, readFile, rename, writeFile } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { type BuildOptions, build } from 'esbuild';
+import { POD_PROGRAM } from '../src/mesh/pod-contract.ts';
 
 const root = fileURLToPath(new URL('..', import.meta.url));
 
@@ -15,7 +16,16 @@ const BUNDLES: BuildOptions[] = [
       js: "#!/usr/bin/env node\nimport { createRequire as makeRequire } from 'node:module';\nconst require = makeRequire(import.meta.url);",
     },
   },
+  // CommonJS, as Node starts it with less CPU and memory than a module, and it runs in every pod.
+  { entryPoints: ['src/pod/main.ts'], outfile: 'dist/pod.cjs', format: 'cjs' },
 ];
+
+/** Written aside and renamed, so that a process starting meanwhile never reads half a program. */
+async function install(path: string, contents: Uint8Array): Promise<void> {
+  await mkdir(dirname(path), { recursive: true });
+  await writeFile(`${path}.${process.pid}`, contents, { mode: 0o755 });
+  await rename(`${path}.${process.pid}`, path);
+}
 
 export async function buildBundles(): Promise<void> {
   for (const bundle of BUNDLES) {
@@ -27,11 +37,7 @@ export async function buildBundles(): Promise<void> {
       target: 'node20.19',
       write: false,
     });
-    // Written aside and renamed, so that a process starting meanwhile never reads half a bundle.
-    for (const { path, contents } of outputFiles) {
-      await mkdir(dirname(path), { recursive: true });
-      await writeFile(`${path}.${process.pid}`, contents, { mode: 0o755 });
-      await rename(`${path}.${process.pid}`, path);
-    }
+    for (const { path, contents } of outputFiles) await install(path, contents);
   }
+  await install(join(root, 'dist', POD_PROGRAM), await readFile(join(root, 'src/pod/launcher.sh')));
 }

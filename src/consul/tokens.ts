@@ -6,6 +6,7 @@ export interface TokenSummary {
   AccessorID: string;
   Description: string;
   CreateTime: string;
+  CreateIndex: number;
   AuthMethod?: string | undefined;
   ServiceIdentities?: { ServiceName: string }[] | undefined;
 }
@@ -25,8 +26,9 @@ export interface Login {
 const LOGIN_DESCRIPTION = 'token created via login: ';
 
 /** Newer servers list each token's secret, which should not travel further. */
-function summarize({ AccessorID, Description, CreateTime, AuthMethod, ServiceIdentities }: TokenSummary): TokenSummary {
-  return { AccessorID, Description, CreateTime, AuthMethod, ServiceIdentities };
+function summarize(token: TokenSummary): TokenSummary {
+  const { AccessorID, Description, CreateTime, CreateIndex, AuthMethod, ServiceIdentities } = token;
+  return { AccessorID, Description, CreateTime, CreateIndex, AuthMethod, ServiceIdentities };
 }
 
 /** Consul finishes a login that was abandoned, so one is sent again only when it cannot have made a token. */

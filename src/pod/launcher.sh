@@ -1,0 +1,78 @@
+#!/bin/sh
+# The commands that run in an injected pod. `idle` lasts as long as the pod does, so it is a shell and not Node.
+
+# The paths are those of pod-contract.ts and pod-volume.ts. Only tests set a root.
+data=${CONSUL_INJECTOR_POD_ROOT-}/consul/connect-inject
+leaving=$data/leaving
+idle_pid=$data/lifecycle.pid
+token_lost=${CONSUL_INJECTOR_POD_ROOT-}/consul/pod/token-lost
+
+# Another webhook may have set this for the app, to load an agent that our image does not have.
+unset NODE_OPTIONS
+
+become_node() {
+  program=$(readlink -f "$0")
+  exec node --max-semi-space-size=1 "${program%/*}/pod.cjs" "$1"
+}
+
+# A shell runs a trap during `wait`, but not during a foreground command.
+await() {
+  "$@" &
+  child=$!
+  wait "$child"
+  status=$?
+  child=
+  return "$status"
+}
+
+exit_on_signal() {
+  trap 'kill $child $relay 2>/dev/null; exit 0' TERM INT
+}
+
+keep_relay_running() {
+  exit_on_signal
+  while true; do
+    await become_node relay
+    await sleep 1
+  done
+}
+
+idle() {
+  child= relay= healed= pause=2
+  exit_on_signal
+  # The volume outlives a restarted sandbox, before which the hook has run.
+  rm -f "$leaving"
+  echo $$ >"$idle_pid"
+  if [ -n "${CONSUL_INJECTOR_PROBE_RELAY-}" ]; then
+    keep_relay_running &
+    relay=$!
+  fi
+  while true; do
+    mark=
+    [ -r "$token_lost" ] && read -r mark <"$token_lost"
+    if [ -n "$mark" ] && [ "$mark" != "$healed" ] && [ ! -e "$leaving" ]; then
+      if await become_node heal; then healed=$mark pause=2; else pause=$((pause < 16 ? pause * 2 : 16)); fi
+    fi
+    await sleep "$pause"
+  done
+}
+
+pre_stop() {
+  true >"$leaving"
+  # The kubelet discards a hook's output, so it goes to the container's. With shareProcessNamespace that is not PID 1's.
+  pid=
+  [ -r "$idle_pid" ] && read -r pid <"$idle_pid"
+  if [ -n "$pid" ] && true 2>/dev/null >>"/proc/$pid/fd/1"; then exec >>"/proc/$pid/fd/1" 2>&1; fi
+  (become_node pre-stop)
+  exit 0
+}
+
+case "$#:${1-}" in
+  1:idle) idle ;;
+  1:init) become_node init ;;
+  1:pre-stop) pre_stop ;;
+  *)
+    echo 'usage: consul-injector-pod idle | init | pre-stop' >&2
+    exit 2
+    ;;
+esac

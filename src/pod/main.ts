@@ -1,0 +1,63 @@
+import { once } from 'node:events';
+import { writeFileSync } from 'node:fs';
+import { POD_ENV, PORTS, type ProbeRelayConfig } from '../mesh/pod-contract.ts';
+import { systemClock as clock } from '../runtime/clock.ts';
+import { messageOf } from '../runtime/errors.ts';
+import { heal } from './heal.ts';
+import { init } from './init.ts';
+import { lineLogger } from './line-logger.ts';
+import { OWN_FILES, PodVolume, ROOT_ENV } from './pod-volume.ts';
+import { preStop } from './pre-stop.ts';
+import { createProbeRelay } from './probe-relay.ts';
+import { Obstacle, type Surroundings } from './surroundings.ts';
+
+/** Not 0, or the kubelet would take the pod for initialised. */
+const STOPPED_BY_SIGTERM = 143;
+
+const { env } = process;
+const command = process.argv[2] ?? '';
+const volume = new PodVolume(env[ROOT_ENV]);
+const logger = lineLogger(command, clock);
+const surroundings: Surroundings = { env, volume, clock, logger };
+
+async function runInit(): Promise<number> {
+  const stop = new AbortController();
+  process.on('SIGTERM', () => stop.abort());
+  const outcome = await init(surroundings, stop.signal);
+  if (outcome.kind === 'joined') return 0;
+  if (outcome.kind === 'stopped') {
+    logger.info({}, 'stopped, as the pod is terminating');
+    return STOPPED_BY_SIGTERM;
+  }
+  logger.error({ remedy: outcome.remedy }, outcome.cause);
+  writeFileSync(volume.path(OWN_FILES.terminationLog), `${outcome.cause}\n${outcome.remedy}\n`);
+  return 1;
+}
+
+async function run(): Promise<number> {
+  switch (command) {
+    case 'init':
+      return runInit();
+    case 'pre-stop':
+      await preStop(surroundings, clock.now() - process.uptime() * 1000);
+      return 0;
+    case 'heal':
+      await heal(surroundings, new AbortController().signal);
+      return 0;
+    case 'relay': {
+      const config = JSON.parse(env[POD_ENV.probeRelay] ?? '') as ProbeRelayConfig;
+      await once(createProbeRelay(config, logger).listen(PORTS.probeRelay), 'close');
+      return 0;
+    }
+    default:
+      throw new Error('this file is run by consul-injector-pod');
+  }
+}
+
+run().then(
+  (status) => process.exit(status),
+  (error: unknown) => {
+    logger.error({ remedy: error instanceof Obstacle ? error.remedy : undefined }, messageOf(error));
+    process.exit(1);
+  },
+);

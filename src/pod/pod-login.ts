@@ -1,0 +1,69 @@
+import type { ConsulClient } from '../consul/client.ts';
+import { type LoginToken, login, logout, readOwnToken } from '../consul/tokens.ts';
+import { loginMeta, type PodIdentity } from '../mesh/names.ts';
+import { POD_FILES } from '../mesh/pod-contract.ts';
+import { readAccountToken } from './account-token.ts';
+import { type MemberService, savedToken } from './membership.ts';
+import type { Surroundings } from './surroundings.ts';
+
+/** A follower learns of a new token within a fraction of this. */
+const PAUSES_BEFORE_BELIEVING_MS = [100, 400, 1000, 1500];
+
+export interface PodLoginOptions {
+  consul: ConsulClient;
+  pod: PodIdentity;
+  service: MemberService;
+}
+
+/** One service's ACL token. The file is its only home, so each program uses the one that is current. */
+export class PodLogin {
+  /** Calls Consul with the token, or with none if there is none. */
+  readonly consul: ConsulClient;
+  readonly service: MemberService;
+  readonly #pod: PodIdentity;
+  readonly #surroundings: Surroundings;
+
+  constructor({ consul, pod, service }: PodLoginOptions, surroundings: Surroundings) {
+    this.consul = consul.with({ token: () => this.token() });
+    this.service = service;
+    this.#pod = pod;
+    this.#surroundings = surroundings;
+  }
+
+  token(): string | undefined {
+    return savedToken(this.#surroundings.volume, this.service);
+  }
+
+  /** False only if there is no token, or Consul keeps refusing it. */
+  async works(signal: AbortSignal): Promise<boolean> {
+    if (!this.token()) return false;
+    for (const pause of PAUSES_BEFORE_BELIEVING_MS) {
+      if (await readOwnToken(this.consul, signal)) return true;
+      await this.#surroundings.clock.sleep(pause, signal);
+    }
+    return (await readOwnToken(this.consul, signal)) !== undefined;
+  }
+
+  accountToken(): string {
+    return readAccountToken(this.#pod, this.service, this.#surroundings);
+  }
+
+  /** Call it just after a server has answered: a login waits for long, so it must not go to one that is silent. */
+  async logIn(authMethod: string, patienceMs: number, signal: AbortSignal): Promise<LoginToken> {
+    const { volume, logger } = this.#surroundings;
+    const request = { authMethod, bearerToken: this.accountToken(), meta: loginMeta(this.#pod), patienceMs };
+    const token = await login(this.consul.with({ retries: 0 }), request, signal);
+    volume.write(POD_FILES.token(this.service.index), token.SecretID);
+    logger.info({ service: this.service.name, accessor: token.AccessorID }, 'logged in');
+    return token;
+  }
+
+  async logOut(signal: AbortSignal): Promise<void> {
+    const { volume, logger } = this.#surroundings;
+    const token = this.token();
+    if (!token) return;
+    await logout(this.consul.with({ token: () => token }), signal);
+    if (this.token() === token) volume.remove(POD_FILES.token(this.service.index));
+    logger.info({ service: this.service.name }, 'logged out');
+  }
+}
