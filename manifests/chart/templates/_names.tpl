@@ -1,0 +1,71 @@
+{{/* Short enough for the longest suffix within a CronJob's 52 characters. */}}
+{{- define "injector.name" -}}
+{{- $name := ternary .Release.Name (printf "%s-%s" .Release.Name .Chart.Name) (contains .Chart.Name .Release.Name) -}}
+{{- default $name .Values.fullnameOverride | trunc 43 | trimSuffix "-" -}}
+{{- end }}
+
+{{/* Takes (list $ component). */}}
+{{- define "injector.selector" -}}
+app.kubernetes.io/name: consul-injector
+app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
+app.kubernetes.io/component: {{ last . }}
+{{- end }}
+
+{{/* Takes (list $ component). The last label keeps our own pods and workloads away from our webhook. */}}
+{{- define "injector.labels" -}}
+{{ include "injector.selector" . }}
+app.kubernetes.io/version: {{ (first .).Chart.AppVersion | quote }}
+consul-injector/control-plane: "true"
+{{- end }}
+
+{{/* The name, namespace and labels of an object. Takes (list $ component nameSuffix). */}}
+{{- define "injector.metadata" -}}
+name: {{ include "injector.name" (first .) }}{{ last . }}
+namespace: {{ (first .).Release.Namespace | quote }}
+labels:
+  {{- include "injector.labels" (initial .) | nindent 2 }}
+{{- end }}
+
+{{/* Takes {registry, repository, tag, digest}. */}}
+{{- define "injector.imageReference" -}}
+{{ with .registry }}{{ . }}/{{ end }}{{ .repository }}{{ with .tag }}:{{ . }}{{ end }}{{ with .digest }}@{{ . }}{{ end }}
+{{- end }}
+
+{{- define "injector.image" -}}
+{{- $image := merge (dict "tag" (default .Chart.AppVersion .Values.image.tag)) .Values.image -}}
+{{- default (include "injector.imageReference" $image) .Values.connectInject.image -}}
+{{- end }}
+
+{{- define "injector.tokenSecret" -}}
+{{- default (printf "%s-acl-token" (include "injector.name" .)) .Values.connectInject.aclInjectToken.secretName -}}
+{{- end }}
+
+{{- define "injector.certificateSecret" -}}
+{{- $name := include "injector.name" . -}}
+{{- if eq .Values.certificates.mode "self-managed" }}{{ $name }}-tls
+{{- else if eq .Values.certificates.mode "cert-manager" }}{{ $name }}-serving
+{{- else }}{{ required "certificates.mode is secret, so set certificates.secretName" .Values.certificates.secretName }}
+{{- end }}
+{{- end }}
+
+{{/* Binds a role to the service account of the same name. Takes (list $ component nameSuffix Role|ClusterRole). */}}
+{{- define "injector.binding" -}}
+{{- $name := print (include "injector.name" (first .)) (index . 2) -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ last . }}Binding
+metadata:
+  name: {{ $name }}
+  {{- if eq (last .) "Role" }}
+  namespace: {{ quote (first .).Release.Namespace }}
+  {{- end }}
+  labels:
+    {{- include "injector.labels" (slice . 0 2) | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ last . }}
+  name: {{ $name }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ $name }}
+    namespace: {{ quote (first .).Release.Namespace }}
+{{- end }}

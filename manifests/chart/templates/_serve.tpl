@@ -1,0 +1,125 @@
+{{/* The four resource flags of an injected container. Takes (list flagStem resources). Null unsets. */}}
+{{- define "injector.resourceFlags" -}}
+{{- $flags := dict }}
+{{- range $bound := list "request" "limit" }}
+{{- range $resource := list "cpu" "memory" }}
+{{- $amount := get (default dict (get (default dict (last $)) (print $bound "s"))) $resource }}
+{{- $_ := set $flags (printf "default-%s-%s-%s" (first $) $resource $bound) (list (ternary "" $amount (kindIs "invalid" $amount))) }}
+{{- end }}
+{{- end }}
+{{- include "injector.flags" $flags }}
+{{- end }}
+
+{{- define "injector.certificateFlags" -}}
+{{- $name := include "injector.name" . }}
+{{- if eq .Values.certificates.mode "self-managed" }}
+{{- include "injector.flags" (dict
+  "tls-secret" (include "injector.certificateSecret" .)
+  "tls-service" $name
+  "tls-webhook-configuration" $name
+  "tls-cert-lifetime" .Values.certificates.lifetime
+  "tls-ca-lifetime" .Values.certificates.caLifetime
+  "tls-trust-delay" .Values.certificates.trustDelay
+) }}
+{{- else }}
+{{- include "injector.flags" (dict "tls-cert-dir" "/certs") }}
+{{- end }}
+{{- end }}
+
+{{/* What a pod gets when it has no annotation of its own. */}}
+{{- define "injector.defaultFlags" -}}
+{{- $inject := .Values.connectInject }}
+{{- $proxy := $inject.sidecarProxy }}
+{{- $probe := $inject.dataplaneAsSidecarInitContainer }}
+{{- include "injector.flags" (dict
+  "default-inject" $inject.default
+  "default-transparent-proxy" $inject.transparentProxy.defaultEnabled
+  "default-overwrite-probes" $inject.transparentProxy.defaultOverwriteProbes
+  "default-consul-dns" .Values.dns.enableRedirection
+  "default-prestop-timeout" $inject.lifecycleContainer.preStopTimeout
+  "default-prestop-attempt-timeout" $inject.lifecycleContainer.preStopAttemptTimeout
+  "default-prestop-retries" $inject.lifecycleContainer.preStopRetries
+  "default-drain-delay" $inject.drainDelay
+  "default-init-timeout" $inject.initContainer.timeout
+  "default-init-before" (join "," $inject.initContainer.runAfter)
+  "default-envoy-proxy-concurrency" $proxy.concurrency
+  "default-envoy-extra-args" $inject.envoyExtraArgs
+  "default-graceful-port" $proxy.lifecycle.defaultGracefulPort
+  "default-graceful-shutdown-path" $proxy.lifecycle.defaultGracefulShutdownPath
+  "default-graceful-startup-path" $proxy.lifecycle.defaultGracefulStartupPath
+  "default-sidecar-proxy-startup-failure-seconds" (default "" $proxy.defaultStartupFailureSeconds)
+  "default-sidecar-proxy-liveness-failure-seconds" (default "" $proxy.defaultLivenessFailureSeconds)
+  "default-sidecar-probe-delay-seconds" $probe.initialProbeCheckDelaySeconds
+  "default-sidecar-probe-period-seconds" $probe.probeCheckPeriodSeconds
+  "default-sidecar-probe-failure-threshold" $probe.probeCheckFailureThreshold
+  "default-sidecar-probe-timeout-seconds" $probe.probeCheckTimeoutSeconds
+  "default-enable-metrics" (eq (toString $inject.metrics.defaultEnabled) "true")
+  "default-enable-metrics-merging" $inject.metrics.defaultEnableMerging
+  "default-merged-metrics-port" $inject.metrics.defaultMergedMetricsPort
+  "default-prometheus-scrape-port" $inject.metrics.defaultPrometheusScrapePort
+  "default-prometheus-scrape-path" $inject.metrics.defaultPrometheusScrapePath
+) }}
+{{- include "injector.resourceFlags" (list "sidecar-proxy" $proxy.resources) }}
+{{- include "injector.resourceFlags" (list "init" $inject.initContainer.resources) }}
+{{- include "injector.resourceFlags" (list "lifecycle" $inject.lifecycleContainer.resources) }}
+{{- end }}
+
+{{- define "injector.serveArguments" -}}
+{{- $inject := .Values.connectInject }}
+{{- if not $inject.k8sAllowNamespaces }}
+{{- fail "connectInject.k8sAllowNamespaces is empty, which allows nothing; write [\"*\"] or name the namespaces" }}
+{{- end }}
+{{- $nodeMeta := list }}
+{{- range $key, $value := $inject.consulNode.meta }}
+{{- $nodeMeta = append $nodeMeta (printf "%s=%s" $key $value) }}
+{{- end }}
+{{- $proxyImage := merge (deepCopy .Values.proxy.image) (get .Values.proxy.defaultImages .Values.proxy.kind) }}
+- serve
+{{- include "injector.flags" (dict
+  "listen" ":8443"
+  "ops-listen" ":9444"
+  "lease" (include "injector.name" .)
+  "log-level" $inject.logLevel
+  "sweep-interval" .Values.controller.sweepInterval
+  "node-meta" $nodeMeta
+  "consul-grpc-port" (include "injector.consulGrpcPort" .)
+  "image" (include "injector.image" .)
+  "image-pull-policy" $inject.imagePullPolicy
+  "image-pull-secret" $inject.imagePullSecrets
+  "proxy" .Values.proxy.kind
+  "proxy-image" (include "injector.imageReference" $proxyImage)
+  "proxy-log-level" .Values.proxy.logLevel
+  "allow-namespace" $inject.k8sAllowNamespaces
+  "deny-namespace" $inject.k8sDenyNamespaces
+  "cluster-dns" .Values.dns.clusterServers
+  "cluster-domain" .Values.dns.clusterDomain
+  "caller-subject" .Values.callers.subjects
+  "caller-audience" .Values.callers.audience
+) }}
+{{- range $switch, $on := dict
+  "pause-controller" .Values.controller.paused
+  "dual-stack" .Values.dualStack
+  "skip-server-watch" .Values.consul.skipServerWatch
+  "proxy-log-json" .Values.proxy.logJSON
+}}
+{{- if $on }}
+- --{{ $switch }}
+{{- end }}
+{{- end }}
+{{- include "injector.certificateFlags" . }}
+{{- include "injector.defaultFlags" . }}
+{{- range $inject.extraArgs }}
+- {{ quote . }}
+{{- end }}
+{{- end }}
+
+{{- define "injector.serveEnv" -}}
+{{- include "injector.consulEnv" . }}
+{{- include "injector.env" (dict
+  "CONSUL_INJECTOR_ACLS" (ternary "true" "" .Values.acls.enabled)
+  "CONSUL_INJECTOR_CONSUL_TOKEN_FILE" (ternary "" "/consul/token/token" (empty (include "injector.hasToken" .)))
+) }}
+{{- with .Values.connectInject.extraEnv }}
+{{ toYaml . }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,83 @@
+{{- define "injector.aclJobSpec" -}}
+{{- $init := .Values.acls.init }}
+{{- $name := include "injector.name" . }}
+{{- $servers := ternary 1 $init.expectServers .Values.devConsul.enabled }}
+backoffLimit: 10
+template:
+  metadata:
+    labels:
+      {{- include "injector.labels" (list . "acl-init") | nindent 6 }}
+    annotations:
+      {{- include "injector.podAnnotations" . | nindent 6 }}
+      {{- if .Values.devConsul.enabled }}
+      # A development Consul that is replaced may come back empty, and then needs the Job again.
+      checksum/consul: {{ toJson .Values.devConsul | sha256sum | quote }}
+      {{- end }}
+  spec:
+    serviceAccountName: {{ $name }}-acl-init
+    # A failed pod stays, and with it the log that says why.
+    restartPolicy: Never
+    {{- include "injector.podSettings" . | nindent 4 }}
+    containers:
+      - name: acl-init
+        image: {{ include "injector.image" . | quote }}
+        imagePullPolicy: {{ .Values.image.pullPolicy }}
+        args:
+          - acl-init
+          {{- include "injector.flags" (dict
+            "expect-servers" (required "acls.init.expectServers is not set; give the number of Consul servers" $servers)
+            "timeout" $init.timeout
+            "bootstrap-secret" $init.bootstrapToken.secretName
+            "bootstrap-secret-key" $init.bootstrapToken.secretKey
+            "bootstrap-secret-namespace" $init.bootstrapToken.namespace
+            "server-tokens" $init.serverTokens
+            "mesh" .Values.connectInject.enabled
+            "token-secret" (print $name "-acl-token")
+            "reviewer-secret" (print $name "-auth-method")
+            "auth-method-host" $init.authMethodHost
+            "binding-rule-selector" (list .Values.connectInject.aclBindingRuleSelector)
+          ) | trim | nindent 10 }}
+          {{- if $init.anonymousDns }}
+          - --anonymous-dns
+          {{- end }}
+          {{- range $init.extraArgs }}
+          - {{ quote . }}
+          {{- end }}
+        env:
+          {{- include "injector.consulEnv" . | trim | nindent 10 }}
+        terminationMessagePolicy: FallbackToLogsOnError
+        resources:
+          {{- toYaml $init.resources | nindent 10 }}
+        {{- include "injector.containerSecurity" . | nindent 8 }}
+    {{- if include "injector.consulCa" . }}
+        volumeMounts:
+          {{- include "injector.consulCaMount" . | trim | nindent 10 }}
+    volumes:
+      {{- include "injector.consulCaVolume" . | trim | nindent 6 }}
+    {{- end }}
+{{- end }}
+
+{{- if and .Values.acls.enabled .Values.acls.init.enabled }}
+{{- $spec := include "injector.aclJobSpec" . | trim }}
+apiVersion: batch/v1
+kind: Job
+metadata:
+  {{- /* A Job cannot be changed, so a changed one is another Job. */}}
+  {{- include "injector.metadata" (list . "acl-init" (print "-acl-init-" (sha256sum $spec | trunc 8))) | nindent 2 }}
+spec:
+  {{- $spec | nindent 2 }}
+{{- with .Values.acls.init.schedule }}
+---
+apiVersion: batch/v1
+kind: CronJob
+metadata:
+  {{- include "injector.metadata" (list $ "acl-init" "-acl-init") | nindent 2 }}
+spec:
+  schedule: {{ quote . }}
+  concurrencyPolicy: Forbid
+  successfulJobsHistoryLimit: 1
+  jobTemplate:
+    spec:
+      {{- $spec | nindent 6 }}
+{{- end }}
+{{- end }}

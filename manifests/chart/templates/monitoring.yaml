@@ -1,0 +1,63 @@
+{{- $monitoring := .Values.monitoring }}
+{{- if and .Values.connectInject.enabled $monitoring.serviceMonitor.enabled }}
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  {{- merge (include "injector.metadata" (list . "injector" "") | fromYaml) (dict "labels" $monitoring.labels) | toYaml | nindent 2 }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "injector.selector" (list . "injector") | nindent 6 }}
+  endpoints:
+    - port: ops
+      path: /metrics
+      interval: {{ $monitoring.serviceMonitor.interval }}
+{{- end }}
+{{- if and .Values.connectInject.enabled $monitoring.prometheusRule.enabled }}
+{{- $ours := printf `{job=%q,namespace=%q}` (include "injector.name" .) .Release.Namespace }}
+{{- $errors := replace "}" `,outcome="error"}` $ours }}
+{{- $running := printf "unless max(consul_injector_controller_paused%s) == 1" $ours }}
+{{- $expiry := print "consul_injector_certificate_expiry_timestamp_seconds" $ours }}
+{{- $alerts := list
+  (dict "alert" "ConsulInjectorNoLeader" "severity" "critical" "for" "3m"
+    "expr" (printf "(max(consul_injector_leader%s) or vector(0)) == 0" $ours)
+    "summary" "No replica holds the Lease, so pods are neither registered nor removed.")
+  (dict "alert" "ConsulInjectorSweepFailing" "severity" "warning" "for" "5m"
+    "expr" (printf "time() - max(consul_injector_last_sweep_success_timestamp_seconds%s) > %d %s" $ours (int $monitoring.prometheusRule.sweepOverdueSeconds) $running)
+    "summary" "Sweeps are not completing, so dead pods may stay in Consul.")
+  (dict "alert" "ConsulInjectorAdmissionErrors" "severity" "critical" "for" "1m"
+    "expr" (printf "sum(increase(consul_injector_admissions_total%s[5m])) > 0" $errors)
+    "summary" "The webhook fails on requests through no fault of the pod.")
+  (dict "alert" "ConsulInjectorCertificateExpiring" "severity" "warning" "for" "15m"
+    "expr" (printf "%s - time() < (%s - consul_injector_certificate_start_timestamp_seconds%s) / 5" $expiry $expiry $ours)
+    "summary" "The webhook's certificate has less than a fifth of its life left.")
+  (dict "alert" "ConsulInjectorPodsNotRegistered" "severity" "warning" "for" "10m"
+    "expr" (printf "max(consul_injector_pods_not_registered%s) > 0" $ours)
+    "summary" "Injected pods are missing from Consul's catalog and cannot become ready.")
+}}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  {{- merge (include "injector.metadata" (list . "injector" "") | fromYaml) (dict "labels" $monitoring.labels) | toYaml | nindent 2 }}
+spec:
+  groups:
+    - name: consul-injector
+      rules:
+        {{- range $alerts }}
+        - alert: {{ .alert }}
+          expr: {{ .expr | quote }}
+          for: {{ .for }}
+          labels:
+            severity: {{ .severity }}
+            namespace: {{ quote $.Release.Namespace }}
+          annotations:
+            summary: {{ quote .summary }}
+            {{- $anchor := lower .alert }}
+            {{- with $monitoring.prometheusRule.runbookUrl }}
+            runbook_url: {{ printf "%s#%s" . $anchor | quote }}
+            {{- else }}
+            runbook: docs/alerts.md#{{ $anchor }}
+            {{- end }}
+        {{- end }}
+{{- end }}

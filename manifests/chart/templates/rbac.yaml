@@ -1,0 +1,93 @@
+{{- if .Values.connectInject.enabled }}
+{{- $name := include "injector.name" . }}
+{{- $selfManaged := eq .Values.certificates.mode "self-managed" }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "injector.metadata" (list . "injector" "") | nindent 2 }}
+  {{- with .Values.connectInject.serviceAccount.annotations }}
+  annotations:
+    {{- include "injector.yaml" (list $ .) | nindent 4 }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "injector.labels" (list . "injector") | nindent 4 }}
+rules:
+  # Patching a pod marks it when its token is lost; patching its status sets the readiness gate.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [namespaces, nodes]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+  {{- if $selfManaged }}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [{{ $name }}]
+    verbs: [get, list, watch, patch]
+  {{- end }}
+  {{- if .Values.doctor.inPod }}
+  # For `doctor`, run with `kubectl exec`.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    verbs: [list]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+  {{- end }}
+---
+{{ include "injector.binding" (list . "injector" "" "ClusterRole") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "injector.metadata" (list . "injector" "") | nindent 2 }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ $name }}]
+    verbs: [get, update]
+  # Should someone delete the Lease. RBAC cannot limit a POST to one name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  {{- if $selfManaged }}
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [{{ include "injector.certificateSecret" . }}]
+    verbs: [get, list, watch, create, patch]
+  {{- end }}
+  {{- if .Values.doctor.inPod }}
+  # For `doctor`, run with `kubectl exec`.
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list]
+  {{- if not $selfManaged }}
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [{{ include "injector.certificateSecret" . | quote }}]
+    verbs: [get]
+  {{- end }}
+  {{- end }}
+---
+{{ include "injector.binding" (list . "injector" "" "Role") }}
+{{- end }}

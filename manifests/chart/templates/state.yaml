@@ -1,0 +1,24 @@
+{{- /*
+What our programs fill in at run time. These ship empty, so that applying them again changes nothing
+and an uninstall removes them.
+*/}}
+{{- if .Values.connectInject.enabled }}
+apiVersion: coordination.k8s.io/v1
+kind: Lease
+metadata:
+  {{- include "injector.metadata" (list . "injector" "") | nindent 2 }}
+{{- if eq .Values.certificates.mode "self-managed" }}
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  {{- include "injector.metadata" (list . "injector" "-tls") | nindent 2 }}
+{{- end }}
+{{- if and .Values.acls.enabled .Values.acls.init.enabled }}
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  {{- include "injector.metadata" (list . "injector" "-acl-token") | nindent 2 }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,120 @@
+{{- if .Values.connectInject.enabled }}
+{{- $name := include "injector.name" . }}
+{{- $inject := .Values.connectInject }}
+{{- $true := list "true" "True" "TRUE" "t" "T" "1" }}
+{{- $false := list "false" "False" "FALSE" "f" "F" "0" }}
+
+{{- /* Outside these selectors we are never called, not even to warn: the namespace may be consul-k8s's. */}}
+{{- $ours := list }}
+{{- range $path, $given := dict "connectInject" $inject.namespaceSelector "handover" .Values.handover.namespaceSelector }}
+{{- $selector := include "injector.yaml" (list $ (default dict $given)) | fromYaml }}
+{{- if omit $selector "matchLabels" "matchExpressions" }}
+{{- fail (printf "%s.namespaceSelector is not a label selector; it may hold only matchLabels and matchExpressions" $path) }}
+{{- end }}
+{{- range $key, $value := $selector.matchLabels }}
+{{- $ours = append $ours (dict "key" $key "operator" "In" "values" (list (toString $value))) }}
+{{- end }}
+{{- $ours = concat $ours (default list $selector.matchExpressions) }}
+{{- end }}
+
+{{- /* Within them, the namespaces that the server injects in, and a test for those that it skips. */}}
+{{- $denied := concat (list "kube-system" "kube-public" "kube-node-lease") $inject.k8sDenyNamespaces | uniq }}
+{{- $served := append $ours (dict "key" "kubernetes.io/metadata.name" "operator" "NotIn" "values" $denied) }}
+{{- $isSkipped := printf "request.namespace in %s" (toJson $denied) }}
+{{- if not (has "*" $inject.k8sAllowNamespaces) }}
+{{- $served = append $served (dict "key" "kubernetes.io/metadata.name" "operator" "In" "values" $inject.k8sAllowNamespaces) }}
+{{- $isSkipped = printf "%s || !(request.namespace in %s)" $isSkipped (toJson $inject.k8sAllowNamespaces) }}
+{{- end }}
+
+{{- /*
+The entries divide namespaces between them, not pods. A pod must match the same entry after we have changed it,
+or the API server would not call us again for a container that a later webhook adds.
+*/}}
+{{- $label := dict "key" "consul-injector/inject" "values" (ternary $false $true $inject.default) }}
+{{- $optOut := append $served (merge (dict "operator" (ternary "NotIn" "In" $inject.default)) $label) }}
+{{- $optIn := append $served (merge (dict "operator" (ternary "In" "NotIn" $inject.default)) $label) }}
+{{- $entries := list
+  (dict "name" "annotated" "namespaces" $optIn "unannotated" "false")
+  (dict "name" "namespace" "namespaces" $optOut "unannotated" "true")
+  (dict "name" "skipped" "namespaces" $ours "unannotated" "false" "only" $isSkipped)
+}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "injector.labels" (list . "injector") | nindent 4 }}
+  {{- $annotations := deepCopy .Values.certificates.webhookAnnotations }}
+  {{- if eq .Values.certificates.mode "cert-manager" }}
+  {{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/%s" .Release.Namespace $name) }}
+  {{- end }}
+  {{- with $annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+webhooks:
+{{- range $subject := list "pods" "workloads" }}
+{{- range $entry := $entries }}
+{{- $pods := eq $subject "pods" }}
+{{- $injects := and $pods (not $entry.only) }}
+{{- $metadata := ternary "object.?metadata" "(has(object.spec.jobTemplate) ? object.spec.jobTemplate : object).?spec.?template.?metadata" $pods }}
+  - name: {{ $entry.name }}.{{ $subject }}.consul-injector.internal
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    {{- if $injects }}
+    failurePolicy: {{ $inject.failurePolicy }}
+    reinvocationPolicy: IfNeeded
+    timeoutSeconds: {{ $inject.timeoutSeconds }}
+    {{- else }}
+    # This entry only warns.
+    failurePolicy: Ignore
+    timeoutSeconds: 3
+    {{- end }}
+    clientConfig:
+      service:
+        name: {{ $name }}
+        namespace: {{ quote $.Release.Namespace }}
+        path: /mutate
+        port: 443
+      {{- if and (eq $.Values.certificates.mode "secret") $.Values.certificates.caBundle }}
+      caBundle: {{ b64enc $.Values.certificates.caBundle }}
+      {{- end }}
+    rules:
+      {{- if $pods }}
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+      {{- else }}
+      {{- range $group, $resources := dict "" "replicationcontrollers" "apps" "daemonsets, deployments, replicasets, statefulsets" "batch" "cronjobs, jobs" }}
+      - {apiGroups: [{{ quote $group }}], apiVersions: [v1], resources: [{{ $resources }}], operations: [CREATE, UPDATE], scope: Namespaced}
+      {{- end }}
+      {{- end }}
+    {{- with $entry.namespaces }}
+    namespaceSelector:
+      matchExpressions:
+        {{- range . }}
+        - {{ toJson . }}
+        {{- end }}
+    {{- end }}
+    objectSelector:
+      matchExpressions:
+        - {key: consul-injector/control-plane, operator: NotIn, values: ["true"]}
+    matchConditions:
+      {{- with $entry.only }}
+      - name: skipped-namespace
+        expression: >-
+          {{ . }}
+      {{- end }}
+      {{- /* Any value but a false one is sent, so that a typo gets a denial and not a pod outside the mesh. */}}
+      - name: opts-in
+        expression: >-
+          {{ $metadata }}.?annotations[?"consul-injector/record"].hasValue() ||
+          !({{ $metadata }}.?annotations[?"consul.hashicorp.com/connect-inject"].orValue({{ quote $entry.unannotated }})
+          in {{ toJson $false }})
+      {{- if not $pods }}
+      {{- /* Nobody reads the warnings on a Deployment's ReplicaSet or a CronJob's Job. */}}
+      - name: not-made-by-a-controller
+        expression: >-
+          !object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false))
+      {{- end }}
+{{- end }}
+{{- end }}
+{{- end }}

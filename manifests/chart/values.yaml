@@ -1,0 +1,282 @@
+# Values under connectInject that consul-k8s also has mean what they mean there.
+
+# Replaces the name of the objects, which is otherwise made from the release's.
+fullnameOverride: ""
+
+# Our image: for the injector, the ACL Job, and the init and lifecycle containers of injected pods.
+# None is published, so build it and name it here.
+image:
+  registry: ""
+  repository: consul-injector
+  # Empty is the chart's appVersion.
+  tag: ""
+  digest: ""
+  pullPolicy: IfNotPresent
+
+# For the chart's own pods, as in a pod: [{name: my-secret}].
+imagePullSecrets: []
+
+# For the injector and the ACL Job. No user is fixed, so that OpenShift can choose one.
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile:
+    type: RuntimeDefault
+
+proxy:
+  # dataplane is consul-dataplane with Envoy. builtin is `consul connect proxy`, for development.
+  kind: dataplane
+  # What is left empty comes from defaultImages.
+  image:
+    registry: ""
+    repository: ""
+    tag: ""
+    digest: ""
+  defaultImages:
+    dataplane: {repository: hashicorp/consul-dataplane, tag: 2.0.3}
+    builtin: {repository: hashicorp/consul, tag: 2.0.4}
+  logLevel: info
+  logJSON: false
+
+# The Consul servers. With devConsul on, its address, port and CA are used.
+consul:
+  # A name may resolve to many servers.
+  addresses:
+    - http://consul-server.consul.svc:8500
+  grpcPort: 8502
+  # The CA of https addresses: a Secret in the release's namespace, which may hold several and may change.
+  caCert:
+    secretName: ""
+    secretKey: tls.crt
+  # The name to expect in the servers' certificates. Empty is the address's host.
+  tlsServerName: ""
+  # For servers behind a load balancer: proxies keep to the address and do not look for others.
+  skipServerWatch: false
+
+acls:
+  # Consul has ACLs on, so pods log in and the injector needs a token.
+  enabled: false
+  # The Job that runs acl-init. Without it, set connectInject.aclInjectToken and overrideAuthMethodName.
+  init:
+    enabled: true
+    # How many Consul servers there are. Required, unless devConsul is on.
+    expectServers: null
+    timeout: 10m
+    # A cron schedule on which to run it again, which mends servers that lost their token.
+    schedule: ""
+    # The Secret may be missing, empty or filled. An uninstall leaves it.
+    bootstrapToken:
+      secretName: consul-bootstrap-acl-token
+      secretKey: token
+      # Empty is the release's.
+      namespace: ""
+    # Turn off where something else gives the servers their agent tokens.
+    serverTokens: true
+    # Lets callers with no token use Consul's DNS.
+    anonymousDns: false
+    # The Kubernetes API as the Consul servers reach it.
+    authMethodHost: https://kubernetes.default.svc
+    extraArgs: []
+    resources:
+      requests: {cpu: 50m, memory: 96Mi}
+      limits: {memory: 256Mi}
+
+# One Consul server in the release's namespace, for trying the mesh out. It follows acls.enabled.
+devConsul:
+  enabled: false
+  image:
+    registry: ""
+    repository: hashicorp/consul
+    tag: 2.0.4
+    digest: ""
+    pullPolicy: IfNotPresent
+  tls:
+    # Turns TLS on: a Secret with ca.crt, tls.key, and a tls.crt for <name>-consul.<namespace>.svc.
+    secretName: ""
+  # Off, the data outlives a restart of the container but not of the pod.
+  persistence:
+    enabled: false
+    size: 1Gi
+    storageClass: ""
+  # Merged over the server's configuration.
+  extraConfig: {}
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+    limits: {memory: 512Mi}
+  podSecurityContext:
+    runAsNonRoot: true
+    runAsUser: 100
+    runAsGroup: 1000
+    fsGroup: 1000
+    seccompProfile:
+      type: RuntimeDefault
+
+connectInject:
+  # Off leaves only the ACL Job and the development Consul, for a Consul with no mesh.
+  enabled: true
+
+  # Which pods are injected.
+
+  # Injects pods that do not say. While no replica is up, none of them can start.
+  default: false
+  k8sAllowNamespaces: ["*"]
+  k8sDenyNamespaces: []
+  # Namespaces outside it never reach the webhook. A label selector, or a string that holds one.
+  namespaceSelector: |
+    matchExpressions:
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values: [local-path-storage, openebs, gmp-system, gke-managed-cim]
+      - key: openshift.io/cluster-monitoring
+        operator: DoesNotExist
+  # Ignore lets pods that opted in start outside the mesh while no replica is up.
+  failurePolicy: Fail
+  timeoutSeconds: 10
+
+  # What they get. Most of these are the defaults of an annotation.
+
+  # A whole image reference, in place of `image` above.
+  image: null
+  # For injected containers. Null leaves it to Kubernetes.
+  imagePullPolicy: null
+  # Names of Secrets to add to injected pods. They must exist in each pod's namespace.
+  imagePullSecrets: []
+  drainDelay: 3s
+  transparentProxy:
+    defaultEnabled: true
+    defaultOverwriteProbes: true
+  metrics:
+    defaultEnabled: false
+    defaultEnableMerging: false
+    defaultMergedMetricsPort: 20100
+    defaultPrometheusScrapePort: 20200
+    defaultPrometheusScrapePath: /metrics
+  envoyExtraArgs: null
+  # In the three sets of resources, null sets none.
+  sidecarProxy:
+    concurrency: 2
+    resources:
+      requests: {cpu: 50m, memory: 64Mi}
+      limits: {cpu: null, memory: null}
+    lifecycle:
+      defaultGracefulPort: 20600
+      defaultGracefulShutdownPath: /graceful_shutdown
+      defaultGracefulStartupPath: null
+    defaultStartupFailureSeconds: 0
+    defaultLivenessFailureSeconds: 0
+  # The proxy's startup probe.
+  dataplaneAsSidecarInitContainer:
+    initialProbeCheckDelaySeconds: 0
+    probeCheckPeriodSeconds: 1
+    probeCheckFailureThreshold: 120
+    probeCheckTimeoutSeconds: 5
+  initContainer:
+    timeout: 2m
+    # Names of a pod's own init containers that run before ours, outside the mesh.
+    runAfter: []
+    resources:
+      requests: {cpu: 50m, memory: 64Mi}
+      limits: {cpu: null, memory: 150Mi}
+  lifecycleContainer:
+    preStopTimeout: 10s
+    preStopAttemptTimeout: 2s
+    preStopRetries: 5
+    resources:
+      requests: {cpu: 10m, memory: 16Mi}
+      limits: {cpu: null, memory: 150Mi}
+
+  # Consul.
+
+  consulNode:
+    # Meta for the nodes that we register.
+    meta: null
+  # Empty is consul-injector- and part of the cluster id.
+  overrideAuthMethodName: ""
+  aclBindingRuleSelector: serviceaccount.name!=default
+  # The injector's token, in place of the one that the ACL Job makes.
+  aclInjectToken:
+    secretName: null
+    secretKey: null
+
+  # The injector's own pods. Where consul-k8s takes a string of YAML, plain YAML works too.
+
+  replicas: 2
+  logLevel: info
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+    limits: {memory: 512Mi}
+  disruptionBudget:
+    enabled: true
+    # With neither set, one replica may be unavailable. minAvailable wins.
+    maxUnavailable: null
+    minAvailable: null
+  # Null is Linux nodes. The ACL Job shares this, the tolerations and the priority class.
+  nodeSelector: null
+  tolerations: null
+  priorityClassName: ""
+  affinity: null
+  # Null spreads the replicas over nodes where there are enough.
+  topologySpreadConstraints: null
+  annotations: null
+  extraLabels: {}
+  serviceAccount:
+    annotations: null
+  extraArgs: []
+  extraEnv: []
+
+# Beside consul-k8s: only namespaces that this label selector matches are ours.
+handover:
+  namespaceSelector: {}
+
+dns:
+  # Under transparent proxy, pods resolve names through Consul first.
+  enableRedirection: true
+  # The cluster's own DNS. Empty takes them from the injector's /etc/resolv.conf.
+  clusterServers: []
+  clusterDomain: ""
+
+# Pods have both an IPv4 and an IPv6 address.
+dualStack: false
+
+controller:
+  sweepInterval: 60s
+  # Stops all writes to Consul while admission goes on. New pods wait in init meanwhile.
+  paused: false
+
+# The webhook's serving certificate.
+certificates:
+  # self-managed, cert-manager, or secret for one that you keep yourself.
+  mode: self-managed
+  # self-managed and cert-manager.
+  lifetime: 720h
+  # self-managed.
+  caLifetime: 8760h
+  trustDelay: 1m
+  # cert-manager: {name, kind, group}. Empty makes a CA for this release.
+  issuerRef: {}
+  # secret: the Secret with tls.crt and tls.key, and its CA in PEM unless something else fills the caBundle.
+  secretName: ""
+  caBundle: ""
+  webhookAnnotations: {}
+
+# Admits only callers with a token for one of these subjects. The API server must be set up to send one.
+callers:
+  subjects: []
+  audience: ""
+
+doctor:
+  # Gives the injector's account the further reads that `doctor` needs to run in its pod.
+  inPod: true
+
+# For the Prometheus Operator.
+monitoring:
+  # Labels by which your Prometheus selects these objects.
+  labels: {}
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+  prometheusRule:
+    enabled: false
+    # Keep it well above controller.sweepInterval.
+    sweepOverdueSeconds: 600
+    # Where you serve docs/alerts.md.
+    runbookUrl: ""

@@ -1,0 +1,560 @@
+# Rendered from manifests/chart with its default values by `npm run generate`. Do not edit.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: consul-injector
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+---
+# Source: consul-injector/templates/disruption-budget.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: consul-injector
+  namespace: "consul-injector"
+  labels:
+    app.kubernetes.io/name: consul-injector
+    app.kubernetes.io/instance: "consul-injector"
+    app.kubernetes.io/component: injector
+    app.kubernetes.io/version: "0.1.0"
+    consul-injector/control-plane: "true"
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: consul-injector
+      app.kubernetes.io/instance: "consul-injector"
+      app.kubernetes.io/component: injector
+---
+# Source: consul-injector/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: consul-injector
+  namespace: "consul-injector"
+  labels:
+    app.kubernetes.io/name: consul-injector
+    app.kubernetes.io/instance: "consul-injector"
+    app.kubernetes.io/component: injector
+    app.kubernetes.io/version: "0.1.0"
+    consul-injector/control-plane: "true"
+---
+# Source: consul-injector/templates/state.yaml
+apiVersion: v1
+kind: Secret
+metadata:
+  name: consul-injector-tls
+  namespace: "consul-injector"
+  labels:
+    app.kubernetes.io/name: consul-injector
+    app.kubernetes.io/instance: "consul-injector"
+    app.kubernetes.io/component: injector
+    app.kubernetes.io/version: "0.1.0"
+    consul-injector/control-plane: "true"
+---
+# Source: consul-injector/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: consul-injector
+  labels:
+    app.kubernetes.io/name: consul-injector
+    app.kubernetes.io/instance: "consul-injector"
+    app.kubernetes.io/component: injector
+    app.kubernetes.io/version: "0.1.0"
+    consul-injector/control-plane: "true"
+rules:
+  # Patching a pod marks it when its token is lost; patching its status sets the readiness gate.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [namespaces, nodes]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [consul-injector]
+    verbs: [get, list, watch, patch]
+  # For `doctor`, run with `kubectl exec`.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    verbs: [list]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+---
+# Source: consul-injector/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: consul-injector
+  labels:
+    app.kubernetes.io/name: consul-injector
+    app.kubernetes.io/instance: "consul-injector"
+    app.kubernetes.io/component: injector
+    app.kubernetes.io/version: "0.1.0"
+    consul-injector/control-plane: "true"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: consul-injector
+subjects:
+  - kind: ServiceAccount
+    name: consul-injector
+    namespace: "consul-injector"
+---
+# Source: consul-injector/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: consul-injector
+  namespace: "consul-injector"
+  labels:
+    app.kubernetes.io/name: consul-injector
+    app.kubernetes.io/instance: "consul-injector"
+    app.kubernetes.io/component: injector
+    app.kubernetes.io/version: "0.1.0"
+    consul-injector/control-plane: "true"
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [consul-injector]
+    verbs: [get, update]
+  # Should someone delete the Lease. RBAC cannot limit a POST to one name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [consul-injector-tls]
+    verbs: [get, list, watch, create, patch]
+  # For `doctor`, run with `kubectl exec`.
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list]
+---
+# Source: consul-injector/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: consul-injector
+  namespace: "consul-injector"
+  labels:
+    app.kubernetes.io/name: consul-injector
+    app.kubernetes.io/instance: "consul-injector"
+    app.kubernetes.io/component: injector
+    app.kubernetes.io/version: "0.1.0"
+    consul-injector/control-plane: "true"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: consul-injector
+subjects:
+  - kind: ServiceAccount
+    name: consul-injector
+    namespace: "consul-injector"
+---
+# Source: consul-injector/templates/service.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: consul-injector
+  namespace: "consul-injector"
+  labels:
+    app.kubernetes.io/name: consul-injector
+    app.kubernetes.io/instance: "consul-injector"
+    app.kubernetes.io/component: injector
+    app.kubernetes.io/version: "0.1.0"
+    consul-injector/control-plane: "true"
+spec:
+  selector:
+    app.kubernetes.io/name: consul-injector
+    app.kubernetes.io/instance: "consul-injector"
+    app.kubernetes.io/component: injector
+  ports:
+    - name: webhook
+      port: 443
+      targetPort: webhook
+    - name: ops
+      port: 9444
+      targetPort: ops
+---
+# Source: consul-injector/templates/deployment.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: consul-injector
+  namespace: "consul-injector"
+  labels:
+    app.kubernetes.io/name: consul-injector
+    app.kubernetes.io/instance: "consul-injector"
+    app.kubernetes.io/component: injector
+    app.kubernetes.io/version: "0.1.0"
+    consul-injector/control-plane: "true"
+spec:
+  replicas: 2
+  strategy:
+    rollingUpdate:
+      maxUnavailable: 0
+      maxSurge: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: consul-injector
+      app.kubernetes.io/instance: "consul-injector"
+      app.kubernetes.io/component: injector
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: injector
+        app.kubernetes.io/instance: consul-injector
+        app.kubernetes.io/name: consul-injector
+        app.kubernetes.io/version: 0.1.0
+        consul-injector/control-plane: "true"
+      annotations:
+        consul.hashicorp.com/connect-inject: "false"
+    spec:
+      serviceAccountName: consul-injector
+      # The links to our own Service would be named CONSUL_INJECTOR_*, like our settings.
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      nodeSelector:
+        kubernetes.io/os: linux
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: consul-injector
+              app.kubernetes.io/instance: "consul-injector"
+              app.kubernetes.io/component: injector
+      containers:
+        - name: injector
+          image: "consul-injector:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args:
+            - serve
+            - "--allow-namespace=*"
+            - "--consul-grpc-port=8502"
+            - "--image=consul-injector:0.1.0"
+            - "--lease=consul-injector"
+            - "--listen=:8443"
+            - "--log-level=info"
+            - "--ops-listen=:9444"
+            - "--proxy=dataplane"
+            - "--proxy-image=hashicorp/consul-dataplane:2.0.3"
+            - "--proxy-log-level=info"
+            - "--sweep-interval=60s"
+            - "--tls-ca-lifetime=8760h"
+            - "--tls-cert-lifetime=720h"
+            - "--tls-secret=consul-injector-tls"
+            - "--tls-service=consul-injector"
+            - "--tls-trust-delay=1m"
+            - "--tls-webhook-configuration=consul-injector"
+            - "--default-consul-dns=true"
+            - "--default-drain-delay=3s"
+            - "--default-enable-metrics=false"
+            - "--default-enable-metrics-merging=false"
+            - "--default-envoy-proxy-concurrency=2"
+            - "--default-graceful-port=20600"
+            - "--default-graceful-shutdown-path=/graceful_shutdown"
+            - "--default-init-timeout=2m"
+            - "--default-inject=false"
+            - "--default-merged-metrics-port=20100"
+            - "--default-overwrite-probes=true"
+            - "--default-prestop-attempt-timeout=2s"
+            - "--default-prestop-retries=5"
+            - "--default-prestop-timeout=10s"
+            - "--default-prometheus-scrape-path=/metrics"
+            - "--default-prometheus-scrape-port=20200"
+            - "--default-sidecar-probe-delay-seconds=0"
+            - "--default-sidecar-probe-failure-threshold=120"
+            - "--default-sidecar-probe-period-seconds=1"
+            - "--default-sidecar-probe-timeout-seconds=5"
+            - "--default-transparent-proxy=true"
+            - "--default-sidecar-proxy-cpu-limit="
+            - "--default-sidecar-proxy-cpu-request=50m"
+            - "--default-sidecar-proxy-memory-limit="
+            - "--default-sidecar-proxy-memory-request=64Mi"
+            - "--default-init-cpu-limit="
+            - "--default-init-cpu-request=50m"
+            - "--default-init-memory-limit=150Mi"
+            - "--default-init-memory-request=64Mi"
+            - "--default-lifecycle-cpu-limit="
+            - "--default-lifecycle-cpu-request=10m"
+            - "--default-lifecycle-memory-limit=150Mi"
+            - "--default-lifecycle-memory-request=16Mi"
+          env:
+            - name: CONSUL_INJECTOR_CONSUL_ADDRESS
+              value: "http://consul-server.consul.svc:8500"
+          ports:
+            - name: webhook
+              containerPort: 8443
+            - name: ops
+              containerPort: 9444
+          startupProbe:
+            httpGet: {path: /healthz, port: ops}
+            periodSeconds: 1
+            timeoutSeconds: 5
+            failureThreshold: 120
+          readinessProbe:
+            httpGet: {path: /readyz, port: ops}
+            periodSeconds: 2
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: {path: /healthz, port: ops}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          lifecycle:
+            # The API server goes on calling this replica until it sees the endpoint go.
+            preStop:
+              sleep:
+                seconds: 5
+          resources:
+            limits:
+              memory: 512Mi
+            requests:
+              cpu: 100m
+              memory: 128Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+---
+# Source: consul-injector/templates/webhook.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: consul-injector
+  labels:
+    app.kubernetes.io/name: consul-injector
+    app.kubernetes.io/instance: "consul-injector"
+    app.kubernetes.io/component: injector
+    app.kubernetes.io/version: "0.1.0"
+    consul-injector/control-plane: "true"
+webhooks:
+  - name: annotated.pods.consul-injector.internal
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    failurePolicy: Fail
+    reinvocationPolicy: IfNeeded
+    timeoutSeconds: 10
+    clientConfig:
+      service:
+        name: consul-injector
+        namespace: "consul-injector"
+        path: /mutate
+        port: 443
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+    namespaceSelector:
+      matchExpressions:
+        - {"key":"kubernetes.io/metadata.name","operator":"NotIn","values":["local-path-storage","openebs","gmp-system","gke-managed-cim"]}
+        - {"key":"openshift.io/cluster-monitoring","operator":"DoesNotExist"}
+        - {"key":"kubernetes.io/metadata.name","operator":"NotIn","values":["kube-system","kube-public","kube-node-lease"]}
+        - {"key":"consul-injector/inject","operator":"NotIn","values":["true","True","TRUE","t","T","1"]}
+    objectSelector:
+      matchExpressions:
+        - {key: consul-injector/control-plane, operator: NotIn, values: ["true"]}
+    matchConditions:
+      - name: opts-in
+        expression: >-
+          object.?metadata.?annotations[?"consul-injector/record"].hasValue() ||
+          !(object.?metadata.?annotations[?"consul.hashicorp.com/connect-inject"].orValue("false")
+          in ["false","False","FALSE","f","F","0"])
+  - name: namespace.pods.consul-injector.internal
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    failurePolicy: Fail
+    reinvocationPolicy: IfNeeded
+    timeoutSeconds: 10
+    clientConfig:
+      service:
+        name: consul-injector
+        namespace: "consul-injector"
+        path: /mutate
+        port: 443
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+    namespaceSelector:
+      matchExpressions:
+        - {"key":"kubernetes.io/metadata.name","operator":"NotIn","values":["local-path-storage","openebs","gmp-system","gke-managed-cim"]}
+        - {"key":"openshift.io/cluster-monitoring","operator":"DoesNotExist"}
+        - {"key":"kubernetes.io/metadata.name","operator":"NotIn","values":["kube-system","kube-public","kube-node-lease"]}
+        - {"key":"consul-injector/inject","operator":"In","values":["true","True","TRUE","t","T","1"]}
+    objectSelector:
+      matchExpressions:
+        - {key: consul-injector/control-plane, operator: NotIn, values: ["true"]}
+    matchConditions:
+      - name: opts-in
+        expression: >-
+          object.?metadata.?annotations[?"consul-injector/record"].hasValue() ||
+          !(object.?metadata.?annotations[?"consul.hashicorp.com/connect-inject"].orValue("true")
+          in ["false","False","FALSE","f","F","0"])
+  - name: skipped.pods.consul-injector.internal
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    # This entry only warns.
+    failurePolicy: Ignore
+    timeoutSeconds: 3
+    clientConfig:
+      service:
+        name: consul-injector
+        namespace: "consul-injector"
+        path: /mutate
+        port: 443
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+    namespaceSelector:
+      matchExpressions:
+        - {"key":"kubernetes.io/metadata.name","operator":"NotIn","values":["local-path-storage","openebs","gmp-system","gke-managed-cim"]}
+        - {"key":"openshift.io/cluster-monitoring","operator":"DoesNotExist"}
+    objectSelector:
+      matchExpressions:
+        - {key: consul-injector/control-plane, operator: NotIn, values: ["true"]}
+    matchConditions:
+      - name: skipped-namespace
+        expression: >-
+          request.namespace in ["kube-system","kube-public","kube-node-lease"]
+      - name: opts-in
+        expression: >-
+          object.?metadata.?annotations[?"consul-injector/record"].hasValue() ||
+          !(object.?metadata.?annotations[?"consul.hashicorp.com/connect-inject"].orValue("false")
+          in ["false","False","FALSE","f","F","0"])
+  - name: annotated.workloads.consul-injector.internal
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    # This entry only warns.
+    failurePolicy: Ignore
+    timeoutSeconds: 3
+    clientConfig:
+      service:
+        name: consul-injector
+        namespace: "consul-injector"
+        path: /mutate
+        port: 443
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [replicationcontrollers], operations: [CREATE, UPDATE], scope: Namespaced}
+      - {apiGroups: ["apps"], apiVersions: [v1], resources: [daemonsets, deployments, replicasets, statefulsets], operations: [CREATE, UPDATE], scope: Namespaced}
+      - {apiGroups: ["batch"], apiVersions: [v1], resources: [cronjobs, jobs], operations: [CREATE, UPDATE], scope: Namespaced}
+    namespaceSelector:
+      matchExpressions:
+        - {"key":"kubernetes.io/metadata.name","operator":"NotIn","values":["local-path-storage","openebs","gmp-system","gke-managed-cim"]}
+        - {"key":"openshift.io/cluster-monitoring","operator":"DoesNotExist"}
+        - {"key":"kubernetes.io/metadata.name","operator":"NotIn","values":["kube-system","kube-public","kube-node-lease"]}
+        - {"key":"consul-injector/inject","operator":"NotIn","values":["true","True","TRUE","t","T","1"]}
+    objectSelector:
+      matchExpressions:
+        - {key: consul-injector/control-plane, operator: NotIn, values: ["true"]}
+    matchConditions:
+      - name: opts-in
+        expression: >-
+          (has(object.spec.jobTemplate) ? object.spec.jobTemplate : object).?spec.?template.?metadata.?annotations[?"consul-injector/record"].hasValue() ||
+          !((has(object.spec.jobTemplate) ? object.spec.jobTemplate : object).?spec.?template.?metadata.?annotations[?"consul.hashicorp.com/connect-inject"].orValue("false")
+          in ["false","False","FALSE","f","F","0"])
+      - name: not-made-by-a-controller
+        expression: >-
+          !object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false))
+  - name: namespace.workloads.consul-injector.internal
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    # This entry only warns.
+    failurePolicy: Ignore
+    timeoutSeconds: 3
+    clientConfig:
+      service:
+        name: consul-injector
+        namespace: "consul-injector"
+        path: /mutate
+        port: 443
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [replicationcontrollers], operations: [CREATE, UPDATE], scope: Namespaced}
+      - {apiGroups: ["apps"], apiVersions: [v1], resources: [daemonsets, deployments, replicasets, statefulsets], operations: [CREATE, UPDATE], scope: Namespaced}
+      - {apiGroups: ["batch"], apiVersions: [v1], resources: [cronjobs, jobs], operations: [CREATE, UPDATE], scope: Namespaced}
+    namespaceSelector:
+      matchExpressions:
+        - {"key":"kubernetes.io/metadata.name","operator":"NotIn","values":["local-path-storage","openebs","gmp-system","gke-managed-cim"]}
+        - {"key":"openshift.io/cluster-monitoring","operator":"DoesNotExist"}
+        - {"key":"kubernetes.io/metadata.name","operator":"NotIn","values":["kube-system","kube-public","kube-node-lease"]}
+        - {"key":"consul-injector/inject","operator":"In","values":["true","True","TRUE","t","T","1"]}
+    objectSelector:
+      matchExpressions:
+        - {key: consul-injector/control-plane, operator: NotIn, values: ["true"]}
+    matchConditions:
+      - name: opts-in
+        expression: >-
+          (has(object.spec.jobTemplate) ? object.spec.jobTemplate : object).?spec.?template.?metadata.?annotations[?"consul-injector/record"].hasValue() ||
+          !((has(object.spec.jobTemplate) ? object.spec.jobTemplate : object).?spec.?template.?metadata.?annotations[?"consul.hashicorp.com/connect-inject"].orValue("true")
+          in ["false","False","FALSE","f","F","0"])
+      - name: not-made-by-a-controller
+        expression: >-
+          !object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false))
+  - name: skipped.workloads.consul-injector.internal
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    # This entry only warns.
+    failurePolicy: Ignore
+    timeoutSeconds: 3
+    clientConfig:
+      service:
+        name: consul-injector
+        namespace: "consul-injector"
+        path: /mutate
+        port: 443
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [replicationcontrollers], operations: [CREATE, UPDATE], scope: Namespaced}
+      - {apiGroups: ["apps"], apiVersions: [v1], resources: [daemonsets, deployments, replicasets, statefulsets], operations: [CREATE, UPDATE], scope: Namespaced}
+      - {apiGroups: ["batch"], apiVersions: [v1], resources: [cronjobs, jobs], operations: [CREATE, UPDATE], scope: Namespaced}
+    namespaceSelector:
+      matchExpressions:
+        - {"key":"kubernetes.io/metadata.name","operator":"NotIn","values":["local-path-storage","openebs","gmp-system","gke-managed-cim"]}
+        - {"key":"openshift.io/cluster-monitoring","operator":"DoesNotExist"}
+    objectSelector:
+      matchExpressions:
+        - {key: consul-injector/control-plane, operator: NotIn, values: ["true"]}
+    matchConditions:
+      - name: skipped-namespace
+        expression: >-
+          request.namespace in ["kube-system","kube-public","kube-node-lease"]
+      - name: opts-in
+        expression: >-
+          (has(object.spec.jobTemplate) ? object.spec.jobTemplate : object).?spec.?template.?metadata.?annotations[?"consul-injector/record"].hasValue() ||
+          !((has(object.spec.jobTemplate) ? object.spec.jobTemplate : object).?spec.?template.?metadata.?annotations[?"consul.hashicorp.com/connect-inject"].orValue("false")
+          in ["false","False","FALSE","f","F","0"])
+      - name: not-made-by-a-controller
+        expression: >-
+          !object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false))
+---
+# Source: consul-injector/templates/state.yaml
+apiVersion: coordination.k8s.io/v1
+kind: Lease
+metadata:
+  name: consul-injector
+  namespace: "consul-injector"
+  labels:
+    app.kubernetes.io/name: consul-injector
+    app.kubernetes.io/instance: "consul-injector"
+    app.kubernetes.io/component: injector
+    app.kubernetes.io/version: "0.1.0"
+    consul-injector/control-plane: "true"
