@@ -1,0 +1,128 @@
+import { existsSync } from 'node:fs';
+import { writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { createAuthority } from '../../support/authority.ts';
+import { eventually } from '../../support/eventually.ts';
+import { APP_IMAGE } from './addresses.ts';
+import type { Cluster } from './cluster.ts';
+import { CONSUL_IMAGE, DATAPLANE_IMAGE, proxyKind } from './test-images.ts';
+
+export const CHART = fileURLToPath(new URL('../../../manifests/chart', import.meta.url));
+export const RELEASE = 'consul-injector';
+export const RELEASE_NAMESPACE = 'consul';
+export const CONSUL_SERVICE = `${RELEASE}-consul`;
+export const CONSUL_TLS_SECRET = 'consul-tls';
+export const CONSUL_SERVER_NAME = 'server.dc1.consul';
+/** The shared release leaves namespaces with this label to a test's own release. */
+export const OTHER_RELEASE_LABEL = 'e2e.test/other-release';
+
+const PATIENCE = { timeout: 240_000, interval: 500 };
+
+export const valuesFile = (cluster: Cluster) => join(cluster.folder, 'values.json');
+
+/** Gives the cluster its mesh: the chart with its development Consul, TLS and ACLs. */
+export async function installMesh(cluster: Cluster, image: object) {
+  if (!existsSync(valuesFile(cluster))) await createConsulCertificate(cluster);
+  const kind = proxyKind();
+  const values = {
+    image,
+    proxy: { kind, image: kind === 'dataplane' ? DATAPLANE_IMAGE : CONSUL_IMAGE },
+    connectInject: {
+      replicas: 2,
+      // Small requests, so that one small node has room for every test's pods. The limits are those we ship.
+      sidecarProxy: { resources: { requests: { cpu: '10m' } } },
+      initContainer: { resources: { requests: { cpu: '10m' } } },
+      transparentProxy: { defaultEnabled: false },
+      namespaceSelector: { matchExpressions: [{ key: OTHER_RELEASE_LABEL, operator: 'DoesNotExist' }] },
+    },
+    acls: { enabled: true },
+    devConsul: { enabled: true, image: CONSUL_IMAGE, tls: { secretName: CONSUL_TLS_SECRET } },
+  };
+  await writeFile(valuesFile(cluster), JSON.stringify(values));
+  await upgradeMesh(cluster);
+  // A change to a pod makes the kubelet mount the Job's token now, not at its next round a minute later.
+  const pods = ['pods', '--all', `--namespace=${RELEASE_NAMESPACE}`];
+  await cluster.kubectl(['annotate', ...pods, '--overwrite', 'e2e.test/refresh=now']);
+}
+
+/** Lays `values` over the harness's own, and waits until the mesh works. With none, it undoes earlier calls. */
+export async function upgradeMesh(cluster: Cluster, values: object = {}) {
+  await installRelease(cluster, RELEASE, values);
+  await eventually(async () => {
+    const { items } = await cluster.ok('GET', `/apis/batch/v1/namespaces/${RELEASE_NAMESPACE}/jobs`);
+    const unfinished = items.filter((job) => !job.status.succeeded).map((job) => job.metadata.name);
+    if (unfinished.length > 0) throw new Error(`${unfinished.join(', ')} has not succeeded`);
+  }, PATIENCE);
+  await untilInjecting(cluster, 'default');
+}
+
+/** Installs or upgrades a release of the chart, with `values` over the harness's own, and waits for its pods. */
+export async function installRelease(cluster: Cluster, release: string, values: object) {
+  const place = [release, CHART, `--namespace=${RELEASE_NAMESPACE}`];
+  const layers = [`--values=${valuesFile(cluster)}`, '--values=-'];
+  await cluster.helm(['upgrade', '--install', ...place, ...layers], JSON.stringify(values));
+  await eventually(async () => {
+    const selector = `labelSelector=app.kubernetes.io/instance=${release}`;
+    const { items } = await cluster.ok('GET', `/apis/apps/v1/namespaces/${RELEASE_NAMESPACE}/deployments?${selector}`);
+    for (const deployment of items) requireRolledOut(deployment);
+  }, PATIENCE);
+}
+
+export function requireRolledOut({ metadata, spec, status }) {
+  const counts = [status.replicas, status.updatedReplicas, status.availableReplicas];
+  if (status.observedGeneration === metadata.generation && counts.every((count = 0) => count === spec.replicas)) return;
+  throw new Error(`deployment ${metadata.name} has not rolled out: ${JSON.stringify(status)}`);
+}
+
+/** Waits until a pod that opts in would be injected in that namespace. */
+export function untilInjecting(cluster: Cluster, namespace: string) {
+  return eventually(async () => {
+    await cluster.apply({ apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name: 'trial', namespace } });
+    const { spec } = await cluster.ok('POST', `/api/v1/namespaces/${namespace}/pods?dryRun=All`, {
+      metadata: { name: 'trial', annotations: { 'consul.hashicorp.com/connect-inject': 'true' } },
+      spec: { serviceAccountName: 'trial', containers: [{ name: 'app', image: APP_IMAGE }] },
+    });
+    if (!spec.initContainers) throw new Error(`a pod in ${namespace} was not injected`);
+  }, PATIENCE);
+}
+
+/** The injector pod that holds the Lease. */
+export async function leaderPod(cluster: Cluster) {
+  const lease = await cluster.ok(
+    'GET',
+    `/apis/coordination.k8s.io/v1/namespaces/${RELEASE_NAMESPACE}/leases/${RELEASE}`,
+  );
+  const { items } = await cluster.ok('GET', `/api/v1/namespaces/${RELEASE_NAMESPACE}/pods`);
+  const leader = items.find(({ metadata }) => lease.spec?.holderIdentity?.startsWith(metadata.name));
+  if (!leader) throw new Error(`no pod holds the Lease: ${JSON.stringify(lease.spec)}`);
+  return leader;
+}
+
+/** With 0, neither the webhook nor the controller runs once this resolves. */
+export async function scaleInjector(cluster: Cluster, replicas: number) {
+  const path = `/apis/apps/v1/namespaces/${RELEASE_NAMESPACE}/deployments/${RELEASE}`;
+  // Under Helm's name, or its next upgrade would find the field taken.
+  const { spec } = await cluster.ok('PATCH', `${path}?fieldManager=helm`, { spec: { replicas } });
+  const selector = Object.entries(spec.selector.matchLabels).map((pair) => pair.join('='));
+  await eventually(async () => {
+    requireRolledOut(await cluster.ok('GET', path));
+    const { items } = await cluster.ok(
+      'GET',
+      `/api/v1/namespaces/${RELEASE_NAMESPACE}/pods?labelSelector=${selector.join(',')}`,
+    );
+    if (items.length !== replicas) throw new Error(`the injector has ${items.length} pods`);
+  }, PATIENCE);
+}
+
+async function createConsulCertificate(cluster: Cluster) {
+  const { caPem, issue } = await createAuthority();
+  const { cert, key } = await issue([`${CONSUL_SERVICE}.${RELEASE_NAMESPACE}.svc`, CONSUL_SERVER_NAME]);
+  await cluster.apply({ apiVersion: 'v1', kind: 'Namespace', metadata: { name: RELEASE_NAMESPACE } });
+  await cluster.apply({
+    apiVersion: 'v1',
+    kind: 'Secret',
+    metadata: { name: CONSUL_TLS_SECRET, namespace: RELEASE_NAMESPACE },
+    data: { 'ca.crt': btoa(caPem), 'tls.crt': btoa(cert), 'tls.key': btoa(key) },
+  });
+}

@@ -1,0 +1,35 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { openCluster } from './cluster.ts';
+import { startCluster } from './cluster-process.ts';
+import { describeNamespace } from './diagnostics.ts';
+import { buildInjectorImage, loadInjectorImage } from './injector-image.ts';
+import { installMesh, RELEASE_NAMESPACE } from './installation.ts';
+import { installClusterPrograms, installDebianPackages, requireRoot } from './prerequisites.ts';
+import { loadTestImages, proxyKind } from './test-images.ts';
+
+/** A cluster with the checkout's image and chart installed: a new one, or the kept one that E2E_CLUSTER names. */
+export async function prepareMeshCluster() {
+  requireRoot();
+  console.log(`Preparing a cluster with --proxy ${proxyKind()}`);
+  const packages = installDebianPackages();
+  const [, imageId] = await Promise.all([installClusterPrograms(), packages.then(buildInjectorImage)]);
+  const running = keptCluster() ?? (await startCluster());
+  const cluster = openCluster(running.folder);
+  try {
+    const [image] = await Promise.all([loadInjectorImage(cluster, imageId), loadTestImages(cluster)]);
+    await installMesh(cluster, image);
+  } catch (error) {
+    console.error(await describeNamespace(cluster, RELEASE_NAMESPACE).catch(String));
+    await running.stop();
+    throw error;
+  }
+  return running;
+}
+
+export function keptCluster() {
+  const folder = process.env.E2E_CLUSTER;
+  if (!folder) return undefined;
+  if (!existsSync(join(folder, 'started'))) throw new Error(`E2E_CLUSTER is ${folder}, where no cluster is running`);
+  return { folder, stop: async () => {} };
+}
