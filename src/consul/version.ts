@@ -13,6 +13,7 @@ export const FEATURES = {
   peering: [1, 13, 0],
   dataplane: [1, 14, 0],
   bootstrapSecret: [1, 15, 0],
+  agentTokenDeregisters: [1, 15, 0],
   manualVirtualIps: [1, 16, 0],
   locality: [1, 17, 0],
   upstreamDestinationPort: [2, 0, 0],

@@ -1,0 +1,40 @@
+import { identifyToken } from '../consul/acl-admin.ts';
+import { SECRETS } from '../kube/resources.ts';
+import { injectorGrant } from './grants.ts';
+import { ensureToken, revoke } from './policies.ts';
+import type { Run } from './run.ts';
+import { describeSecret, isMadeByAclInit, type SecretKey, textOf, writeSecret } from './secret-key.ts';
+
+export async function ensureInjectorToken(run: Run, clusterId: string, place: SecretKey): Promise<void> {
+  const { kube, progress } = run;
+  await progress.until("the injector's token", async (signal) => {
+    const token = await ensureToken(run, injectorGrant(clusterId), signal);
+    const secret = await kube.get(SECRETS, place, signal);
+    const stored = textOf(secret, place.key);
+    if (stored === token) return;
+    if (!isMadeByAclInit(secret) && (await identifyToken(run.consul, stored, signal))) {
+      progress.say('warning', `${describeSecret(place)} holds someone else's working token, so it is left as it is`);
+      return;
+    }
+    await writeSecret(kube, place, secret, { values: { [place.key]: token } }, signal);
+    progress.say(secret ? 'updated' : 'created', `${describeSecret(place)}, with the injector's token`);
+  });
+}
+
+/** The Secret goes first: once the token is deleted, nothing shows that it was ours. */
+export async function removeInjectorToken(run: Run, clusterId: string, place: SecretKey): Promise<void> {
+  const { kube, consul, progress } = run;
+  const grant = injectorGrant(clusterId);
+  await progress.until("the injector's token to be removed", async (signal) => {
+    const secret = await kube.get(SECRETS, place, signal);
+    const stored = await identifyToken(consul, textOf(secret, place.key), signal);
+    if (isMadeByAclInit(secret)) {
+      await kube.delete(SECRETS, place, signal);
+      progress.say('removed', describeSecret(place));
+    } else if (stored?.Description === grant.description) {
+      await writeSecret(kube, place, secret, { values: { [place.key]: '' } }, signal);
+      progress.say('removed', `the token from ${describeSecret(place)}`);
+    }
+    await revoke(run, grant, signal);
+  });
+}

@@ -1,0 +1,58 @@
+import { isConsulError } from '../consul/errors.ts';
+import { KubeError } from '../kube/client.ts';
+import { type Backoff, backoffDelay } from '../runtime/backoff.ts';
+import type { Clock } from '../runtime/clock.ts';
+import { messageOf } from '../runtime/errors.ts';
+
+/** What a step needs is not so yet. The message says what it saw. */
+export class NotYet extends Error {}
+
+export type Verb = 'waiting' | 'created' | 'updated' | 'removed' | 'ok' | 'warning';
+
+const RETRY: Backoff = { firstMs: 200, longestMs: 2000 };
+
+export function mayPass(error: unknown): boolean {
+  if (error instanceof KubeError) return [0, 409, 429].includes(error.status) || error.status >= 500;
+  // A follower does not know a new token for a moment.
+  if (isConsulError(error)) return error.transient || error.kind === 'token-not-found';
+  return error instanceof NotYet;
+}
+
+/** Repeats each step until it holds, and tells the user what it waits for and what it changed. */
+export class Progress {
+  readonly clock: Clock;
+  readonly signal: AbortSignal;
+  readonly #print: (line: string) => void;
+
+  constructor(clock: Clock, signal: AbortSignal, print: (line: string) => void) {
+    this.clock = clock;
+    this.signal = signal;
+    this.#print = print;
+  }
+
+  say(verb: Verb, text: string): void {
+    this.#print(`${verb.padEnd(7)}  ${text}`);
+  }
+
+  /** `attempt` must be safe to repeat, so it starts by reading what is there. */
+  async until<T>(goal: string, attempt: (signal: AbortSignal) => Promise<T>): Promise<T> {
+    let obstacle = 'no answer';
+    for (let failures = 1; !this.signal.aborted; failures++) {
+      try {
+        return await attempt(this.signal);
+      } catch (error) {
+        if (this.signal.aborted) break;
+        if (!mayPass(error)) throw new Error(`cannot get ${goal}: ${messageOf(error)}`);
+        if (messageOf(error) !== obstacle) this.say('waiting', `for ${goal}: ${messageOf(error)}`);
+        obstacle = messageOf(error);
+        await this.clock.sleep(backoffDelay(RETRY, failures), this.signal);
+      }
+    }
+    throw new Error(`${messageOf(this.signal.reason)} while waiting for ${goal}: ${obstacle}`);
+  }
+
+  /** For what must not be left half done: neither the timeout nor a first signal ends it. */
+  unstoppable(): Progress {
+    return new Progress(this.clock, new AbortController().signal, this.#print);
+  }
+}

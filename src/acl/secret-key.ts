@@ -1,0 +1,58 @@
+import type { V1ObjectMeta, V1Secret } from '@kubernetes/client-node';
+import type { KubeClient } from '../kube/client.ts';
+import { pathOf, SECRETS } from '../kube/resources.ts';
+import { OWN_PREFIX } from '../mesh/keys.ts';
+
+const MADE_BY_LABEL = `${OWN_PREFIX}made-by`;
+export const MADE_BY_ACL_INIT = { [MADE_BY_LABEL]: 'acl-init' };
+
+export function isMadeByAclInit(object: { metadata?: V1ObjectMeta } | undefined): boolean {
+  return object?.metadata?.labels?.[MADE_BY_LABEL] === MADE_BY_ACL_INIT[MADE_BY_LABEL];
+}
+
+export interface SecretKey {
+  namespace: string;
+  name: string;
+  key: string;
+}
+
+export interface SecretChange {
+  /** Keys and their text. */
+  values: Record<string, string>;
+  /** Undefined removes one. */
+  annotations?: Record<string, string | undefined>;
+  dryRun?: boolean;
+}
+
+export function describeSecret({ namespace, name }: Omit<SecretKey, 'key'>): string {
+  return `Secret ${namespace}/${name}`;
+}
+
+/** Trimmed, since `echo` and editors add a newline. Empty for a missing Secret or key. */
+export function textOf(secret: V1Secret | undefined, key: string): string {
+  return Buffer.from(secret?.data?.[key] ?? '', 'base64')
+    .toString()
+    .trim();
+}
+
+/** Changes the Secret as it was `seen` and keeps all else. Fails with 409 if someone has written it since. */
+export function writeSecret(
+  kube: KubeClient,
+  { namespace, name }: SecretKey,
+  seen: V1Secret | undefined,
+  { values, annotations, dryRun }: SecretChange,
+  signal: AbortSignal,
+): Promise<V1Secret> {
+  const encoded = Object.entries(values).map(([key, text]) => [key, Buffer.from(text).toString('base64')]);
+  const metadata = seen?.metadata ?? { name, labels: MADE_BY_ACL_INIT };
+  const body = {
+    ...seen,
+    metadata: { ...metadata, annotations: { ...seen?.metadata?.annotations, ...annotations } },
+    data: { ...seen?.data, ...Object.fromEntries(encoded) },
+  };
+  const path = pathOf(SECRETS, seen ? { namespace, name } : { namespace });
+  return kube.call(
+    { method: seen ? 'PUT' : 'POST', path, query: { dryRun: dryRun ? 'All' : undefined }, body },
+    signal,
+  );
+}

@@ -1,0 +1,36 @@
+import { isConsulError } from '../consul/errors.ts';
+import { deleteToken, listTokens, login, loginMetaOf, logout } from '../consul/tokens.ts';
+import { NotYet } from './progress.ts';
+import type { Reviewer } from './reviewer.ts';
+import type { Run } from './run.ts';
+
+const TRIAL_META = 'acl-init-trial';
+const LOGIN_PATIENCE_MS = 60_000;
+
+/** Logs in as the reviewer's own account, which takes the whole path that a pod's login takes. */
+export async function tryLogin(run: Run, clusterId: string, authMethod: string, reviewer: Reviewer): Promise<void> {
+  const { consul, progress } = run;
+  await progress.until('a trial login', async (signal) => {
+    // A run that was killed between login and logout left its token behind.
+    for (const token of await listTokens(consul, { authMethod }, signal)) {
+      if (loginMetaOf(token)[TRIAL_META] === clusterId) await deleteToken(consul, token.AccessorID, signal);
+    }
+    const meta = { [TRIAL_META]: clusterId };
+    try {
+      const trial = { authMethod, bearerToken: reviewer.jwt, meta, patienceMs: LOGIN_PATIENCE_MS };
+      const { SecretID } = await login(consul, trial, signal);
+      await logout(consul.with({ token: () => SecretID }), signal);
+      progress.say('ok', `logged in to ${authMethod} and out again`);
+    } catch (error) {
+      if (isConsulError(error, 'permission-denied')) {
+        // Rules are matched only after Kubernetes has vouched for the token.
+        progress.say(
+          'warning',
+          `${authMethod} accepts this cluster's tokens, but no binding rule matched the trial login`,
+        );
+      } else if (isConsulError(error, 'server-error')) {
+        throw new NotYet(`${error.message}; check --auth-method-host, its CA and the reviewer's permissions`);
+      } else throw error;
+    }
+  });
+}

@@ -1,0 +1,99 @@
+import type { CatalogNode } from './catalog.ts';
+import type { ConsulClient } from './client.ts';
+import { isConsulError } from './errors.ts';
+import { type ConsulVersion, parseVersion } from './version.ts';
+
+export interface RaftServer {
+  name: string;
+  ip: string;
+}
+
+export interface AgentSelf {
+  name: string;
+  datacenter: string;
+  version: ConsulVersion | undefined;
+  /** Whether a token that was set over HTTP survives a restart. */
+  persistsTokens: boolean;
+}
+
+export interface Member {
+  name: string;
+  server: boolean;
+}
+
+const MEMBER_ALIVE = 1;
+
+async function read<T>(consul: ConsulClient, path: string, signal: AbortSignal): Promise<T> {
+  return (await consul.request<T>({ method: 'GET', path }, signal)).body;
+}
+
+/** Needs no token. The leader is empty when there is none; the peers may include dead servers. */
+export async function raftStatus(
+  consul: ConsulClient,
+  signal: AbortSignal,
+): Promise<{ leader: string; peers: string[] }> {
+  const leader = await read<string>(consul, '/v1/status/leader', signal);
+  return { leader, peers: leader ? await read<string[]>(consul, '/v1/status/peers', signal) : [] };
+}
+
+/** Needs operator:read. */
+export async function raftServers(consul: ConsulClient, signal: AbortSignal): Promise<RaftServer[]> {
+  type Configuration = { Servers: { Node: string; Address: string }[] };
+  const { Servers } = await read<Configuration>(consul, '/v1/operator/raft/configuration', signal);
+  return Servers.map(({ Node, Address }) => ({ name: Node, ip: Address.replace(/^\[|\]?:\d+$/g, '') }));
+}
+
+/** The one way to learn the version with no token. Undefined for servers too old to have it. */
+export async function agentVersion(consul: ConsulClient, signal: AbortSignal): Promise<ConsulVersion | undefined> {
+  try {
+    return parseVersion((await read<{ HumanVersion: string }>(consul, '/v1/agent/version', signal)).HumanVersion);
+  } catch (error) {
+    if (isConsulError(error, 'not-found')) return undefined;
+    throw error;
+  }
+}
+
+export async function agentSelf(agent: ConsulClient, signal: AbortSignal): Promise<AgentSelf> {
+  type Self = {
+    Config: { NodeName: string; Datacenter: string; Version: string };
+    DebugConfig: { ACLEnableTokenPersistence?: boolean; ACLTokens?: { EnablePersistence?: boolean } };
+  };
+  const { Config, DebugConfig } = await read<Self>(agent, '/v1/agent/self', signal);
+  return {
+    name: Config.NodeName,
+    datacenter: Config.Datacenter,
+    version: parseVersion(Config.Version),
+    persistsTokens: DebugConfig.ACLTokens?.EnablePersistence ?? DebugConfig.ACLEnableTokenPersistence ?? true,
+  };
+}
+
+/** The agent takes any text and cannot be asked what it holds. */
+export async function setAgentToken(agent: ConsulClient, token: string, signal: AbortSignal): Promise<void> {
+  await agent.request({ method: 'PUT', path: '/v1/agent/token/agent', body: { Token: token } }, signal);
+}
+
+export async function agentServiceIds(agent: ConsulClient, signal: AbortSignal): Promise<string[]> {
+  return Object.keys(await read<object>(agent, '/v1/agent/services', signal));
+}
+
+/** The leader lists every member in the catalog, but only an agent with a token adds its own tagged addresses. */
+export function agentHasSynced(node: CatalogNode | undefined): boolean {
+  return Object.keys(node?.TaggedAddresses ?? {}).length > 0;
+}
+
+export async function aliveMembers(consul: ConsulClient, signal: AbortSignal): Promise<Member[]> {
+  type Members = { Name: string; Status: number; Tags: { role?: string } }[] | null;
+  return ((await read<Members>(consul, '/v1/agent/members', signal)) ?? [])
+    .filter(({ Status }) => Status === MEMBER_ALIVE)
+    .map(({ Name, Tags }) => ({ name: Name, server: Tags.role === 'consul' }));
+}
+
+/** Each node's network coordinate as text, and the index of the latest write to any of them. */
+export async function readCoordinates(
+  consul: ConsulClient,
+  signal: AbortSignal,
+): Promise<{ index: number; byNode: Map<string, string> }> {
+  type Coordinates = { Node: string; Coord: unknown }[] | null;
+  const { body, index } = await consul.request<Coordinates>({ method: 'GET', path: '/v1/coordinate/nodes' }, signal);
+  return { index, byNode: new Map((body ?? []).map(({ Node, Coord }) => [Node, JSON.stringify(Coord)])) };
+}
