@@ -34,3 +34,10 @@ export function unlessAborted<T>(shared: Promise<T>, signal: AbortSignal): Promi
     void shared.then(resolve, reject).finally(() => signal.removeEventListener('abort', stop));
   });
 }
+
+export function aborted(signal: AbortSignal): Promise<void> {
+  return new Promise((resolve) => {
+    if (signal.aborted) resolve();
+    else signal.addEventListener('abort', () => resolve(), { once: true });
+  });
+}

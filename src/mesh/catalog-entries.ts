@@ -2,7 +2,16 @@ import type { CatalogCheck, CatalogProxy, CatalogService } from './catalog-types
 import { meshServices, type ServiceFacts } from './cluster-facts.ts';
 import { MANAGED_BY, META } from './keys.ts';
 import type { MeshPod } from './mesh-pod.ts';
-import { CHECK_NAME, CHECK_TYPE, checkId, PROXY_SUFFIX, proxyId, serviceId, terminatingOutput } from './names.ts';
+import {
+  CHECK_NAME,
+  CHECK_TYPE,
+  checkId,
+  type PodIdentity,
+  PROXY_SUFFIX,
+  proxyId,
+  serviceId,
+  terminatingOutput,
+} from './names.ts';
 import { PORTS } from './pod-contract.ts';
 import type { RecordedService } from './record.ts';
 
@@ -27,9 +36,9 @@ export interface Surroundings {
   ownsAddress(service: ServiceFacts, name: string): boolean;
 }
 
-type Health = Pick<CatalogCheck, 'Status' | 'Output'>;
+export type Health = Pick<CatalogCheck, 'Status' | 'Output'>;
 
-function healthOf(pod: MeshPod, outboundOnly: boolean): Health {
+export function healthOf(pod: PodIdentity & Pick<MeshPod, 'deletedAt' | 'healthy'>, outboundOnly: boolean): Health {
   const critical = (text: string): Health => ({
     Status: 'critical',
     Output: `Pod "${pod.namespace}/${pod.name}" ${text}`,

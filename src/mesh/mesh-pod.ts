@@ -31,7 +31,7 @@ export interface MeshPod extends PodIdentity {
   gateOpen: boolean;
   /** Our init container has succeeded, so with ACLs the pod has logged in. */
   joined: boolean;
-  /** Changes whenever one of our containers stops or starts, when the hook may have run. */
+  /** Empty until one of our sidecars stops or any of our containers restarts; changes whenever the hook may have run. */
   containerRuns: string;
   tokenLostMark?: string;
 }
@@ -45,7 +45,7 @@ export function accountOf({ spec }: V1Pod): string {
 
 type PodState = Pick<MeshPod, 'finished' | 'healthy' | 'gateOpen' | 'joined' | 'containerRuns'>;
 
-function stateOf({ spec, status }: V1Pod, ourContainers: Record<string, number>): PodState {
+export function stateOf({ spec, status }: V1Pod, ourContainers: Record<string, number>): PodState {
   const holds = (type: string): boolean =>
     status?.conditions?.some((c) => c.type === type && c.status === 'True') ?? false;
   const gates = (spec?.readinessGates ?? []).map(({ conditionType }) => conditionType);
@@ -58,7 +58,12 @@ function stateOf({ spec, status }: V1Pod, ourContainers: Record<string, number>)
       holds('ContainersReady') && gates.every((gate) => gate === READINESS_GATE || holds(gate)) && !isLost(status),
     gateOpen,
     joined: ours.some(({ name, state }) => name === INIT_CONTAINER && state?.terminated?.exitCode === 0),
-    containerRuns: ours.map(({ restartCount, state }) => `${restartCount}${state?.running ? '+' : '-'}`).join(''),
+    containerRuns: ours
+      .filter(({ name, restartCount, state, lastState }) => {
+        return restartCount > 0 || (name !== INIT_CONTAINER && (state?.terminated ?? lastState?.terminated));
+      })
+      .map(({ name, restartCount, state }) => `${name}:${restartCount}${state?.running ? '+' : '-'}`)
+      .join(),
   };
 }
 

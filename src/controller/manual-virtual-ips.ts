@@ -1,0 +1,63 @@
+import { isIPv4 } from 'node:net';
+import { assignVirtualIps } from '../consul/catalog.ts';
+import { supports } from '../consul/version.ts';
+import type { ControllerContext } from './context.ts';
+import type { ServersVersion } from './servers-version.ts';
+import type { VirtualAddresses } from './virtual-addresses.ts';
+
+/** Consul's limit for one name. */
+const MOST_IPS = 8;
+
+/** Consul's own list of a name's ClusterIPs, by which callers reach a name that has no instance, or only a failover. */
+export class ManualVirtualIps {
+  readonly #context: ControllerContext;
+  readonly #addresses: VirtualAddresses;
+  readonly #version: ServersVersion;
+  /** By name, the list as we last saw or wrote it. */
+  readonly #listed = new Map<string, string[]>();
+
+  constructor(context: ControllerContext, addresses: VirtualAddresses, version: ServersVersion) {
+    this.#context = context;
+    this.#addresses = addresses;
+    this.#version = version;
+  }
+
+  names(): Set<string> {
+    return new Set([...this.#listed.keys(), ...[...this.#addresses.held()].map(({ name }) => name)]);
+  }
+
+  async reconcile(name: string, signal: AbortSignal): Promise<void> {
+    const { consul, metrics } = this.#context;
+    if (!supports(await this.#version.get(signal), 'manualVirtualIps')) return;
+    type Answer = { Chain: { ManualVirtualIPs?: string[] | null } };
+    const listed = (await this.#read<Answer>('discovery-chain', name, signal)).Chain.ManualVirtualIPs ?? [];
+    // Consul refuses any other kind.
+    const ours = [...this.#addresses.held()].filter((claim) => claim.name === name && isIPv4(claim.ip));
+    const held = ours.map(({ ip }) => ip).sort();
+    const others = listed.filter((ip) => !held.includes(ip));
+    const kept = others.length > 0 ? await this.#stillUsed(name, others, signal) : [];
+    const wanted = [...held, ...kept].sort().slice(0, MOST_IPS);
+    if (wanted.join() !== listed.toSorted().join()) {
+      metrics.consulWrites.inc({ operation: 'virtual-ip' });
+      await assignVirtualIps(consul, name, wanted, signal);
+    }
+    if (wanted.length > 0) this.#listed.set(name, wanted);
+    else this.#listed.delete(name);
+  }
+
+  /** Another cluster, or consul-k8s, may have instances of the name; and with no instance at all, its Service counts. */
+  async #stillUsed(name: string, ips: string[], signal: AbortSignal): Promise<string[]> {
+    type Proxy = { ServiceTaggedAddresses?: { virtual?: { Address: string } } | null };
+    const proxies = (await this.#read<Proxy[] | null>('catalog/connect', name, signal)) ?? [];
+    const used =
+      proxies.length > 0
+        ? proxies.map(({ ServiceTaggedAddresses }) => ServiceTaggedAddresses?.virtual?.Address)
+        : [...this.#context.view.services()].map(({ clusterIp }) => clusterIp);
+    return ips.filter((ip) => used.includes(ip));
+  }
+
+  async #read<T>(endpoint: string, name: string, signal: AbortSignal): Promise<T> {
+    const path = `/v1/${endpoint}/${encodeURIComponent(name)}`;
+    return (await this.#context.consul.request<T>({ method: 'GET', path }, signal)).body;
+  }
+}
