@@ -35,8 +35,8 @@ const undoSchema = z.object({
     )
     .optional(),
   dns: z.object({ checksum: z.number(), policyWas: z.string().optional(), configWas: anyObject.optional() }).optional(),
-  /** The values that ours replaced. */
-  annotations: z.record(z.string(), z.string()).optional(),
+  /** The values that ours replaced; null where there was none. */
+  annotations: z.record(z.string(), z.string().nullable()).optional(),
   statusLabel: z.string().optional(),
   /** The pod listed our readiness gate itself. */
   ownGate: z.boolean().optional(),

@@ -1,0 +1,51 @@
+import type { V1Container, V1Probe } from '@kubernetes/client-node';
+import type { CatalogUpstream } from '../../mesh/catalog-types.ts';
+import { POD_FILES, PORTS } from '../../mesh/pod-contract.ts';
+import type { Plan } from '../plan/plan.ts';
+import { literal } from './container-text.ts';
+import { restrictedContext } from './security.ts';
+
+function upstreamArgument({
+  DestinationType,
+  DestinationName,
+  LocalBindAddress,
+  LocalBindPort,
+}: CatalogUpstream): string {
+  const name = DestinationType === 'prepared_query' ? `${DestinationName}.query` : DestinationName;
+  return `-upstream=${name}:${LocalBindAddress ? `${LocalBindAddress}:` : ''}${LocalBindPort}`;
+}
+
+/** It reads its token once and has no endpoint that stops it, so a probe that fails on request restarts it. */
+function restartProbe(index: number): V1Probe {
+  return {
+    exec: { command: ['sh', '-c', 'test ! -e "$0" || { rm -f "$0"; exit 1; }', POD_FILES.restartRequest(index)] },
+    periodSeconds: 10,
+    timeoutSeconds: 30,
+    failureThreshold: 1,
+  };
+}
+
+/** What is particular to `consul connect proxy`, which takes all of its configuration from flags. */
+export function builtinProxyFields(plan: Plan, index: number): Partial<V1Container> & { startupProbe: V1Probe } {
+  const { addresses, caBundle, tlsServerName, authMethod } = plan.settings.consul;
+  const { name = '', port = 0 } = plan.services[index] ?? {};
+  const upstreams = index === 0 ? (plan.options.upstreams ?? []) : [];
+  return {
+    command: ['consul', 'connect', 'proxy'],
+    args: [
+      `-http-addr=${addresses[0]}`,
+      ...(caBundle ? [`-ca-file=${POD_FILES.caBundle}`] : []),
+      ...(tlsServerName ? [`-tls-server-name=${tlsServerName}`] : []),
+      ...(authMethod ? [`-token-file=${POD_FILES.token(index)}`] : []),
+      `-service=${name}`,
+      // The public port opens only once the proxy holds its certificate, so even a pod with no port listens on it.
+      `-listen=:${PORTS.inbound + index}`,
+      `-service-addr=${plan.loopback === '::1' ? '[::1]' : plan.loopback}:${port}`,
+      ...upstreams.map(({ catalog }) => upstreamArgument(catalog)),
+      `-log-level=${plan.settings.proxyLogLevel}`,
+    ].map(literal),
+    startupProbe: { tcpSocket: { port: PORTS.inbound + index } },
+    livenessProbe: authMethod ? restartProbe(index) : undefined,
+    securityContext: restrictedContext(plan.users.proxy),
+  };
+}

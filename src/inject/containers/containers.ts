@@ -1,0 +1,55 @@
+import type { V1Container } from '@kubernetes/client-node';
+import { INIT_CONTAINER, LIFECYCLE_CONTAINER, PROXY_CONTAINER } from '../../mesh/pod-contract.ts';
+import type { Plan } from '../plan/plan.ts';
+import { builtinProxyFields } from './builtin-proxy.ts';
+import { dataplaneFields } from './dataplane.ts';
+import { initContainer } from './init.ts';
+import { lifecycleContainer } from './lifecycle.ts';
+import { DATA_MOUNT } from './volumes.ts';
+
+/** One of several is named for its service, or for its position where that would be no container's name. */
+function proxyName({ settings, services }: Plan, index: number): string {
+  const base = PROXY_CONTAINER[settings.proxy];
+  if (services.length === 1) return base;
+  const name = services[index]?.name ?? '';
+  return `${base}-${/^[a-z](?:[a-z0-9-]{0,44}[a-z0-9])?$/.test(name) ? name : index}`;
+}
+
+function proxyContainer(plan: Plan, index: number): V1Container {
+  const { settings, options } = plan;
+  const fields = (settings.proxy === 'dataplane' ? dataplaneFields : builtinProxyFields)(plan, index);
+  const periodSeconds = options.sidecarProbePeriodSeconds || 1;
+  const patienceSeconds = options.sidecarProxyStartupFailureSeconds;
+  return {
+    name: proxyName(plan, index),
+    image: settings.proxyImage,
+    imagePullPolicy: settings.imagePullPolicy,
+    restartPolicy: 'Always',
+    ...fields,
+    startupProbe: {
+      ...fields.startupProbe,
+      initialDelaySeconds: options.sidecarProbeDelaySeconds || undefined,
+      periodSeconds,
+      timeoutSeconds: options.sidecarProbeTimeoutSeconds || undefined,
+      failureThreshold:
+        (patienceSeconds ? Math.ceil(patienceSeconds / periodSeconds) : options.sidecarProbeFailureThreshold) ||
+        undefined,
+    },
+    resources: plan.resources.sidecarProxy,
+    terminationMessagePolicy: 'FallbackToLogsOnError',
+    volumeMounts: [DATA_MOUNT, ...(options.userVolumeMounts ?? [])],
+  };
+}
+
+/** In the order in which they start. The kubelet stops them in reverse, so the hook's container outlives the proxies. */
+export function ourContainers(plan: Plan): V1Container[] {
+  return [
+    lifecycleContainer(plan),
+    initContainer(plan),
+    ...plan.services.map((_, index) => proxyContainer(plan, index)),
+  ];
+}
+
+export function ourContainerNames(plan: Plan): string[] {
+  return [LIFECYCLE_CONTAINER, INIT_CONTAINER, ...plan.services.map((_, index) => proxyName(plan, index))];
+}

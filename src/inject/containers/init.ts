@@ -1,0 +1,91 @@
+import type { V1Container } from '@kubernetes/client-node';
+import {
+  INIT_CONTAINER,
+  type InitConfig,
+  type InitService,
+  POD_ENV,
+  POD_PROGRAM,
+  PORTS,
+  type Redirection,
+} from '../../mesh/pod-contract.ts';
+import type { NumberRange } from '../../mesh/syntax.ts';
+import { loopbackUrl } from '../plan/metrics.ts';
+import type { Plan } from '../plan/plan.ts';
+import { fieldVariable, jsonVariable, literal } from './container-text.ts';
+import { redirectingContext, restrictedContext } from './security.ts';
+import { accountMount, programMounts } from './volumes.ts';
+
+const POD_VARIABLES = [
+  fieldVariable(POD_ENV.podName, 'metadata.name'),
+  fieldVariable(POD_ENV.podNamespace, 'metadata.namespace'),
+  fieldVariable(POD_ENV.podUid, 'metadata.uid'),
+  fieldVariable(POD_ENV.podIps, 'status.podIPs'),
+  fieldVariable(POD_ENV.nodeName, 'spec.nodeName'),
+];
+
+function spell(ranges: NumberRange[] | undefined, separator: string): string[] {
+  return (ranges ?? []).map(({ first, last }) => (first === last ? `${first}` : `${first}${separator}${last}`));
+}
+
+function redirectionOf({ options, users, probes, metrics, consulDns }: Plan): Redirection {
+  const calledFromOutside = [
+    PORTS.envoyReady,
+    ...(metrics ? [options.prometheusScrapePort] : []),
+    ...probes.exposed.map(({ listenerPort }) => listenerPort),
+    ...(probes.relayed.length > 0 ? [PORTS.probeRelay] : []),
+  ];
+  return {
+    proxyUid: users.proxy.uid,
+    lifecycleUid: users.lifecycle.uid,
+    lifecycleGid: users.lifecycle.gid,
+    dns: consulDns,
+    excludeInboundPorts: [...calledFromOutside.map(String), ...spell(options.excludeInboundPorts, ':')],
+    excludeOutboundPorts: spell(options.excludeOutboundPorts, ':'),
+    excludeOutboundCidrs: options.excludeOutboundCidrs ?? [],
+    excludeUids: spell(options.excludeUids, '-'),
+  };
+}
+
+function serviceOf(plan: Plan, name: string, index: number): InitService {
+  const { settings, options, loopback } = plan;
+  const mount = accountMount(plan, name, index);
+  return {
+    name,
+    accountTokenFile: mount && `${mount.mountPath}/token`,
+    shutdownUrl:
+      settings.proxy === 'dataplane'
+        ? loopbackUrl(loopback, options.gracefulPort + index, options.gracefulShutdownPath)
+        : undefined,
+  };
+}
+
+export function initContainer(plan: Plan): V1Container {
+  const { settings, transparent, users } = plan;
+  const { addresses, tlsServerName, authMethod, caBundle } = settings.consul;
+  const config: InitConfig = {
+    clusterId: settings.clusterId,
+    consulAddresses: addresses,
+    tlsServerName,
+    authMethod,
+    proxy: settings.proxy,
+    loopback: plan.loopback,
+    services: plan.services.map(({ name }, index) => serviceOf(plan, name, index)),
+    timeoutMs: plan.options.initTimeout,
+    redirection: transparent ? redirectionOf(plan) : undefined,
+  };
+  return {
+    name: INIT_CONTAINER,
+    image: settings.image,
+    imagePullPolicy: settings.imagePullPolicy,
+    command: [POD_PROGRAM, 'init'],
+    env: [
+      ...POD_VARIABLES,
+      jsonVariable(POD_ENV.config, config),
+      ...(caBundle ? [{ name: POD_ENV.caBundle, value: literal(caBundle) }] : []),
+    ],
+    resources: plan.resources.init,
+    securityContext: transparent ? redirectingContext(users) : restrictedContext(users.lifecycle),
+    terminationMessagePolicy: 'FallbackToLogsOnError',
+    volumeMounts: programMounts(plan),
+  };
+}

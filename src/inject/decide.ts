@@ -1,0 +1,133 @@
+import type { V1Pod } from '@kubernetes/client-node';
+import type { ServiceFacts } from '../mesh/cluster-facts.ts';
+import { INJECT_ANNOTATION } from '../mesh/keys.ts';
+import { accountOf } from '../mesh/mesh-pod.ts';
+import { namedPorts } from '../mesh/ports.ts';
+import { type Finding, readAnnotations } from '../mesh/read-annotations.ts';
+import type { PodRecord } from '../mesh/record.ts';
+import type { Upstream } from '../mesh/upstreams.ts';
+import { draftOf } from './draft.ts';
+import { addInjection } from './injection.ts';
+import { findObstacle, findOptIn, type OptIn, SKIP_REASONS, type SkipCode } from './opt-in.ts';
+import { keepUnchanged, placedAhead } from './parts/sidecars.ts';
+import { type PatchOperation, patchBetween } from './patch.ts';
+import { makePlan, namespaceDefaults } from './plan/make-plan.ts';
+import type { Planning } from './plan/plan.ts';
+import { checkPod, type Pod } from './pod-shape.ts';
+import type { InjectionSettings } from './settings.ts';
+import { owningWorkload, type Subject } from './subject.ts';
+import { findOriginal, type Original } from './uninject.ts';
+
+export interface Inject {
+  kind: 'inject';
+  /** Empty for a pod that is already up to date. */
+  patch: PatchOperation[];
+  record: PodRecord;
+  optIn: OptIn;
+  /** The Services that count for the pod, best first. */
+  kubernetesServices: ServiceFacts[];
+  upstreams: Upstream[];
+  warnings: Finding[];
+}
+
+export interface Skip {
+  kind: 'skip';
+  code: SkipCode;
+  reason: string;
+  /** The pod or its namespace asked for injection, so the reason is also the first warning. */
+  asked: boolean;
+  /** Takes out an earlier injection, which would wait for ever here. Otherwise empty. */
+  patch: PatchOperation[];
+  warnings: Finding[];
+}
+
+export interface Deny {
+  kind: 'deny';
+  problems: Finding[];
+  warnings: Finding[];
+}
+
+export type Decision = Inject | Skip | Deny;
+
+/** A misspelt or misplaced opt-in is the likeliest cause of a pod with no sidecar. */
+function hintsForOptingIn({ metadata, spec }: Pod): Finding[] {
+  const { warnings } = readAnnotations(metadata.annotations ?? {}, namedPorts(spec.containers ?? []));
+  if (metadata.labels?.[INJECT_ANNOTATION] === undefined) return warnings;
+  const message = `${INJECT_ANNOTATION} has no effect as a label; make it an annotation`;
+  return [{ message, path: ['metadata', 'labels', INJECT_ANNOTATION] }, ...warnings];
+}
+
+function skip(pod: V1Pod, original: Original, code: SkipCode, asked: boolean): Skip {
+  const reason = SKIP_REASONS[code];
+  const hints = code === 'not-opted-in' ? hintsForOptingIn(draftOf(pod)) : [];
+  return {
+    kind: 'skip',
+    code,
+    reason,
+    asked,
+    patch: original.kind === 'restored' ? patchBetween(pod, original.pod) : [],
+    warnings: asked ? [{ message: `the pod is not injected: ${reason}` }] : hints,
+  };
+}
+
+function startPlanning(pod: Pod, subject: Subject, settings: InjectionSettings): Planning {
+  const { namespace } = subject;
+  const { values, problems, warnings } = readAnnotations(
+    pod.metadata.annotations ?? {},
+    namedPorts(pod.spec.containers),
+  );
+  return {
+    pod,
+    namespace,
+    workload: subject.workload ?? owningWorkload(pod),
+    account: accountOf(pod),
+    selecting: subject.servicesSelecting(pod.metadata.labels ?? {}),
+    settings,
+    own: values,
+    options: { ...settings.defaults, ...namespaceDefaults(namespace, warnings), ...values },
+    problems,
+    warnings,
+  };
+}
+
+/** The one decision behind the webhook and the command line. A pod that was injected before is decided afresh. */
+export function decide(subject: Subject, settings: InjectionSettings): Decision {
+  const checked = checkPod(subject.pod);
+  if (checked.kind === 'malformed') return { kind: 'deny', problems: checked.problems, warnings: [] };
+  const given = draftOf(checked.pod);
+  const original = findOriginal(checked.pod);
+
+  const optIn = findOptIn(given, subject.namespace, settings);
+  if (optIn === undefined) {
+    const isExplicit = given.metadata.annotations?.[INJECT_ANNOTATION] !== undefined;
+    return skip(checked.pod, original, isExplicit ? 'opted-out' : 'not-opted-in', false);
+  }
+  const obstacle = findObstacle(given, subject.namespace, settings);
+  if (obstacle) return skip(checked.pod, original, obstacle, optIn !== 'default');
+  if (original.kind === 'unreadable') return { kind: 'deny', problems: original.problems, warnings: [] };
+  if (!given.spec.containers?.length) {
+    return {
+      kind: 'deny',
+      problems: [{ message: 'spec.containers is empty; a pod needs a container', path: ['spec'] }],
+      warnings: [],
+    };
+  }
+
+  const earlier = original.kind === 'restored' ? original : undefined;
+  const planning = startPlanning(earlier ? draftOf(earlier.pod) : given, subject, settings);
+  const plan = makePlan(planning, earlier ? placedAhead(given, earlier.undo) : []);
+  const { problems, warnings } = planning;
+  if (problems.length > 0) return { kind: 'deny', problems, warnings };
+
+  const { injected, record } = addInjection(earlier?.pod ?? checked.pod, plan);
+  if (earlier) keepUnchanged(injected, record.undo, given, earlier.undo);
+  return {
+    kind: 'inject',
+    patch: patchBetween(checked.pod, injected),
+    record,
+    optIn,
+    kubernetesServices: plan.naming.kubernetesServices,
+    upstreams: plan.options.upstreams ?? [],
+    warnings,
+  };
+}

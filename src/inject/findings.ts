@@ -1,0 +1,14 @@
+import { ANNOTATIONS, type AnnotationName } from '../mesh/annotations.ts';
+import { annotationFinding, type Finding } from '../mesh/read-annotations.ts';
+
+/** Gathered over the whole pod, so that its user learns of every problem at once. */
+export interface Findings {
+  /** The pod could never start. */
+  problems: Finding[];
+  /** It will start, but may surprise. */
+  warnings: Finding[];
+}
+
+export function about(name: AnnotationName, text: string): Finding {
+  return annotationFinding(ANNOTATIONS[name].key, text);
+}

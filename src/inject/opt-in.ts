@@ -1,0 +1,81 @@
+import type { V1PodSpec } from '@kubernetes/client-node';
+import type { NamespaceFacts } from '../mesh/cluster-facts.ts';
+import {
+  INJECT_ANNOTATION,
+  NAMESPACE_OPT_IN_LABEL,
+  OWN_POD_LABEL,
+  PEER_MANAGED_BY_LABEL,
+  RECORD_ANNOTATION,
+  SERVICE_IGNORE_LABEL,
+  STATUS_KEY,
+} from '../mesh/keys.ts';
+import { readBool } from '../mesh/values.ts';
+import type { Pod } from './pod-shape.ts';
+import type { InjectionSettings } from './settings.ts';
+
+/** Each reason for leaving a pod alone: a code for the metric, and a sentence for the warning, log and Event. */
+export const SKIP_REASONS = {
+  'not-opted-in': `it has no ${INJECT_ANNOTATION} annotation, and its namespace no ${NAMESPACE_OPT_IN_LABEL}=true label`,
+  'opted-out': `its ${INJECT_ANNOTATION} annotation is false`,
+  'system-namespace': 'its namespace belongs to Kubernetes itself',
+  'denied-namespace': "its namespace is on the injector's deny list",
+  'unlisted-namespace': "its namespace is not on the injector's allow list",
+  'own-pod': 'it is a pod of the injector itself',
+  'injected-by-consul-k8s': `consul-k8s has injected it (it carries ${STATUS_KEY})`,
+  'service-ignore': `it is labelled ${SERVICE_IGNORE_LABEL}=true`,
+  'host-network': "it uses hostNetwork, so a proxy would take over the node's ports and traffic",
+  windows: 'it runs on Windows, and the sidecars are Linux containers',
+  'static-pod': 'it mirrors a static pod, which the kubelet runs from a file',
+} as const;
+
+export type SkipCode = keyof typeof SKIP_REASONS;
+export type OptIn = 'annotation' | 'namespace' | 'record' | 'default';
+
+const SYSTEM_NAMESPACES = new Set(['kube-system', 'kube-public', 'kube-node-lease']);
+const OS_LABELS = ['kubernetes.io/os', 'beta.kubernetes.io/os'];
+
+/** What opts the pod in, if anything. A malformed annotation does, so that it is reported. */
+export function findOptIn(pod: Pod, namespace: NamespaceFacts, settings: InjectionSettings): OptIn | undefined {
+  const annotations = pod.metadata.annotations ?? {};
+  const own = annotations[INJECT_ANNOTATION];
+  if (own !== undefined) return readBool(own) === false ? undefined : 'annotation';
+  const label = readBool(namespace.labels[NAMESPACE_OPT_IN_LABEL]);
+  if (label) return 'namespace';
+  if (annotations[RECORD_ANNOTATION] !== undefined) return 'record';
+  return label === undefined && settings.defaults.inject ? 'default' : undefined;
+}
+
+function runsOnWindows({ os, nodeSelector, affinity }: V1PodSpec): boolean {
+  if (os?.name === 'windows' || OS_LABELS.some((label) => nodeSelector?.[label] === 'windows')) return true;
+  const terms = affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms ?? [];
+  return (
+    terms.length > 0 &&
+    terms.every(({ matchExpressions }) =>
+      matchExpressions?.some(
+        ({ key, operator, values }) =>
+          OS_LABELS.includes(key) &&
+          (operator === 'In' || operator === 'NotIn') &&
+          (operator === 'In') !== (values?.includes('linux') ?? false),
+      ),
+    )
+  );
+}
+
+/** Why a pod that is opted in must be left alone all the same. */
+export function findObstacle(pod: Pod, { name }: NamespaceFacts, settings: InjectionSettings): SkipCode | undefined {
+  const labels = pod.metadata.labels ?? {};
+  const annotations = pod.metadata.annotations ?? {};
+  const lists = (names: string[]): boolean => names.includes('*') || names.includes(name);
+  if (SYSTEM_NAMESPACES.has(name)) return 'system-namespace';
+  if (lists(settings.denyNamespaces)) return 'denied-namespace';
+  if (!lists(settings.allowNamespaces)) return 'unlisted-namespace';
+  if (labels[OWN_POD_LABEL] === 'true') return 'own-pod';
+  if (labels[PEER_MANAGED_BY_LABEL] || (annotations[STATUS_KEY] && annotations[RECORD_ANNOTATION] === undefined)) {
+    return 'injected-by-consul-k8s';
+  }
+  if (readBool(labels[SERVICE_IGNORE_LABEL])) return 'service-ignore';
+  if (pod.spec.hostNetwork) return 'host-network';
+  if (runsOnWindows(pod.spec)) return 'windows';
+  if (annotations['kubernetes.io/config.mirror']) return 'static-pod';
+  return undefined;
+}

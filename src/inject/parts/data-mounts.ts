@@ -1,0 +1,28 @@
+import type { V1VolumeMount } from '@kubernetes/client-node';
+import { DATA_MOUNT } from '../containers/volumes.ts';
+import { unlessNone, without } from '../draft.ts';
+import type { Part } from './part.ts';
+
+const isAtDataDir = ({ mountPath }: V1VolumeMount): boolean => mountPath === DATA_MOUNT.mountPath;
+
+/** The data volume, in the app containers that ask for it. */
+export const dataMounts: Part = {
+  add({ spec }, { options: { mountVolume } }, undo) {
+    if (!mountVolume) return;
+    const mountedIn: string[] = [];
+    spec.containers = spec.containers.map((container) => {
+      if (!mountVolume.includes(container.name) || container.volumeMounts?.some(isAtDataDir)) return container;
+      mountedIn.push(container.name);
+      return { ...container, volumeMounts: [...(container.volumeMounts ?? []), DATA_MOUNT] };
+    });
+    undo.mountedIn = unlessNone(mountedIn);
+  },
+
+  remove({ spec }, { mountedIn }) {
+    spec.containers &&= spec.containers.map((container) =>
+      mountedIn?.includes(container.name)
+        ? { ...container, volumeMounts: without(container.volumeMounts, isAtDataDir) }
+        : container,
+    );
+  },
+};

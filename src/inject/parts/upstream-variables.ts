@@ -1,0 +1,45 @@
+import type { V1EnvVar } from '@kubernetes/client-node';
+import { mapContainers, without } from '../draft.ts';
+import type { Plan } from '../plan/plan.ts';
+import { variablePrefix } from '../plan/upstreams.ts';
+import type { Part } from './part.ts';
+
+/** Of two upstreams that give one name, the later wins, as it does in consul-k8s. */
+function variablesOf({ options, loopback }: Plan): Map<string, V1EnvVar> {
+  const variables = new Map<string, V1EnvVar>();
+  const set = (name: string, value: string): unknown => variables.set(name, { name, value });
+  for (const upstream of options.upstreams ?? []) {
+    const prefix = variablePrefix(upstream);
+    if (prefix === undefined) continue;
+    set(`${prefix}_CONNECT_SERVICE_HOST`, upstream.catalog.LocalBindAddress ?? loopback);
+    set(`${prefix}_CONNECT_SERVICE_PORT`, String(upstream.catalog.LocalBindPort));
+  }
+  return variables;
+}
+
+/** Tells the app where its upstreams are. Ours come first, so that its own variables can refer to them. */
+export const upstreamVariables: Part = {
+  add(draft, plan, undo) {
+    const variables = variablesOf(plan);
+    if (variables.size === 0) return;
+    const all = [...variables.values()];
+    const own: [string, string[]][] = [];
+    mapContainers(draft, (container) => {
+      const theirs = container.env ?? [];
+      const defined = theirs.filter(({ name }) => variables.has(name)).map(({ name }) => name);
+      if (defined.length > 0) own.push([container.name, defined]);
+      return { ...container, env: [...all.filter(({ name }) => !defined.includes(name)), ...theirs] };
+    });
+    undo.variables = { names: [...variables.keys()], own: own.length > 0 ? Object.fromEntries(own) : undefined };
+  },
+
+  remove(draft, { variables }) {
+    if (!variables) return;
+    const names = new Set(variables.names);
+    const own = new Map(Object.entries(variables.own ?? {}));
+    mapContainers(draft, (container) => ({
+      ...container,
+      env: without(container.env, ({ name }) => names.has(name) && !own.get(container.name)?.includes(name)),
+    }));
+  },
+};

@@ -1,0 +1,122 @@
+import type { AnnotationName } from '../../mesh/annotations.ts';
+import { DATA_DIR, PORTS } from '../../mesh/pod-contract.ts';
+import { quote } from '../../runtime/errors.ts';
+import { ourContainerNames } from '../containers/containers.ts';
+import { ownVolumes } from '../containers/volumes.ts';
+import { allContainers } from '../draft.ts';
+import { about } from '../findings.ts';
+import type { Plan, Planning } from './plan.ts';
+import { tcpPorts } from './service-ports.ts';
+
+interface Listener {
+  port: number;
+  use: string;
+  /** The annotation that moves it. */
+  setBy?: AnnotationName;
+}
+
+function ourListeners({ settings, options, services, transparent, metrics, probes }: Plan): Listener[] {
+  const listeners: Listener[] = [];
+  services.forEach((_, index) => {
+    listeners.push({ port: PORTS.inbound + index, use: "the proxy's public listener" });
+    if (settings.proxy !== 'dataplane') return;
+    listeners.push(
+      { port: PORTS.envoyAdmin + index, use: "Envoy's admin interface" },
+      { port: PORTS.envoyReady + index, use: "Envoy's readiness listener" },
+      { port: options.gracefulPort + index, use: "the dataplane's lifecycle server", setBy: 'gracefulPort' },
+    );
+  });
+  if (transparent) listeners.push({ port: PORTS.outbound, use: "the proxy's outbound listener" });
+  if (probes.relayed.length > 0) listeners.push({ port: PORTS.probeRelay, use: 'the probe relay' });
+  for (const { listenerPort } of probes.exposed) listeners.push({ port: listenerPort, use: 'a rewritten probe' });
+  if (metrics) {
+    listeners.push(
+      { port: PORTS.dataplaneMetrics, use: "the dataplane's metrics" },
+      { port: options.mergedMetricsPort, use: 'the metrics merging server', setBy: 'mergedMetricsPort' },
+      { port: options.prometheusScrapePort, use: 'the scrape listener', setBy: 'prometheusScrapePort' },
+    );
+  }
+  return listeners;
+}
+
+/** All containers of a pod share its ports. */
+function checkPorts({ pod, problems, warnings }: Planning, plan: Plan): void {
+  const taken = new Map<number, Listener>();
+  for (const listener of ourListeners(plan)) {
+    const other = taken.get(listener.port);
+    const setBy = listener.setBy ?? other?.setBy;
+    if (setBy && (other || listener.port > 65535)) {
+      problems.push(
+        about(
+          setBy,
+          `port ${listener.port} cannot serve ${listener.use}${other ? ` and ${other.use}` : ''}; choose another`,
+        ),
+      );
+    }
+    taken.set(listener.port, listener);
+  }
+  const servicePorts = new Set(plan.services.map(({ port }) => port));
+  const appPorts = new Set([...servicePorts, ...allContainers(pod).flatMap(tcpPorts)]);
+  for (const port of appPorts) {
+    const ours = taken.get(port);
+    if (!ours) continue;
+    const text = `the app's port ${port} is taken by ${ours.use}; move`;
+    problems.push(ours.setBy ? about(ours.setBy, `${text} one of them`) : { message: `${text} the app to another` });
+  }
+  for (const { catalog } of plan.options.upstreams ?? []) {
+    const { LocalBindPort: port, LocalBindAddress = plan.loopback, DestinationName } = catalog;
+    const use = taken.get(port)?.use ?? (appPorts.has(port) ? 'the app' : undefined);
+    if (use === undefined) continue;
+    const finding = about(
+      'upstreams',
+      `port ${port} of ${quote(DestinationName)} is also used by ${use}; choose another local port`,
+    );
+    // A declared container port may be unused, and another address may be free.
+    const isCertain = LocalBindAddress === plan.loopback && (taken.has(port) || servicePorts.has(port));
+    (isCertain ? problems : warnings).push(finding);
+  }
+}
+
+function checkContainerNames({ pod, own, problems, warnings }: Planning, plan: Plan): void {
+  const ours = ourContainerNames(plan);
+  for (const { name } of allContainers(pod)) {
+    if (ours.includes(name))
+      problems.push({ message: `container ${name} has a name that the injector uses; rename it` });
+  }
+  for (const name of own.initBefore ?? []) {
+    if (pod.spec.initContainers?.some((container) => container.name === name)) continue;
+    warnings.push(about('initBefore', `the pod has no init container ${quote(name)}, unless a later webhook adds it`));
+  }
+  for (const name of own.mountVolume ?? []) {
+    if (pod.spec.containers.some((container) => container.name === name)) continue;
+    warnings.push(about('mountVolume', `the pod has no container ${quote(name)}`));
+  }
+}
+
+function checkVolumes({ pod, options, problems }: Planning, plan: Plan): void {
+  const names = new Set(pod.spec.volumes?.map(({ name }) => name));
+  for (const { name } of ownVolumes(plan)) {
+    if (names.has(name)) problems.push({ message: `volume ${name} has a name that the injector uses; rename it` });
+    names.add(name);
+  }
+  for (const { name } of options.userVolumes ?? []) {
+    if (names.has(name)) problems.push(about('userVolumes', `the pod already has a volume ${quote(name)}; rename one`));
+    if (!/^[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?$/.test(name)) {
+      problems.push(
+        about('userVolumes', `${quote(name)} is not a volume's name; use lower-case letters, digits and "-"`),
+      );
+    }
+    names.add(name);
+  }
+  for (const { name, mountPath } of options.userVolumeMounts ?? []) {
+    if (!names.has(name)) problems.push(about('userVolumeMounts', `the pod has no volume ${quote(name)}; add it`));
+    if (mountPath === DATA_DIR) problems.push(about('userVolumeMounts', `${DATA_DIR} is taken; mount it elsewhere`));
+  }
+}
+
+/** Finds where what we would add collides with what the pod has. */
+export function checkClashes(planning: Planning, plan: Plan): void {
+  checkPorts(planning, plan);
+  checkContainerNames(planning, plan);
+  checkVolumes(planning, plan);
+}

@@ -1,0 +1,93 @@
+import {
+  ANNOTATIONS,
+  type Annotation,
+  type AnnotationName,
+  type AnnotationValues,
+  type Feature,
+} from '../../mesh/annotations.ts';
+import type { NamespaceFacts } from '../../mesh/cluster-facts.ts';
+import type { Finding } from '../../mesh/read-annotations.ts';
+import { readBool } from '../../mesh/values.ts';
+import { quote } from '../../runtime/errors.ts';
+import { about } from '../findings.ts';
+import { checkClashes } from './clashes.ts';
+import { planMetrics } from './metrics.ts';
+import { planNaming } from './naming.ts';
+import type { Plan, Planning } from './plan.ts';
+import { NO_PROBES, planProbes } from './probes.ts';
+import { planConsulDns, planTransparency } from './redirection.ts';
+import { planResources } from './resources.ts';
+import { planServices } from './service-ports.ts';
+import { planShutdown } from './shutdown.ts';
+import { checkUpstreams } from './upstreams.ts';
+import { planUsers } from './users.ts';
+
+const WITHOUT: Record<Feature, string> = {
+  dataplane: 'with the builtin proxy',
+  transparent: 'without transparent proxy',
+  metrics: `without ${ANNOTATIONS.enableMetrics.key}`,
+  merging: `without ${ANNOTATIONS.enableMetricsMerging.key}`,
+};
+
+/** The defaults that a namespace sets for its pods, with labels named like the annotations. */
+export function namespaceDefaults({ name, labels }: NamespaceFacts, warnings: Finding[]): AnnotationValues {
+  const values: AnnotationValues = {};
+  for (const option of ['transparentProxy', 'consulDns'] as const) {
+    const { key } = ANNOTATIONS[option];
+    const text = labels[key];
+    if (text === undefined) continue;
+    const value = readBool(text);
+    if (value !== undefined) values[option] = value;
+    else
+      warnings.push({
+        message: `label ${key} of namespace ${name} is ignored: ${quote(text)} is not "true" or "false"`,
+      });
+  }
+  return values;
+}
+
+function warnOfIdleAnnotations({ own, warnings }: Planning, { settings, transparent, metrics }: Plan): void {
+  const has: Record<Feature, boolean> = {
+    dataplane: settings.proxy === 'dataplane',
+    transparent,
+    metrics: metrics !== undefined,
+    merging: metrics?.appUrl !== undefined,
+  };
+  for (const name of Object.keys(own) as AnnotationName[]) {
+    const { needs }: Annotation = ANNOTATIONS[name];
+    // Turning off what is off anyway does just what its user meant.
+    if (needs === undefined || has[needs] || own[name] === false) continue;
+    warnings.push(about(name, `has no effect ${WITHOUT[has.dataplane ? needs : 'dataplane']}`));
+  }
+}
+
+/** `keptAhead` are init containers that another webhook has put in front of ours. */
+export function makePlan(planning: Planning, keptAhead: string[]): Plan {
+  const { settings, options, account } = planning;
+  const loopback = settings.dualStack ? '::1' : '127.0.0.1';
+  const ahead = new Set([...keptAhead, ...(options.initBefore ?? [])]);
+  const naming = planNaming(planning);
+  const transparent = planTransparency(planning, naming);
+  const services = planServices(planning, naming, transparent);
+  const plan: Plan = {
+    settings,
+    options,
+    namespace: planning.namespace.name,
+    account,
+    naming,
+    services,
+    transparent,
+    consulDns: planConsulDns(planning, transparent),
+    loopback,
+    users: planUsers(planning),
+    metrics: planMetrics(planning, services, loopback),
+    probes: transparent ? planProbes(planning, ahead) : NO_PROBES,
+    shutdown: planShutdown(planning),
+    resources: planResources(planning),
+    ahead,
+  };
+  checkUpstreams(planning);
+  checkClashes(planning, plan);
+  warnOfIdleAnnotations(planning, plan);
+  return plan;
+}

@@ -1,0 +1,89 @@
+import { ANNOTATIONS } from '../../mesh/annotations.ts';
+import { meshServices } from '../../mesh/cluster-facts.ts';
+import { SERVICE_IGNORE_LABEL } from '../../mesh/keys.ts';
+import { PROXY_SUFFIX } from '../../mesh/names.ts';
+import { parseConsulName } from '../../mesh/syntax.ts';
+import { messageOf, quote } from '../../runtime/errors.ts';
+import { about } from '../findings.ts';
+import type { Naming, Planning } from './plan.ts';
+
+/** Each takes ports counted up from fixed ones, which must not run into the next range. */
+const MOST_SERVICES = 50;
+const ACCOUNT_PATH = ['spec', 'serviceAccountName'];
+/** What Consul takes as the name of a service identity. */
+const IDENTITY = /^[a-z0-9](?:[a-z0-9_-]*[a-z0-9])?$/;
+
+function fallbackName({ pod, account, workload }: Planning): string {
+  if (account !== 'default') return account;
+  return workload?.name || pod.metadata.name || pod.metadata.generateName?.replace(/[-.]+$/, '') || account;
+}
+
+function chooseNames(planning: Planning): Pick<Naming, 'names' | 'namedBy'> {
+  const { options, settings, account, selecting } = planning;
+  if (options.service?.length) return { names: options.service, namedBy: 'annotation' };
+  if (settings.consul.authMethod) return { names: [account], namedBy: 'account' };
+  // A Service that the pod names counts even before it exists, so the order of a manifest's documents does not matter.
+  const name = options.kubernetesService ?? meshServices(selecting, account)[0]?.name;
+  return name ? { names: [name], namedBy: 'service' } : { names: [fallbackName(planning)], namedBy: 'fallback' };
+}
+
+function checkNames({ problems }: Planning, names: string[]): void {
+  const refuse = (text: string): number => problems.push(about('service', text));
+  if (names.length > MOST_SERVICES) refuse(`lists ${names.length} names; the most is ${MOST_SERVICES}`);
+  if (new Set(names.map((name) => name.toLowerCase())).size < names.length) refuse('lists a name twice; keep one');
+  for (const name of names.slice(0, MOST_SERVICES)) {
+    if (name.toLowerCase() === 'consul' || name.endsWith(PROXY_SUFFIX)) {
+      refuse(`the name ${quote(name)} is kept for Consul's servers or proxies; set another here`);
+    }
+    try {
+      parseConsulName(name);
+    } catch (error) {
+      refuse(`is needed, as ${messageOf(error)}`);
+    }
+  }
+}
+
+function checkIdentities({ problems, account, options }: Planning, names: string[]): void {
+  const [name = ''] = names;
+  if (names.length === 1 && account === 'default') {
+    const wanted = options.service?.length ? `named ${quote(name)}` : 'of its own, named like its service';
+    const message = `the pod runs as service account "default", which gets no Consul token; give it an account ${wanted}`;
+    problems.push({ message, path: ACCOUNT_PATH });
+  } else if (names.length === 1 && name !== account) {
+    const text = `${quote(name)} differs from the service account ${quote(account)}; with ACLs the token carries the account's name, so make them equal`;
+    problems.push(about('service', text));
+  } else {
+    for (const unfit of names.filter((candidate) => candidate === 'default' || !IDENTITY.test(candidate))) {
+      const message = `service account ${quote(unfit)} cannot be a Consul identity; use lower-case letters, digits and "-", and not "default"`;
+      problems.push({ message, path: ACCOUNT_PATH });
+    }
+  }
+}
+
+function warnOfServices({ warnings, options }: Planning, { names, namedBy, kubernetesServices }: Naming): void {
+  const only = options.kubernetesService;
+  if (only !== undefined && kubernetesServices.length === 0) {
+    warnings.push(about('kubernetesService', `no Service ${quote(only)} selects this pod yet, or it is ignored`));
+  }
+  if (kubernetesServices.length > 1 && names.length === 1) {
+    const listed = kubernetesServices
+      .slice(0, 4)
+      .map(({ name }) => name)
+      .join(', ');
+    const remedy = namedBy === 'service' ? `, or set ${ANNOTATIONS.service.key}` : '';
+    warnings.push({
+      message: `several Services select this pod (${listed}); it joins as ${quote(names[0] ?? '')}. Label the others ${SERVICE_IGNORE_LABEL}=true${remedy}`,
+    });
+  }
+}
+
+export function planNaming(planning: Planning): Naming {
+  const { names, namedBy } = chooseNames(planning);
+  checkNames(planning, names);
+  const fitting = names.slice(0, MOST_SERVICES);
+  if (planning.settings.consul.authMethod) checkIdentities(planning, fitting);
+  const kubernetesServices = meshServices(planning.selecting, names[0] ?? '', planning.options.kubernetesService);
+  const naming = { names: fitting, namedBy, kubernetesServices };
+  warnOfServices(planning, naming);
+  return naming;
+}

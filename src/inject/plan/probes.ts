@@ -1,0 +1,96 @@
+import type { V1Container, V1Probe } from '@kubernetes/client-node';
+import { ANNOTATIONS } from '../../mesh/annotations.ts';
+import { PORTS, type RelayedProbe } from '../../mesh/pod-contract.ts';
+import { type Planning, PROBE_KINDS, type Probes } from './plan.ts';
+import { isWithin } from './service-ports.ts';
+
+/** Envoy's listeners for probes count up from here, to just below the dataplane's lifecycle port. */
+const FIRST_LISTENER = 20300;
+const MOST_LISTENERS = 300;
+const EXCLUDE_INBOUND = ANNOTATIONS.excludeInboundPorts.key;
+
+export const NO_PROBES: Probes = { rewrites: [], exposed: [], relayed: [] };
+
+function portOf(container: V1Container, port: number | string | undefined): number | undefined {
+  const number =
+    typeof port === 'string'
+      ? (container.ports?.find(({ name }) => name === port)?.containerPort ?? Number(port))
+      : port;
+  return number !== undefined && Number.isInteger(number) && number > 0 && number < 65536 ? number : undefined;
+}
+
+/** What the probe asks of the pod's own address. An `exec` probe, or one of another host, asks nothing. */
+function targetOf(
+  container: V1Container,
+  { httpGet, tcpSocket, grpc, timeoutSeconds }: V1Probe,
+): RelayedProbe | undefined {
+  const port = portOf(container, (httpGet ?? tcpSocket ?? grpc)?.port);
+  if (port === undefined || httpGet?.host || tcpSocket?.host) return undefined;
+  const shared = { port, timeoutSeconds: timeoutSeconds || 1 };
+  if (!httpGet)
+    return tcpSocket ? { kind: 'tcp', ...shared } : { kind: 'grpc', ...shared, service: grpc?.service || undefined };
+  const path = httpGet.path?.startsWith('/') ? httpGet.path : `/${httpGet.path ?? ''}`;
+  return {
+    kind: httpGet.scheme === 'HTTPS' ? 'https' : 'http',
+    ...shared,
+    path,
+    headers: httpGet.httpHeaders ?? undefined,
+  };
+}
+
+/**
+ * Envoy passes on any request for an exposed path, with any query. For a health endpoint that is harmless; for `/`,
+ * or a path that tells its purpose by its query, it would hand the app to callers outside the mesh.
+ */
+function exposablePath(target: RelayedProbe): string | undefined {
+  return target.kind === 'http' && /^\/[\w.~-][\w./~-]*$/.test(target.path) ? target.path : undefined;
+}
+
+function route(probes: Probes, target: RelayedProbe): { port: number; relayPath?: string } {
+  const path = exposablePath(target);
+  const known = probes.exposed.find((exposed) => exposed.port === target.port && exposed.path === path);
+  if (known) return { port: known.listenerPort };
+  if (path === undefined || probes.exposed.length === MOST_LISTENERS) {
+    return { port: PORTS.probeRelay, relayPath: `/${probes.relayed.push(target) - 1}` };
+  }
+  const listenerPort = FIRST_LISTENER + probes.exposed.length;
+  probes.exposed.push({ listenerPort, port: target.port, path });
+  return { port: listenerPort };
+}
+
+function warnOfHttpHooks({ options, warnings }: Planning, container: V1Container): void {
+  for (const kind of ['postStart', 'preStop'] as const) {
+    const request = container.lifecycle?.[kind]?.httpGet;
+    const port = request?.host ? undefined : portOf(container, request?.port);
+    if (port === undefined || isWithin(options.excludeInboundPorts, port)) continue;
+    warnings.push({
+      message: `the httpGet ${kind} hook of container ${container.name} is redirected to the proxy, which refuses it; make it an exec hook, or list port ${port} in ${EXCLUDE_INBOUND}`,
+    });
+  }
+}
+
+/** Under redirection the kubelet's calls would reach the proxy, so each probe is given another way in. */
+export function planProbes(planning: Planning, ahead: ReadonlySet<string>): Probes {
+  const { pod, options, warnings } = planning;
+  const probes: Probes = { rewrites: [], exposed: [], relayed: [] };
+  // Sidecars first: containers that a later webhook appends then shift nobody's port.
+  for (const container of [...(pod.spec.initContainers ?? []), ...pod.spec.containers]) {
+    warnOfHttpHooks(planning, container);
+    for (const kind of PROBE_KINDS) {
+      const probe = container[kind];
+      const target = probe && targetOf(container, probe);
+      if (!target || isWithin(options.excludeInboundPorts, target.port)) continue;
+      const startsFirst = ahead.has(container.name);
+      // It has passed before there is any redirection, and before there is any proxy to carry it.
+      if (startsFirst && kind === 'startupProbe') continue;
+      if (options.overwriteProbes && !startsFirst) {
+        probes.rewrites.push({ container: container.name, kind, ...route(probes, target) });
+      } else {
+        warnings.push({
+          message: `the ${kind} of container ${container.name} will reach the proxy, not the app; list port ${target.port} in ${EXCLUDE_INBOUND}, or use an exec probe`,
+        });
+      }
+    }
+  }
+  return probes;
+}

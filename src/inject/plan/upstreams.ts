@@ -1,0 +1,46 @@
+import type { Upstream } from '../../mesh/upstreams.ts';
+import { quote } from '../../runtime/errors.ts';
+import { allContainers } from '../draft.ts';
+import { about } from '../findings.ts';
+import type { Planning } from './plan.ts';
+
+/** The start of an upstream's variables, as consul-k8s forms it, or undefined where Kubernetes 1.30 would refuse it. */
+export function variablePrefix({ target }: Upstream): string | undefined {
+  return target === undefined || /^\d/.test(target) ? undefined : target.toUpperCase().replaceAll('-', '_');
+}
+
+function isBeyondBuiltin({ catalog }: Upstream): boolean {
+  const { DestinationName, Datacenter, DestinationPeer, DestinationPort, MeshGateway, LocalBindAddress } = catalog;
+  const hasRouting = Boolean(Datacenter ?? DestinationPeer ?? DestinationPort ?? MeshGateway);
+  return hasRouting || DestinationName.includes('.') || Boolean(LocalBindAddress?.includes(':'));
+}
+
+/** Each pair adds two variables; so many are already more than the API server stores in one object. */
+const MOST_UPSTREAM_CONTAINER_PAIRS = 20_000;
+
+export function checkUpstreams({ pod, options, settings, problems, warnings }: Planning): void {
+  const containers = allContainers(pod).length;
+  if (containers * (options.upstreams?.length ?? 0) > MOST_UPSTREAM_CONTAINER_PAIRS) {
+    problems.push(
+      about('upstreams', `their variables in ${containers} containers would make the pod too large; list fewer`),
+    );
+  }
+  for (const upstream of options.upstreams ?? []) {
+    const { DestinationName, DestinationPort, DestinationType } = upstream.catalog;
+    const note = (text: string): ReturnType<typeof about> => about('upstreams', `${quote(DestinationName)} ${text}`);
+    if (settings.proxy === 'builtin' && isBeyondBuiltin(upstream)) {
+      problems.push(
+        note('is beyond the builtin proxy, which takes only name:port with no dot in the name; use the dataplane'),
+      );
+    } else if (DestinationPort) {
+      warnings.push(
+        note(`asks for the port named ${quote(DestinationPort)}, which needs a multi-port service of Consul 2.0`),
+      );
+    } else if (DestinationType === 'service' && DestinationName.includes('.')) {
+      warnings.push(note('is taken whole as a service name: namespaces need Consul Enterprise'));
+    }
+    if (upstream.target !== undefined && variablePrefix(upstream) === undefined) {
+      warnings.push(note('starts with a digit, so it gets no environment variables'));
+    }
+  }
+}

@@ -1,0 +1,105 @@
+import type { V1ObjectMeta, V1Pod, V1PodSpec } from '@kubernetes/client-node';
+import * as z from 'zod';
+import type { Finding } from '../mesh/read-annotations.ts';
+
+/** A pod that has the fields which every step reads. Lists and maps in it may still be null. */
+export type Pod = V1Pod & { metadata: V1ObjectMeta; spec: V1PodSpec };
+
+const text = z.string().nullish();
+const whole = z.number().nullish();
+/** Kubernetes reads a null in such a map as the empty string. */
+const textMap = z.record(z.string(), z.string().nullable()).nullish();
+const port = z.union([z.number(), z.string()]).nullish();
+const fields = <Shape extends z.ZodRawShape>(shape: Shape): z.ZodType => z.object(shape).nullish();
+const listOf = <Shape extends z.ZodRawShape>(shape: Shape): z.ZodType => z.array(z.object(shape)).nullish();
+const texts = z.array(z.string()).nullish();
+const name = z.string();
+const security = fields({ runAsUser: whole, runAsGroup: whole });
+
+const probe = fields({
+  httpGet: fields({ port, path: text, host: text, scheme: text, httpHeaders: listOf({ name, value: text }) }),
+  tcpSocket: fields({ port, host: text }),
+  grpc: fields({ port, service: text }),
+  timeoutSeconds: whole,
+});
+const hook = fields({ sleep: fields({ seconds: whole }), httpGet: fields({ port }) });
+
+const containers = listOf({
+  name,
+  image: text,
+  command: texts,
+  args: texts,
+  env: listOf({ name, value: text }),
+  ports: listOf({ name: text, containerPort: z.number(), protocol: text }),
+  volumeMounts: listOf({ name, mountPath: text }),
+  lifecycle: fields({ preStop: hook, postStart: hook }),
+  livenessProbe: probe,
+  readinessProbe: probe,
+  startupProbe: probe,
+  securityContext: security,
+});
+
+const nodeTerms = listOf({ matchExpressions: listOf({ key: text, operator: text, values: texts }) });
+
+/** Only what we read, and the strings that YAML most often turns into something else. */
+const podShape = z.object({
+  metadata: fields({
+    name: text,
+    generateName: text,
+    labels: textMap,
+    annotations: textMap,
+    ownerReferences: listOf({ kind: name, name }),
+  }),
+  spec: fields({
+    containers,
+    initContainers: containers,
+    volumes: listOf({ name }),
+    readinessGates: listOf({ conditionType: name }),
+    imagePullSecrets: listOf({ name: text }),
+    serviceAccountName: text,
+    serviceAccount: text,
+    terminationGracePeriodSeconds: whole,
+    hostNetwork: z.boolean().nullish(),
+    nodeSelector: textMap,
+    affinity: fields({
+      nodeAffinity: fields({
+        requiredDuringSchedulingIgnoredDuringExecution: fields({ nodeSelectorTerms: nodeTerms }),
+      }),
+    }),
+    securityContext: security,
+    dnsPolicy: text,
+    dnsConfig: fields({ nameservers: texts, searches: texts, options: listOf({ name: text, value: text }) }),
+  }),
+});
+
+const KINDS: Record<string, string> = { array: 'a list', object: 'a map', record: 'a map', undefined: 'nothing' };
+const kindOf = (type: string): string => KINDS[type] ?? `a ${type}`;
+
+function describePath(path: (string | number)[]): string {
+  const steps = path.map((step) =>
+    typeof step === 'string' && /^\w+$/.test(step) ? `.${step}` : `[${JSON.stringify(step)}]`,
+  );
+  return steps.join('').slice(1) || 'the pod';
+}
+
+function toFinding(issue: z.core.$ZodIssue): Finding {
+  const path = issue.path.filter((step) => typeof step !== 'symbol');
+  const expected = issue.code === 'invalid_type' ? kindOf(issue.expected) : 'a number or a name';
+  const { input } = issue;
+  const isScalar = typeof input === 'boolean' || typeof input === 'number';
+  const found = input === null ? 'null' : kindOf(Array.isArray(input) ? 'array' : typeof input);
+  const detail =
+    isScalar && expected === 'a string'
+      ? `is the ${typeof input} ${input} where Kubernetes wants a string; put it in quotes`
+      : `has ${found} where Kubernetes wants ${expected}`;
+  return { message: `${describePath(path)} ${detail}`, path };
+}
+
+export type CheckedPod = { kind: 'pod'; pod: V1Pod } | { kind: 'malformed'; problems: Finding[] };
+
+/** The pod itself is passed on, not zod's copy, which lacks the fields that we do not know. */
+export function checkPod(pod: unknown): CheckedPod {
+  if (podShape.safeParse(pod).success) return { kind: 'pod', pod: pod as V1Pod };
+  const issues = podShape.safeParse(pod, { reportInput: true }).error?.issues ?? [];
+  return { kind: 'malformed', problems: issues.map(toFinding) };
+}

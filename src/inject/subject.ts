@@ -1,0 +1,31 @@
+import type { V1Pod } from '@kubernetes/client-node';
+import type { NamespaceFacts, ServiceFacts } from '../mesh/cluster-facts.ts';
+
+export interface Workload {
+  kind: string;
+  name: string;
+}
+
+/** A pod to decide on, and what is known around it. */
+export interface Subject {
+  /** A Pod or a pod template, not yet checked. */
+  pod: unknown;
+  namespace: NamespaceFacts;
+  /** For a template, what holds it. A Pod's owner is read from the Pod. */
+  workload?: Workload;
+  /** Every Service of the namespace that selects these labels, ignored ones too. */
+  servicesSelecting(labels: Record<string, string>): readonly ServiceFacts[];
+}
+
+/** The workload as its user named it: a ReplicaSet stands for its Deployment, and a scheduled Job for its CronJob. */
+export function owningWorkload({ metadata }: V1Pod): Workload | undefined {
+  const owner = metadata?.ownerReferences?.find(({ controller }) => controller);
+  if (!owner) return undefined;
+  const suffix = `-${metadata?.labels?.['pod-template-hash']}`;
+  if (owner.kind === 'ReplicaSet' && owner.name.endsWith(suffix)) {
+    return { kind: 'Deployment', name: owner.name.slice(0, -suffix.length) };
+  }
+  // A CronJob appends the scheduled time, in minutes since the epoch.
+  if (owner.kind === 'Job' && /.-\d{8}$/.test(owner.name)) return { kind: 'CronJob', name: owner.name.slice(0, -9) };
+  return { kind: owner.kind, name: owner.name };
+}

@@ -1,0 +1,102 @@
+import type { IncomingMessage } from 'node:http';
+import type { TLSSocket } from 'node:tls';
+import { createLocalJWKSet, errors, type JSONWebKeySet, type JWTVerifyGetKey, jwtVerify } from 'jose';
+import type { KubeClient } from '../kube/client.ts';
+import type { Clock } from '../runtime/clock.ts';
+import { messageOf, quote } from '../runtime/errors.ts';
+import { Refusal } from './refusal.ts';
+
+/** Throws a `Refusal` unless the request's caller may use the webhook. */
+export type CallerCheck = (request: IncomingMessage) => Promise<void>;
+
+/** Keys are read again this often, so that a withdrawn one stops working. */
+const KEYS_FRESH_MS = 5 * 60_000;
+/** A token with an unknown key makes us look for a new one, but callers must not be able to flood the API server. */
+const KEYS_COOLDOWN_MS = 10_000;
+const KEYS_READ_MS = 4000;
+const CLOCK_SKEW_SECONDS = 30;
+
+interface Trust {
+  issuer: string;
+  keys: JWTVerifyGetKey;
+}
+
+/** The cluster's service-account issuer and keys. While they cannot be read, the last known ones serve. */
+class ClusterTrust {
+  #reading?: Promise<Trust>;
+  #readAt = Number.NEGATIVE_INFINITY;
+  #known?: Trust;
+
+  constructor(
+    private readonly kube: KubeClient,
+    private readonly clock: Clock,
+  ) {}
+
+  get(noOlderThanMs: number): Promise<Trust> {
+    if (this.#reading && this.clock.now() - this.#readAt < (this.#known ? noOlderThanMs : KEYS_COOLDOWN_MS))
+      return this.#reading;
+    this.#readAt = this.clock.now();
+    this.#reading = this.#read().catch((error: unknown) => {
+      if (this.#known) return this.#known;
+      throw new Refusal(503, `cannot read the cluster's signing keys: ${messageOf(error)}`);
+    });
+    return this.#reading;
+  }
+
+  async #read(): Promise<Trust> {
+    const signal = AbortSignal.timeout(KEYS_READ_MS);
+    const [{ issuer }, keys] = await Promise.all([
+      this.kube.call<{ issuer: string }>({ method: 'GET', path: '/.well-known/openid-configuration' }, signal),
+      this.kube.call<JSONWebKeySet>(
+        { method: 'GET', path: '/openid/v1/jwks', accept: 'application/jwk-set+json' },
+        signal,
+      ),
+    ]);
+    this.#known = { issuer, keys: createLocalJWKSet(keys) };
+    return this.#known;
+  }
+}
+
+function checkSubject(subject: string | undefined, allowed: string[]): void {
+  if (subject === undefined || !allowed.includes(subject)) {
+    throw new Refusal(403, `caller ${quote(subject ?? '')} is not among the injector's --caller-subject`);
+  }
+}
+
+export interface TokenRules {
+  subjects: string[];
+  audience: string;
+}
+
+/** A bearer token that the cluster signed. */
+export function tokenCheck({ subjects, audience }: TokenRules, kube: KubeClient, clock: Clock): CallerCheck {
+  const trust = new ClusterTrust(kube, clock);
+  const subjectOf = async (token: string, keyAgeMs: number): Promise<string | undefined> => {
+    const { issuer, keys } = await trust.get(keyAgeMs);
+    const rules = { issuer, audience, requiredClaims: ['exp'], clockTolerance: CLOCK_SKEW_SECONDS };
+    return (await jwtVerify(token, keys, { ...rules, currentDate: new Date(clock.now()) })).payload.sub;
+  };
+  return async ({ headers }) => {
+    const token = /^Bearer (\S+)$/i.exec(headers.authorization ?? '')?.[1];
+    if (token === undefined) throw new Refusal(401, 'this webhook needs a bearer token that the cluster signed');
+    const subject = await subjectOf(token, KEYS_FRESH_MS)
+      .catch((error: unknown) =>
+        error instanceof errors.JWKSNoMatchingKey ? subjectOf(token, KEYS_COOLDOWN_MS) : Promise.reject(error),
+      )
+      .catch((error: unknown) => {
+        throw error instanceof Refusal ? error : new Refusal(401, `the bearer token is not valid: ${messageOf(error)}`);
+      });
+    checkSubject(subject, subjects);
+  };
+}
+
+/** A client certificate from the CA that the server was given; with no `subjects`, of any common name. */
+export function certificateCheck(subjects: string[]): CallerCheck {
+  return async (request) => {
+    const socket = request.socket as TLSSocket;
+    const { subject } = socket.getPeerCertificate();
+    if (!socket.authorized || !subject)
+      throw new Refusal(401, 'this webhook needs a client certificate from its --caller-ca-file');
+    if (subjects.length > 0) checkSubject(String(subject.CN), subjects);
+  };
+}

@@ -1,0 +1,124 @@
+import type { Server } from 'node:https';
+import { type FastifyError, type FastifyInstance, fastify } from 'fastify';
+import type { Clock } from '../runtime/clock.ts';
+import { type AdmissionParts, admit } from './admission.ts';
+import { LARGEST_BODY, parseBody } from './body.ts';
+import type { CallerCheck } from './callers.ts';
+import { type ListenAddress, listen } from './listen.ts';
+import { Refusal } from './refusal.ts';
+import { readReview, writeReview } from './review.ts';
+
+/** The API server gives up on a webhook after ten seconds, so nothing slower is worth waiting for. */
+const SLOWEST_CLIENT_MS = 10_000;
+/** Longer than the API server's 90 s, so that it is the one to close an idle connection and never writes to a closed one. */
+const IDLE_CONNECTION_MS = 120_000;
+const MOST_CONNECTIONS = 2048;
+/** Bodies above the first size share a budget of the second, which bounds memory however many arrive at once. */
+const [LARGE_BODY, LARGE_BODY_BUDGET] = [64 * 1024, 6 * LARGEST_BODY];
+/** Before closing, answers ask for a new connection for this long, so that busy ones end between two requests. */
+const LINGER_MS = 1000;
+
+const FASTIFY_REFUSALS: Record<string, string> = {
+  FST_ERR_CTP_BODY_TOO_LARGE: `the body is larger than ${LARGEST_BODY / 2 ** 20} MiB`,
+  FST_ERR_CTP_INVALID_MEDIA_TYPE: 'expected Content-Type: application/json',
+};
+
+interface Identity {
+  cert: string;
+  key: string;
+}
+
+export interface WebhookOptions extends AdmissionParts {
+  address: ListenAddress;
+  clock: Clock;
+  callers?: { check: CallerCheck; caBundle?: string };
+}
+
+export interface WebhookServer {
+  url: string;
+  /** New connections get this pair. Until the first call, handshakes fail. */
+  serve(identity: Identity): void;
+  /** Finishes the requests in flight. */
+  close(): Promise<void>;
+}
+
+function refuseTheRest(app: FastifyInstance<Server>, { logger, metrics }: AdmissionParts): void {
+  app.setNotFoundHandler(({ url }, reply) => {
+    if (url.split('?')[0] !== '/mutate') throw new Refusal(404, 'no such path; reviews go to POST /mutate');
+    reply.header('allow', 'POST');
+    throw new Refusal(405, 'wrong method; reviews go to POST /mutate');
+  });
+  app.setErrorHandler((error: FastifyError, { ip }, reply) => {
+    const status = error.statusCode ?? 400;
+    const message = FASTIFY_REFUSALS[error.code] ?? error.message;
+    metrics.refused(status);
+    logger.warn({ status, from: ip, cause: message }, 'refused a request');
+    return reply.code(status).send({ message });
+  });
+}
+
+function budgetLargeBodies(app: FastifyInstance<Server>): void {
+  let reserved = 0;
+  app.addHook('onRequest', ({ headers }, reply, done) => {
+    const size = headers['transfer-encoding'] ? LARGEST_BODY : Number(headers['content-length'] ?? 0);
+    if (size <= LARGE_BODY || size > LARGEST_BODY) return done();
+    if (reserved + size > LARGE_BODY_BUDGET) {
+      reply.header('retry-after', '1');
+      return done(new Refusal(429, 'too many large reviews are in flight; try again'));
+    }
+    reserved += size;
+    reply.raw.once('close', () => {
+      reserved -= size;
+    });
+    return done();
+  });
+}
+
+export async function startWebhook(options: WebhookOptions): Promise<WebhookServer> {
+  const { clock, callers } = options;
+  const ca = callers?.caBundle;
+  const app = fastify({
+    // A missing or wrong client certificate is refused over HTTP, where the answer can say why.
+    https: {
+      requestCert: ca !== undefined,
+      rejectUnauthorized: false,
+      handshakeTimeout: SLOWEST_CLIENT_MS,
+      headersTimeout: SLOWEST_CLIENT_MS,
+      connectionsCheckingInterval: 1000,
+    },
+    bodyLimit: LARGEST_BODY,
+    requestTimeout: SLOWEST_CLIENT_MS,
+    keepAliveTimeout: IDLE_CONNECTION_MS,
+    return503OnClosing: false,
+  });
+  app.server.maxConnections = MOST_CONNECTIONS;
+  app.removeAllContentTypeParsers();
+  app.addContentTypeParser('application/json', { parseAs: 'buffer' }, (_request, body, done) => done(null, body));
+  refuseTheRest(app, options);
+  if (callers) app.addHook('onRequest', ({ raw }) => callers.check(raw));
+  budgetLargeBodies(app);
+
+  let isClosing = false;
+  let lastReviewAt = Number.NEGATIVE_INFINITY;
+  app.post<{ Body?: Buffer }>('/mutate', async ({ body = Buffer.alloc(0) }, reply) => {
+    lastReviewAt = clock.now();
+    const request = readReview(parseBody(body));
+    const verdict = await admit(request, options);
+    if (isClosing) reply.header('connection', 'close');
+    reply.type('application/json; charset=utf-8');
+    return writeReview(request.uid, verdict);
+  });
+
+  return {
+    url: `https://${await listen(app, options.address)}`,
+    serve: ({ cert, key }) => app.server.setSecureContext({ cert, key, ca }),
+    async close() {
+      isClosing = true;
+      if (clock.now() - lastReviewAt < LINGER_MS) await clock.sleep(LINGER_MS, new AbortController().signal);
+      // Node stops timing slow clients once it closes, and one of them would hold the process for ever.
+      const cutOff = setTimeout(() => app.server.closeAllConnections(), SLOWEST_CLIENT_MS);
+      await app.close();
+      clearTimeout(cutOff);
+    },
+  };
+}
