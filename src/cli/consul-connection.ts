@@ -88,7 +88,7 @@ interface Surroundings {
 }
 
 /** Certificates alone, since the result is written into pods and the file may hold a key as well. */
-function parseCaBundle(text: string): string {
+export function parseCaBundle(text: string): string {
   const blocks = text.match(/-----BEGIN CERTIFICATE-----[^-]*(?:-----END CERTIFICATE-----)?/g);
   if (!blocks) throw new InvalidValue('it holds no PEM certificate');
   const certificates = blocks.map((block, position) => {
