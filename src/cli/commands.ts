@@ -1,4 +1,5 @@
 import { aclInit } from './acl-init.ts';
 import type { Command } from './command.ts';
+import { sweep } from './sweep.ts';
 
-export const COMMANDS: Command[] = [aclInit];
+export const COMMANDS: Command[] = [aclInit, sweep];

@@ -44,6 +44,10 @@ export class OrphanSearch {
     this.#jurisdiction = jurisdiction;
   }
 
+  get hasReadAll(): boolean {
+    return this.#failures.length === 0;
+  }
+
   async readNodes(nodes: CatalogNode[], signal: AbortSignal): Promise<void> {
     const read = async (node: CatalogNode): Promise<void> => {
       const { services, filtered } = await nodeServices(this.#consul, node.Node, {}, signal);
