@@ -10,9 +10,11 @@ export interface Grant {
 
 const digest = (text: string): string => createHash('sha256').update(text).digest('hex');
 
+export const MANAGED_MARK = 'Managed by consul-injector';
+
 /** Ends the description of every Consul object that we make for a cluster. */
 export function ownerMark(clusterId: string): string {
-  return `Managed by consul-injector for cluster ${clusterId}`;
+  return `${MANAGED_MARK} for cluster ${clusterId}`;
 }
 
 /** A server's grant names no cluster: clusters that share the server share it, and it outlives them. */
@@ -20,7 +22,7 @@ export function agentGrant(node: string, datacenter: string): Grant {
   const readable = node.replace(/[^\w-]/g, '-').slice(0, 80);
   return {
     name: `consul-injector-agent-${readable}-${shortId(digest(`${datacenter}/${node}`))}`,
-    description: `Agent token of ${node} in ${datacenter}. Managed by consul-injector`,
+    description: `Agent token of ${node} in ${datacenter}. ${MANAGED_MARK}`,
     // `$` is escaped because HCL reads on through quotes after `${`.
     rules: `node ${JSON.stringify(node).replaceAll('$', '\\u0024')} { policy = "write" }
 service_prefix "" { policy = "read" }

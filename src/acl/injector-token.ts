@@ -1,6 +1,6 @@
 import { identifyToken } from '../consul/acl-admin.ts';
 import { SECRETS } from '../kube/resources.ts';
-import { injectorGrant } from './grants.ts';
+import { injectorGrant, MANAGED_MARK } from './grants.ts';
 import { ensureToken, revoke } from './policies.ts';
 import type { Run } from './run.ts';
 import { describeSecret, isMadeByAclInit, type SecretKey, textOf, writeSecret } from './secret-key.ts';
@@ -12,7 +12,9 @@ export async function ensureInjectorToken(run: Run, clusterId: string, place: Se
     const secret = await kube.get(SECRETS, place, signal);
     const stored = textOf(secret, place.key);
     if (stored === token) return;
-    if (!isMadeByAclInit(secret) && (await identifyToken(run.consul, stored, signal))) {
+    // One of ours for another cluster, as in a restored namespace, is replaced.
+    const other = await identifyToken(run.consul, stored, signal);
+    if (other && !other.Description.includes(MANAGED_MARK)) {
       progress.say('warning', `${describeSecret(place)} holds someone else's working token, so it is left as it is`);
       return;
     }

@@ -44,12 +44,10 @@ export function writeSecret(
   signal: AbortSignal,
 ): Promise<V1Secret> {
   const encoded = Object.entries(values).map(([key, text]) => [key, Buffer.from(text).toString('base64')]);
-  const metadata = seen?.metadata ?? { name, labels: MADE_BY_ACL_INIT };
-  const body = {
-    ...seen,
-    metadata: { ...metadata, annotations: { ...seen?.metadata?.annotations, ...annotations } },
-    data: { ...seen?.data, ...Object.fromEntries(encoded) },
-  };
+  const body = structuredClone(seen) ?? {};
+  body.metadata ??= { name, labels: MADE_BY_ACL_INIT };
+  body.metadata.annotations = { ...body.metadata.annotations, ...annotations } as Record<string, string>;
+  body.data = { ...body.data, ...Object.fromEntries(encoded) };
   const path = pathOf(SECRETS, seen ? { namespace, name } : { namespace });
   return kube.call(
     { method: seen ? 'PUT' : 'POST', path, query: { dryRun: dryRun ? 'All' : undefined }, body },

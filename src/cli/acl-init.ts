@@ -8,7 +8,7 @@ import { InvalidValue, messageOf, quote, UsageError } from '../runtime/errors.ts
 import { silentLogger as logger } from '../runtime/logger.ts';
 import { CLUSTER_FLAGS, type ClusterConnection, connectToCluster } from './cluster-connection.ts';
 import { defineCommand, type FlagValues, type Terminal } from './command.ts';
-import { CONSUL_FLAGS, connectConsul } from './consul-connection.ts';
+import { CONSUL_FLAGS, connectConsul, parseCaBundle } from './consul-connection.ts';
 import { defaulted, optional, toggle } from './flag.ts';
 
 const IN_CLUSTER_API_SERVER = 'https://kubernetes.default.svc';
@@ -26,7 +26,7 @@ function parseApiServer(text: string): string {
 
 function readCaFile(file: string): string {
   try {
-    return readFileSync(file, 'utf8');
+    return parseCaBundle(readFileSync(file, 'utf8'));
   } catch (error) {
     throw new InvalidValue(`cannot use ${file}: ${messageOf(error)}`);
   }

@@ -133,3 +133,38 @@ export async function identifyToken(
     throw error;
   }
 }
+
+export interface Access {
+  Resource: 'acl' | 'mesh' | 'node' | 'service';
+  Segment?: string;
+  Access: 'read' | 'write';
+}
+
+/** Those of `wanted` that the client's token is refused. Nothing is tried. */
+export async function refusedAccess(consul: ConsulClient, wanted: Access[], signal: AbortSignal): Promise<Access[]> {
+  const request = { method: 'POST', path: '/v1/internal/acl/authorize', body: wanted } as const;
+  const { body } = await consul.request<{ Allow: boolean }[]>(request, signal);
+  return wanted.filter((_, position) => !body[position]?.Allow);
+}
+
+/** Well formed, so that Consul passes it on, and signed by nobody. */
+const UNSIGNED_JWT = ['{"alg":"RS256"}', '{}', 'none'].map((part) => Buffer.from(part).toString('base64url')).join('.');
+
+/** Why a Kubernetes auth method cannot have tokens reviewed, learnt from a login that can never succeed. */
+export async function reviewObstacle(
+  consul: ConsulClient,
+  method: string,
+  signal: AbortSignal,
+): Promise<string | undefined> {
+  const body = { AuthMethod: method, BearerToken: UNSIGNED_JWT };
+  try {
+    await consul
+      .with({ token: () => undefined, retries: 0 })
+      .request({ method: 'POST', path: '/v1/acl/login', body }, signal);
+    return 'it accepted a token that nobody signed';
+  } catch (error) {
+    if (!isConsulError(error, 'server-error', 'no-answer', 'invalid', 'permission-denied')) throw error;
+    // These words mean that Kubernetes gave its verdict.
+    return error.message.includes('lookup failed') ? undefined : error.message;
+  }
+}

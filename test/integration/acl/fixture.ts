@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { createServer } from 'node:http';
+import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { text } from 'node:stream/consumers';
 import type { TestContext } from 'vitest';
@@ -83,7 +83,7 @@ export interface Exchange {
   method: string;
   path: string;
   body: string;
-  forward(): Promise<RawResponse>;
+  forward: () => Promise<RawResponse>;
 }
 
 /** Stands in front of a real server, to make faults at a chosen call. An undefined answer cuts the connection. */
@@ -92,7 +92,7 @@ export async function interpose(
   target: { url: string; caPem?: string },
   decide: (exchange: Exchange) => Promise<Pick<RawResponse, 'status' | 'body'> | undefined>,
 ) {
-  const server = createServer(async (request, response) => {
+  const answerCall = async (request: IncomingMessage, response: ServerResponse) => {
     const { method = 'GET', url: path = '/', headers } = request;
     const body = await text(request).catch(() => '');
     const { host: _, ...passed } = headers as Record<string, string>;
@@ -101,7 +101,8 @@ export async function interpose(
     if (!answer) return void response.destroy();
     const plain = answer.status >= 300 && typeof answer.body === 'string';
     response.writeHead(answer.status).end(plain ? answer.body : JSON.stringify(answer.body));
-  }).listen(0, '127.0.0.1');
+  };
+  const server = createServer((request, response) => void answerCall(request, response)).listen(0, '127.0.0.1');
   await once(server, 'listening');
   test.onTestFinished(() => server.close().closeAllConnections());
   return `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
