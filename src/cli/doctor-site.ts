@@ -1,0 +1,155 @@
+import { existsSync } from 'node:fs';
+import { readFile } from 'node:fs/promises';
+import { posix } from 'node:path';
+import { describeSecret, textOf } from '../acl/secret-key.ts';
+import { ConsulClient } from '../consul/client.ts';
+import { addressOf } from '../consul/servers.ts';
+import {
+  findInjectors,
+  type InjectorDeployment,
+  type MountedFile,
+  readMountedFile,
+} from '../doctor/injector-deployment.ts';
+import type { Site } from '../doctor/site.ts';
+import { hasStatus, type KubeClient } from '../kube/client.ts';
+import { SECRETS } from '../kube/resources.ts';
+import { parseObjectName } from '../mesh/values.ts';
+import { systemClock as clock } from '../runtime/clock.ts';
+import { UsageError } from '../runtime/errors.ts';
+import { silentLogger as logger } from '../runtime/logger.ts';
+import { CLUSTER_FLAGS, type ClusterConnection, connectToCluster } from './cluster-connection.ts';
+import type { FlagValues, Terminal } from './command.ts';
+import { CONSUL_FLAGS, connectConsul } from './consul-connection.ts';
+import { deployedFlags, overriding } from './deployed-flags.ts';
+import { optional } from './flag.ts';
+import { INJECTION_FLAGS, injectionSettings } from './injection-flags.ts';
+import { SERVE_FLAGS } from './serve.ts';
+
+const { proxy, proxyImage } = INJECTION_FLAGS;
+const { lease, tlsSecret, tlsCertDir } = SERVE_FLAGS;
+const LEARNT_FLAGS = { ...CONSUL_FLAGS, ...INJECTION_FLAGS, lease, tlsSecret, tlsCertDir };
+/** A server that is down should cost seconds, as every check of Consul meets it. */
+const CONSUL_POLICY = { retries: 2, attemptTimeoutMs: 10_000, timeoutMs: 20_000 };
+
+export const SITE_FLAGS = {
+  ...CLUSTER_FLAGS,
+  deployment: optional('NAME', parseObjectName, "The injector's Deployment", { shownDefault: 'the only one' }),
+  ...overriding({ ...CONSUL_FLAGS, proxy, proxyImage }),
+};
+
+type SiteFlags = FlagValues<typeof SITE_FLAGS>;
+
+/** An error stands for a Deployment that the caller may not read. */
+async function locate(
+  { kube, namespace }: ClusterConnection,
+  flags: SiteFlags,
+  signal: AbortSignal,
+): Promise<InjectorDeployment | Error | undefined> {
+  const search = async (where: string | undefined): Promise<InjectorDeployment[]> =>
+    (await findInjectors(kube, where, signal)).filter(({ name }) => name === (flags.deployment ?? name));
+  try {
+    let found = await search(namespace);
+    if (found.length === 0 && !flags.namespace) found = await search(undefined);
+    if (found.length < 2) return found[0];
+    const names = found.map((each) => `${each.namespace}/${each.name}`).join(', ');
+    throw new UsageError(`found the injectors ${names}; choose one with --namespace and --deployment`);
+  } catch (error) {
+    if (hasStatus(error, 403)) return error as Error;
+    throw error;
+  }
+}
+
+interface Whereabouts {
+  kube: KubeClient;
+  namespace: string;
+  deployment: () => InjectorDeployment | undefined;
+  inPod: boolean;
+}
+
+/** Reads what the injector's process reads: from its Secret, or in its pod from the file itself. */
+async function injectorFile(where: Whereabouts, path: string, signal: AbortSignal): Promise<MountedFile> {
+  if (where.inPod && existsSync(posix.dirname(path))) {
+    return { source: path, text: existsSync(path) ? (await readFile(path, 'utf8')).trim() : '' };
+  }
+  const deployment = where.deployment();
+  if (!deployment) throw new Error(`namespace ${where.namespace} has no Deployment of consul-injector`);
+  return readMountedFile(where.kube, deployment, path, signal);
+}
+
+async function servingCertificate(
+  where: Whereabouts,
+  deployed: FlagValues<typeof LEARNT_FLAGS>,
+  signal: AbortSignal,
+): Promise<MountedFile> {
+  if (deployed.tlsCertDir) return injectorFile(where, posix.join(deployed.tlsCertDir, 'tls.crt'), signal);
+  if (!where.deployment() || !deployed.tlsSecret) throw new Error("cannot tell where the webhook's certificate is");
+  const place = { namespace: where.namespace, name: deployed.tlsSecret };
+  return { source: describeSecret(place), text: textOf(await where.kube.get(SECRETS, place, signal), 'tls.crt') };
+}
+
+function once<T>(make: (signal: AbortSignal) => Promise<T>): (signal: AbortSignal) => Promise<T> {
+  let made: Promise<T> | undefined;
+  return (signal) => (made ??= make(signal));
+}
+
+/** Learns the installation's settings from its Deployment. What the caller gives comes first. */
+export async function openSite(flags: SiteFlags, { env, signal }: Terminal): Promise<Site> {
+  const cluster = await connectToCluster(flags, env);
+  const { kube } = cluster;
+  const clusterId = await kube.clusterId(signal);
+  const located = await locate(cluster, flags, signal);
+  const found = located instanceof Error ? undefined : located;
+  const deployment = (): InjectorDeployment | undefined => {
+    if (located instanceof Error) throw located;
+    return found;
+  };
+  const where = {
+    kube,
+    deployment,
+    namespace: found?.namespace ?? cluster.namespace,
+    inPod: !!env.KUBERNETES_SERVICE_HOST,
+  };
+  const deployed = deployedFlags(LEARNT_FLAGS, found?.container);
+  const values = deployedFlags(LEARNT_FLAGS, found?.container, flags);
+  // The Deployment's paths mean nothing on this machine.
+  const localFiles = { consulCaFile: flags.consulCaFile.at(-1), consulTokenFile: flags.consulTokenFile.at(-1) };
+  const own = connectConsul({ ...values, ...localFiles }, { env, clock, logger });
+  const injectorToken = once(async (): Promise<MountedFile> => {
+    if (deployed.consulTokenFile) return injectorFile(where, deployed.consulTokenFile, signal);
+    const tokenElsewhere = found?.container.env?.some(({ name }) => name === 'CONSUL_HTTP_TOKEN') ?? true;
+    if (!tokenElsewhere) return { source: 'its --consul-token-file', text: '' };
+    if (where.inPod || !deployment()) return { source: 'the token given', text: own.token() ?? '' };
+    throw new Error("the injector's token is in its environment; run doctor in its pod");
+  });
+  const consulCaBundle = once(async () => {
+    if (deployed.consulCaFile) return (await injectorFile(where, deployed.consulCaFile, signal)).text;
+    return !where.inPod && deployment() ? undefined : own.caBundle();
+  });
+  const consul = once(async () => {
+    const caBundle = own.caBundle() ?? (deployed.consulCaFile && (await consulCaBundle(signal)));
+    // Without it the checks that need no token still run, and the others are refused.
+    const token = own.token() ?? (await injectorToken(signal).catch(() => undefined))?.text;
+    const credentials = { caBundle: () => caBundle || undefined, token: () => token || undefined };
+    return new ConsulClient({
+      addresses: own.addresses,
+      tlsServerName: own.tlsServerName,
+      ...credentials,
+      ...CONSUL_POLICY,
+      clock,
+    });
+  });
+  const isClusterName = (url: string): boolean => /\.svc(\.|$)/.test(addressOf(url).host);
+  return {
+    ...where,
+    clusterId,
+    clock,
+    settings: injectionSettings(values, own, { clusterId }),
+    lease: deployed.lease,
+    tlsSecret: deployed.tlsSecret,
+    consulIsOutOfReach: !where.inPod && own.addresses.every(isClusterName),
+    consul,
+    consulCaBundle,
+    injectorToken,
+    servingCertificate: once(() => servingCertificate(where, deployed, signal)),
+  };
+}

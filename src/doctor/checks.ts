@@ -1,0 +1,43 @@
+import type { Check } from './check.ts';
+import { agentTokens } from './checks/agent-tokens.ts';
+import { authMethod } from './checks/auth-method.ts';
+import { consulCa } from './checks/consul-ca.ts';
+import { consulK8sOverlap } from './checks/consul-k8s-overlap.ts';
+import { consulPermissions } from './checks/consul-permissions.ts';
+import { consulPods } from './checks/consul-pods.ts';
+import { consulServers } from './checks/consul-servers.ts';
+import { consulVersion } from './checks/consul-version.ts';
+import { dryRun } from './checks/dry-run.ts';
+import { kubernetesPermissions } from './checks/kubernetes-permissions.ts';
+import { kubernetesVersion } from './checks/kubernetes-version.ts';
+import { missingSidecars } from './checks/missing-sidecars.ts';
+import { orphans } from './checks/orphans.ts';
+import { severalServices } from './checks/several-services.ts';
+import { stuckPods } from './checks/stuck-pods.ts';
+import { webhookCaBundle } from './checks/webhook-ca-bundle.ts';
+import { webhookCertificate } from './checks/webhook-certificate.ts';
+import { webhookEndpoints } from './checks/webhook-endpoints.ts';
+import { webhookRegistration } from './checks/webhook-registration.ts';
+
+/** Causes come before their effects, and the one that has to wait comes last. */
+export const CHECKS: Check[] = [
+  kubernetesVersion,
+  webhookRegistration,
+  kubernetesPermissions,
+  webhookCertificate,
+  webhookCaBundle,
+  webhookEndpoints,
+  dryRun,
+  consulK8sOverlap,
+  consulPods,
+  consulServers,
+  consulVersion,
+  consulPermissions,
+  authMethod,
+  missingSidecars,
+  stuckPods,
+  severalServices,
+  consulCa,
+  orphans,
+  agentTokens,
+];

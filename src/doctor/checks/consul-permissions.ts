@@ -1,0 +1,33 @@
+import { type Access, identifyToken, refusedAccess } from '../../consul/acl-admin.ts';
+import { serversVersion, supports } from '../../consul/version.ts';
+import { consulNodeName } from '../../mesh/names.ts';
+import { type Check, error } from '../check.ts';
+import { reachConsulWithAcls } from '../consul-access.ts';
+
+const REMEDY = "Run acl-init, which makes the injector's policy and token and mends them.";
+
+export const consulPermissions: Check = {
+  id: 'consul-permissions',
+  title: "the injector's Consul token may do its work",
+  async *run(site, signal) {
+    const consul = await reachConsulWithAcls(site, signal);
+    const { source, text } = await site.injectorToken(signal);
+    if (!text) return yield error(`the injector has no Consul token: ${source} is empty`, REMEDY);
+    if (!(await identifyToken(consul, text, signal))) {
+      return yield error(`Consul does not know the injector's token in ${source}`, REMEDY);
+    }
+    const injector = consul.with({ token: () => text });
+    const needs: Access[] = [
+      { Resource: 'service', Segment: 'any-service', Access: 'write' },
+      { Resource: 'node', Segment: consulNodeName('any-node', site.clusterId), Access: 'write' },
+    ];
+    if (site.settings.consul.authMethod) needs.push({ Resource: 'acl', Access: 'write' });
+    const refused = await refusedAccess(injector, needs, signal);
+    // A token that may write nodes can also learn the version.
+    if (refused.length === 0 && supports(await serversVersion(injector, signal), 'manualVirtualIps')) {
+      refused.push(...(await refusedAccess(injector, [{ Resource: 'mesh', Access: 'write' }], signal)));
+    }
+    const rights = refused.map(({ Resource }) => `${Resource}:write`).join(', ');
+    if (rights) yield error(`the injector's Consul token lacks ${rights}`, REMEDY);
+  },
+};

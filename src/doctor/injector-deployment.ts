@@ -1,0 +1,51 @@
+import { posix } from 'node:path';
+import type { V1Container, V1Deployment, V1PodSpec } from '@kubernetes/client-node';
+import { describeSecret, textOf } from '../acl/secret-key.ts';
+import type { KubeClient } from '../kube/client.ts';
+import { type Resource, SECRETS } from '../kube/resources.ts';
+import { OWN_POD_LABEL } from '../mesh/keys.ts';
+
+const DEPLOYMENTS: Resource<V1Deployment> = { apiVersion: 'apps/v1', plural: 'deployments' };
+
+/** The Deployment that runs `serve`, from which the installation's settings are learnt. */
+export interface InjectorDeployment {
+  namespace: string;
+  name: string;
+  pod: V1PodSpec;
+  container: V1Container;
+}
+
+/** A file in the injector's pod, and where it comes from. */
+export interface MountedFile {
+  source: string;
+  /** Empty if the Secret or its key is missing. */
+  text: string;
+}
+
+export async function findInjectors(
+  kube: KubeClient,
+  namespace: string | undefined,
+  signal: AbortSignal,
+): Promise<InjectorDeployment[]> {
+  const deployments = await kube.list(DEPLOYMENTS, { namespace, labelSelector: `${OWN_POD_LABEL}=true` }, signal);
+  return deployments.flatMap(({ metadata, spec }) => {
+    const pod = spec?.template.spec;
+    const container = pod?.containers.find(({ args }) => args?.includes('serve'));
+    return pod && container ? { namespace: metadata?.namespace ?? '', name: metadata?.name ?? '', pod, container } : [];
+  });
+}
+
+export async function readMountedFile(
+  kube: KubeClient,
+  { namespace, pod, container }: InjectorDeployment,
+  path: string,
+  signal: AbortSignal,
+): Promise<MountedFile> {
+  const { dir, base } = posix.parse(path);
+  const mount = container.volumeMounts?.find(({ mountPath }) => posix.resolve(mountPath) === dir);
+  const volume = pod.volumes?.find(({ name }) => name === mount?.name)?.secret;
+  if (!volume?.secretName) throw new Error(`the injector's ${path} does not come from a Secret`);
+  const place = { namespace, name: volume.secretName };
+  const key = volume.items?.find((item) => item.path === base)?.key ?? base;
+  return { source: describeSecret(place), text: textOf(await kube.get(SECRETS, place, signal), key) };
+}
