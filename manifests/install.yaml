@@ -255,6 +255,7 @@ spec:
           args:
             - serve
             - "--allow-namespace=*"
+            - "--caller-audience=consul-injector"
             - "--consul-grpc-port=8502"
             - "--image=consul-injector:0.1.0"
             - "--lease=consul-injector"
@@ -262,7 +263,7 @@ spec:
             - "--log-level=info"
             - "--ops-listen=:9444"
             - "--proxy=dataplane"
-            - "--proxy-image=hashicorp/consul-dataplane:2.0.3"
+            - "--proxy-image=hashicorp/consul-dataplane:2.0.1"
             - "--proxy-log-level=info"
             - "--sweep-interval=60s"
             - "--tls-ca-lifetime=8760h"

@@ -32,8 +32,8 @@ proxy:
     tag: ""
     digest: ""
   defaultImages:
-    dataplane: {repository: hashicorp/consul-dataplane, tag: 2.0.3}
-    builtin: {repository: hashicorp/consul, tag: 2.0.4}
+    dataplane: {repository: hashicorp/consul-dataplane, tag: 2.0.1}
+    builtin: {repository: hashicorp/consul, tag: "1.21"}
   logLevel: info
   logJSON: false
 
@@ -86,7 +86,7 @@ devConsul:
   image:
     registry: ""
     repository: hashicorp/consul
-    tag: 2.0.4
+    tag: 2.0.1
     digest: ""
     pullPolicy: IfNotPresent
   tls:
@@ -258,10 +258,15 @@ certificates:
   caBundle: ""
   webhookAnnotations: {}
 
-# Admits only callers with a token for one of these subjects. The API server must be set up to send one.
+# Who may call the webhook; by default, anyone who can reach it. The API server must be set up to identify itself.
 callers:
+  # Subjects of a bearer token that the cluster signed or, with caCert, common names.
   subjects: []
-  audience: ""
+  audience: consul-injector
+  # Asks for a client certificate from this CA, in place of a token.
+  caCert:
+    secretName: ""
+    secretKey: ca.crt
 
 doctor:
   # Gives the injector's account the further reads that `doctor` needs to run in its pod.

@@ -7,7 +7,7 @@ import type { Logger } from '../runtime/logger.ts';
 import { bundlePatch, publishedCas, urlHosts } from './ca-bundle.ts';
 import { type Keyring, readKeyring, trustedBy, writeKeyring } from './keyring.ts';
 import { runObjectLoop } from './object-loop.ts';
-import { isDue, nextStep, type RotationPolicy } from './rotation.ts';
+import { isDue, nextStep, type RotationPolicy, withLostCas } from './rotation.ts';
 import type { ServingCertificate } from './serving-certificate.ts';
 
 const LONGEST_INTERVAL_MS = 15_000;
@@ -84,20 +84,21 @@ export class CertificateKeeper {
     if (!secret) return this.#createSecret(configuration, signal);
 
     const stored = readKeyring(secret.data ?? {});
-    switch (stored.kind) {
-      case 'ours':
-        return this.#advance(stored.keyring, secret, configuration, signal);
-      case 'newer':
-        // After a rollback: its CA is of no use to us, so it is left alone until the certificate needs renewing.
-        return isDue(stored.serving, policy.certLifetimeMs, clock.now())
-          ? this.#advance({ serving: stored.serving }, secret, configuration, signal)
-          : this.#publish(stored.trusted, configuration, signal);
-      case 'foreign':
-        throw new Error(
-          `Secret ${secretName.name} holds a certificate that consul-injector did not issue, so it is left alone; ` +
-            'name another Secret, or mount this one and give --tls-cert-dir',
-        );
+    if (stored.kind === 'foreign') {
+      throw new Error(
+        `Secret ${secretName.name} holds a certificate that consul-injector did not issue, so it is left alone; ` +
+          'name another Secret, or mount this one and give --tls-cert-dir',
+      );
     }
+    // After a rollback we cannot read the CA, so the Secret is left alone until its certificate needs renewing.
+    if (stored.kind === 'newer' && !isDue(stored.serving, policy.certLifetimeMs, clock.now())) {
+      return this.#publish(stored.trusted, configuration, signal);
+    }
+    const readable = stored.kind === 'ours' ? stored.keyring : { serving: stored.serving };
+    const keyring = withLostCas(readable, [...stored.trusted, ...publishedCas(configuration)], policy, clock.now());
+    // No step is taken until the caBundle shows the one before.
+    if (await this.#publish(trustedBy(keyring), configuration, signal)) return true;
+    return this.#advance(keyring, secret, configuration, signal);
   }
 
   async #advance(
@@ -107,10 +108,6 @@ export class CertificateKeeper {
     signal: AbortSignal,
   ): Promise<boolean> {
     const { kube, secret: name, policy, serving, clock, logger } = this.#options;
-    // With both CAs lost the caBundle is all that is left of them, and the next step takes it over.
-    const hasCa = keyring.signer !== undefined || keyring.nextSigner !== undefined;
-    if (hasCa && (await this.#publish(trustedBy(keyring), configuration, signal))) return true;
-
     const now = clock.now();
     const next = keyring.nextSigner?.cert;
     if (next !== this.#nextSignerSeen?.cert) this.#nextSignerSeen = next ? { cert: next, at: now } : undefined;
@@ -119,7 +116,6 @@ export class CertificateKeeper {
       { ...policy, hosts: [...new Set([...policy.hosts, ...urlHosts(configuration)])] },
       {
         now,
-        published: publishedCas(configuration),
         nextSignerTrustedMs: this.#nextSignerSeen && now - this.#nextSignerSeen.at,
         stillServing: serving.isValid(),
       },

@@ -17,11 +17,11 @@ export interface Keyring {
 export type SecretData = Record<string, string>;
 
 /** Every format keeps `tls.crt`, `tls.key` and `ca.crt`, so that a release can be rolled back past a change of format. */
-export const FORMAT = 1;
+const FORMAT = 1;
 
 export type StoredKeyring =
-  | { kind: 'ours'; keyring: Keyring }
-  | { kind: 'newer'; format: number; serving: KeyPair; trusted: string[] }
+  | { kind: 'ours'; keyring: Keyring; trusted: string[] }
+  | { kind: 'newer'; serving: KeyPair; trusted: string[] }
   /** A usable pair that another program or a person put there. */
   | { kind: 'foreign' };
 
@@ -37,9 +37,8 @@ export function readKeyring(data: SecretData): StoredKeyring {
   const pair = pairIn(data, 'tls');
   const serving = flawOf(pair) ? undefined : pair;
   const format = Number(textOf(data, 'format'));
-  if (serving && format > FORMAT) {
-    return { kind: 'newer', format, serving, trusted: certificatesIn(textOf(data, 'ca.crt')) };
-  }
+  const trusted = certificatesIn(textOf(data, 'ca.crt'));
+  if (serving && format > FORMAT) return { kind: 'newer', serving, trusted };
   if (serving && !('format' in data) && !('signer.key' in data)) return { kind: 'foreign' };
   const [signer, nextSigner] = ['signer', 'next-signer']
     .map((stem) => pairIn(data, stem))
@@ -47,7 +46,7 @@ export function readKeyring(data: SecretData): StoredKeyring {
   const certs = certificatesIn(textOf(data, 'retired.crt'));
   const until = Date.parse(textOf(data, 'retired-until'));
   const retired = certs.length > 0 && until > 0 ? { certs, until } : undefined;
-  return { kind: 'ours', keyring: { serving, signer, nextSigner, retired } };
+  return { kind: 'ours', keyring: { serving, signer, nextSigner, retired }, trusted };
 }
 
 /** The CAs that the API server must trust. */

@@ -1,6 +1,6 @@
 import { createAuthority, issueCertificate } from './authority.ts';
 import { coversHosts, isSignedBy, isValidAt, type KeyPair, validityOf } from './key-pair.ts';
-import type { Keyring } from './keyring.ts';
+import { type Keyring, trustedBy } from './keyring.ts';
 
 export interface RotationPolicy {
   hosts: readonly string[];
@@ -13,8 +13,6 @@ export interface RotationPolicy {
 /** What the leader sees beside the Secret. */
 export interface Circumstances {
   now: number;
-  /** The CAs in the caBundle. */
-  published: string[];
   /** How long the caBundle has held the next signer; undefined if it does not. */
   nextSignerTrustedMs: number | undefined;
   /** Whether this replica has a valid pair, which it keeps when the Secret is lost. */
@@ -40,13 +38,16 @@ function retire({ retired }: Keyring, certs: string[], until: number, now: numbe
   return valid.length > 0 ? { certs: valid, until: Math.max(until, retired?.until ?? 0) } : undefined;
 }
 
-async function addCa(keyring: Keyring, policy: RotationPolicy, { now, published }: Circumstances): Promise<Step> {
-  const nextSigner = await createAuthority(now, policy.caLifetimeMs);
-  // With the signer lost, the caBundle is the only record of who signed what the replicas still serve.
-  const retired = keyring.signer
-    ? keyring.retired
-    : retire(keyring, published, now + LOST_CA_DELAYS * policy.trustDelayMs, now);
-  return { name: 'add-ca', keyring: { ...keyring, nextSigner, retired } };
+/**
+ * With the signer lost, replicas still serve what it signed, so whatever was trusted until now stays so for a while.
+ * This also covers a move from another source of certificates.
+ */
+export function withLostCas(keyring: Keyring, trusted: string[], policy: RotationPolicy, now: number): Keyring {
+  if (keyring.signer) return keyring;
+  const known = trustedBy(keyring);
+  const lost = trusted.filter((cert) => !known.includes(cert) && isValidAt(cert, now));
+  if (lost.length === 0) return keyring;
+  return { ...keyring, retired: retire(keyring, lost, now + LOST_CA_DELAYS * policy.trustDelayMs, now) };
 }
 
 async function switchCa(keyring: Keyring, signer: KeyPair, policy: RotationPolicy, now: number): Promise<Step> {
@@ -69,9 +70,8 @@ function needsCertificate({ serving }: Keyring, signer: KeyPair, policy: Rotatio
 export async function nextStep(
   keyring: Keyring,
   policy: RotationPolicy,
-  circumstances: Circumstances,
+  { now, nextSignerTrustedMs, stillServing }: Circumstances,
 ): Promise<Step | undefined> {
-  const { now, nextSignerTrustedMs, stillServing } = circumstances;
   const valid = (pair: KeyPair | undefined): KeyPair | undefined =>
     pair && isValidAt(pair.cert, now) ? pair : undefined;
   const signer = valid(keyring.signer);
@@ -82,7 +82,7 @@ export async function nextStep(
     return { name: 'renew-certificate', keyring: { ...keyring, serving } };
   }
   if (!nextSigner && (!signer || isDue(signer, policy.caLifetimeMs, now))) {
-    return addCa(keyring, policy, circumstances);
+    return { name: 'add-ca', keyring: { ...keyring, nextSigner: await createAuthority(now, policy.caLifetimeMs) } };
   }
   if (nextSigner && nextSignerTrustedMs !== undefined) {
     // The delay protects admissions that work. On a first install, or after expiry, there are none.

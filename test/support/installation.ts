@@ -138,7 +138,7 @@ export async function installChart(cp: ControlPlane, options: InstallationOption
         metadata: { name: 'probe', annotations: { 'consul.hashicorp.com/connect-inject': 'not a boolean' } },
         spec: { containers: [{ name: 'app', image: 'app' }] },
       });
-      if (!body.message?.includes('denied the request')) throw new Error(`no answer from the webhook: ${body.message}`);
+      if (body.code !== 400) throw new Error(`no answer from the webhook: ${body.message}`);
     });
 
   const stopReplicas = () => Promise.all(replicas.slice().map((replica) => replica.stop()));

@@ -16,7 +16,7 @@
 {{- end }}
 {{- include "injector.env" (dict
   "CONSUL_INJECTOR_CONSUL_ADDRESS" (join "," $addresses)
-  "CONSUL_INJECTOR_CONSUL_CA_FILE" (ternary "" "/consul/ca/ca.crt" (empty (include "injector.consulCa" .)))
+  "CONSUL_INJECTOR_CONSUL_CA_FILE" (ternary "" "/secrets/consul-ca/value" (empty (include "injector.consulCa" .)))
   "CONSUL_INJECTOR_CONSUL_TLS_SERVER_NAME" .Values.consul.tlsServerName
   "CONSUL_INJECTOR_ACL_AUTH_METHOD" .Values.connectInject.overrideAuthMethodName
 ) }}
@@ -29,26 +29,13 @@
 {{- end }}
 {{- end }}
 
-{{- define "injector.consulCaMount" -}}
-{{- if include "injector.consulCa" . }}
-- name: consul-ca
-  mountPath: /consul/ca
-  readOnly: true
+{{/* The Secret that holds the injector's Consul token, as YAML; empty if it needs none. */}}
+{{- define "injector.consulToken" -}}
+{{- $given := .Values.connectInject.aclInjectToken }}
+{{- /* Optional, as admission needs no token: the injector starts before the ACL Job has made one. */}}
+{{- if $given.secretName }}
+{{- toYaml (dict "secretName" $given.secretName "secretKey" (default "token" $given.secretKey) "optional" true) }}
+{{- else if .Values.acls.enabled }}
+{{- toYaml (dict "secretName" (print (include "injector.name" .) "-acl-token") "secretKey" "token" "optional" true) }}
 {{- end }}
-{{- end }}
-
-{{- define "injector.consulCaVolume" -}}
-{{- with include "injector.consulCa" . | fromYaml }}
-- name: consul-ca
-  secret:
-    secretName: {{ quote .secretName }}
-    items:
-      - key: {{ quote .secretKey }}
-        path: ca.crt
-{{- end }}
-{{- end }}
-
-{{/* Not empty if the injector has a Consul token. */}}
-{{- define "injector.hasToken" -}}
-{{- if or .Values.acls.enabled .Values.connectInject.aclInjectToken.secretName }}yes{{ end }}
 {{- end }}

@@ -36,10 +36,6 @@ labels:
 {{- default (include "injector.imageReference" $image) .Values.connectInject.image -}}
 {{- end }}
 
-{{- define "injector.tokenSecret" -}}
-{{- default (printf "%s-acl-token" (include "injector.name" .)) .Values.connectInject.aclInjectToken.secretName -}}
-{{- end }}
-
 {{- define "injector.certificateSecret" -}}
 {{- $name := include "injector.name" . -}}
 {{- if eq .Values.certificates.mode "self-managed" }}{{ $name }}-tls

@@ -60,3 +60,30 @@ tolerations:
 {{- define "injector.podAnnotations" -}}
 consul.hashicorp.com/connect-inject: "false"
 {{- end }}
+
+{{/*
+The mounts of the pod's last container, then the pod's volumes, from a map of name to {secretName, secretKey, optional}.
+A Secret appears in /secrets/<name>: whole, or only its secretKey as the file "value".
+*/}}
+{{- define "injector.secretVolumes" -}}
+{{ indent 4 "volumeMounts:" }}
+      {{- range $name, $_ := . }}
+      - name: {{ $name }}
+        mountPath: /secrets/{{ $name }}
+        readOnly: true
+      {{- end }}
+volumes:
+  {{- range $name, $secret := . }}
+  - name: {{ $name }}
+    secret:
+      secretName: {{ quote $secret.secretName }}
+      {{- if $secret.optional }}
+      optional: true
+      {{- end }}
+      {{- with $secret.secretKey }}
+      items:
+        - key: {{ quote . }}
+          path: value
+      {{- end }}
+  {{- end }}
+{{- end }}

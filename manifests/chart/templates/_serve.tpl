@@ -22,7 +22,7 @@
   "tls-trust-delay" .Values.certificates.trustDelay
 ) }}
 {{- else }}
-{{- include "injector.flags" (dict "tls-cert-dir" "/certs") }}
+{{- include "injector.flags" (dict "tls-cert-dir" "/secrets/certificate") }}
 {{- end }}
 {{- end }}
 
@@ -95,6 +95,7 @@
   "cluster-domain" .Values.dns.clusterDomain
   "caller-subject" .Values.callers.subjects
   "caller-audience" .Values.callers.audience
+  "caller-ca-file" (ternary "" "/secrets/caller-ca/value" (empty .Values.callers.caCert.secretName))
 ) }}
 {{- range $switch, $on := dict
   "pause-controller" .Values.controller.paused
@@ -117,7 +118,7 @@
 {{- include "injector.consulEnv" . }}
 {{- include "injector.env" (dict
   "CONSUL_INJECTOR_ACLS" (ternary "true" "" .Values.acls.enabled)
-  "CONSUL_INJECTOR_CONSUL_TOKEN_FILE" (ternary "" "/consul/token/token" (empty (include "injector.hasToken" .)))
+  "CONSUL_INJECTOR_CONSUL_TOKEN_FILE" (ternary "" "/secrets/consul-token/value" (empty (include "injector.consulToken" .)))
 ) }}
 {{- with .Values.connectInject.extraEnv }}
 {{ toYaml . }}

@@ -35,7 +35,7 @@ template:
             "token-secret" (print $name "-acl-token")
             "reviewer-secret" (print $name "-auth-method")
             "auth-method-host" $init.authMethodHost
-            "binding-rule-selector" (list .Values.connectInject.aclBindingRuleSelector)
+            "binding-rule-selector" .Values.connectInject.aclBindingRuleSelector
           ) | trim | nindent 10 }}
           {{- if $init.anonymousDns }}
           - --anonymous-dns
@@ -49,11 +49,8 @@ template:
         resources:
           {{- toYaml $init.resources | nindent 10 }}
         {{- include "injector.containerSecurity" . | nindent 8 }}
-    {{- if include "injector.consulCa" . }}
-        volumeMounts:
-          {{- include "injector.consulCaMount" . | trim | nindent 10 }}
-    volumes:
-      {{- include "injector.consulCaVolume" . | trim | nindent 6 }}
+    {{- with include "injector.consulCa" . | fromYaml }}
+    {{- include "injector.secretVolumes" (dict "consul-ca" .) | nindent 4 }}
     {{- end }}
 {{- end }}
 

@@ -1,7 +1,12 @@
 {{- if .Values.connectInject.enabled }}
 {{- $inject := .Values.connectInject }}
-{{- $mountsCertificate := ne .Values.certificates.mode "self-managed" }}
-{{- $mountsToken := include "injector.hasToken" . }}
+{{- $secrets := dict }}
+{{- if ne .Values.certificates.mode "self-managed" }}
+{{- $_ := set $secrets "certificate" (dict "secretName" (include "injector.certificateSecret" .)) }}
+{{- end }}
+{{- with include "injector.consulToken" . | fromYaml }}{{ $_ := set $secrets "consul-token" . }}{{ end }}
+{{- with include "injector.consulCa" . | fromYaml }}{{ $_ := set $secrets "consul-ca" . }}{{ end }}
+{{- if .Values.callers.caCert.secretName }}{{ $_ := set $secrets "caller-ca" .Values.callers.caCert }}{{ end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -75,35 +80,7 @@ spec:
           resources:
             {{- toYaml $inject.resources | nindent 12 }}
           {{- include "injector.containerSecurity" . | nindent 10 }}
-      {{- if or $mountsCertificate $mountsToken (include "injector.consulCa" .) }}
-          volumeMounts:
-            {{- if $mountsCertificate }}
-            - name: certificate
-              mountPath: /certs
-              readOnly: true
-            {{- end }}
-            {{- if $mountsToken }}
-            - name: consul-token
-              mountPath: /consul/token
-              readOnly: true
-            {{- end }}
-            {{- with include "injector.consulCaMount" . }}{{ trim . | nindent 12 }}{{ end }}
-      volumes:
-        {{- if $mountsCertificate }}
-        - name: certificate
-          secret:
-            secretName: {{ include "injector.certificateSecret" . | quote }}
-        {{- end }}
-        {{- if $mountsToken }}
-        - name: consul-token
-          secret:
-            secretName: {{ include "injector.tokenSecret" . | quote }}
-            # Admission needs no token, so the injector starts before the ACL Job has made one.
-            optional: true
-            items:
-              - key: {{ and $inject.aclInjectToken.secretName $inject.aclInjectToken.secretKey | default "token" | quote }}
-                path: token
-        {{- end }}
-        {{- with include "injector.consulCaVolume" . }}{{ trim . | nindent 8 }}{{ end }}
+      {{- with $secrets }}
+      {{- include "injector.secretVolumes" . | nindent 6 }}
       {{- end }}
 {{- end }}

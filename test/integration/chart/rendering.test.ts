@@ -1,0 +1,165 @@
+import { execFile } from 'node:child_process';
+import { mkdtemp, readdir, readFile, rm, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import { describe, expect, test, vi } from 'vitest';
+import { INSTALL_MANIFEST, renderInstallManifest } from '../../../scripts/install-manifest.ts';
+import { COMMANDS } from '../../../src/cli/commands.ts';
+import { flagName } from '../../../src/cli/flag.ts';
+import { runProgram } from '../../../src/cli/program.ts';
+import { SERVE_FLAGS } from '../../../src/cli/serve.ts';
+import { VERSION } from '../../../src/runtime/version.ts';
+import { CHART, commandLineOf, helm, parseObjects, renderChart } from '../../support/chart.ts';
+import { programPath } from '../../support/programs.ts';
+import { VARIANTS, WITH_OPERATORS } from './variants.ts';
+
+const variants = Object.entries({ ...VARIANTS, 'with operators': WITH_OPERATORS });
+const rendered = Object.fromEntries(
+  await Promise.all(variants.map(async ([name, values]) => [name, await renderChart(values)])),
+);
+const containerOf = (workload) => workload.spec.template.spec.containers[0];
+const serveOf = (variant: string) => containerOf(rendered[variant].find('Deployment'));
+
+/** The values that the real command line reads from a container's arguments and variables. Nothing is run. */
+async function flagsOf(container) {
+  const { args, env } = commandLineOf(container);
+  const run = vi.fn(async (_flags: any) => 0 as const);
+  const stderr = { write: vi.fn() };
+  const commands = COMMANDS.map((command) => ({ ...command, run }));
+  await runProgram(commands, args, { env, stderr } as any);
+  expect(stderr.write.mock.calls).toEqual([]);
+  return run.mock.calls[0][0];
+}
+
+describe.concurrent('for GitOps', () => {
+  test('install.yaml is what the chart renders', async () => {
+    expect(await readFile(INSTALL_MANIFEST, 'utf8'), 'run `npm run generate`').toBe(
+      renderInstallManifest(programPath('helm')),
+    );
+  });
+
+  test.each(['everything set', 'development with TLS and a volume'])(
+    '%s renders the same bytes twice',
+    async (name) => {
+      expect((await renderChart(VARIANTS[name])).text).toBe(rendered[name].text);
+    },
+  );
+
+  test('no template has a hook, a look-up, a random value or the time', async () => {
+    for (const file of await readdir(join(CHART, 'templates'))) {
+      const text = await readFile(join(CHART, 'templates', file), 'utf8');
+      expect(text, file).not.toMatch(
+        /helm\.sh\/hook|\.Release\.(Revision|Is)|[{(|]-? *(lookup|rand|gen[A-Z]|uuid|now)/,
+      );
+    }
+  });
+
+  test("the ACL Job's name changes with its spec, and with nothing else", async () => {
+    const nameWith = async (values: object) =>
+      (await renderChart({ ...VARIANTS.development, ...values })).find('Job').metadata.name;
+    const { name } = rendered.development.find('Job').metadata;
+    expect(await nameWith({ image: { tag: 'next' } })).not.toBe(name);
+    expect(await nameWith({ connectInject: { replicas: 3 } })).toBe(name);
+  });
+});
+
+describe.concurrent('values', () => {
+  test('the chart passes a strict lint, and has the version of the package', async () => {
+    await helm(['lint', '--strict', CHART]);
+    const [chart] = parseObjects(await readFile(join(CHART, 'Chart.yaml'), 'utf8'));
+    expect(chart).toMatchObject({ version: VERSION, appVersion: VERSION });
+  });
+
+  test.each([
+    [{ connectInject: { replica: 3 } }, /replica/],
+    [{ connectInject: { drainDelay: '3 seconds' } }, /drainDelay/],
+    [{ connectInject: { sidecarProxy: { resources: { limits: { memory: '64MB' } } } } }, /memory/],
+    [{ consul: { addresses: ['consul:8500'] } }, /addresses/],
+    [{ connectInject: { k8sAllowNamespaces: [] } }, /k8sAllowNamespaces is empty/],
+    [{ handover: { namespaceSelector: { mesh: 'ours' } } }, /handover.namespaceSelector is not a label selector/],
+    [{ acls: { enabled: true } }, /acls.init.expectServers is not set/],
+    [{ certificates: { mode: 'secret' } }, /set certificates.secretName/],
+  ])('%j is refused by name', async (values, message) => {
+    await expect(renderChart(values)).rejects.toThrow(message);
+  });
+
+  test.each(variants)('the command line takes every argument and variable of: %s', async (name) => {
+    const workloads = rendered[name].objects.filter(({ kind }) => kind === 'Deployment' || kind === 'Job');
+    expect(workloads).not.toEqual([]);
+    for (const workload of workloads) await flagsOf(containerOf(workload));
+  });
+
+  test('every flag of serve has a value, but for those that a pod knows by itself', () => {
+    const all = JSON.stringify(['everything set', 'own certificate and token'].map(serveOf));
+    const variable = (key: string) => `"CONSUL_INJECTOR${flagName(key).slice(1).replaceAll('-', '_').toUpperCase()}"`;
+    const unset = Object.keys(SERVE_FLAGS).filter(
+      (key) => !new RegExp(`"${flagName(key)}["=]`).test(all) && !all.includes(variable(key)),
+    );
+    expect(unset.sort()).toEqual(['context', 'kubeconfig', 'namespace']);
+  });
+
+  test("the chart's defaults are the command's own", async () => {
+    const [chart, bare] = [await flagsOf(serveOf('default')), await flagsOf({ args: ['serve'] })];
+    const differing = Object.keys(bare).filter((key) => JSON.stringify(chart[key]) !== JSON.stringify(bare[key]));
+    expect(differing.sort()).toEqual(['listen', 'opsListen', 'proxyImage', 'tlsSecret']);
+    const builtin = await flagsOf(serveOf('development'));
+    expect(SERVE_FLAGS.proxyImage.shownDefault).toBe(`${chart.proxyImage}, or ${builtin.proxyImage} for builtin`);
+  });
+
+  test('text, numbers, lists and null reach the command as they were written', async () => {
+    const digest = VARIANTS['everything set'].image.digest;
+    expect(await flagsOf(serveOf('everything set'))).toMatchObject({
+      image: `registry.example.com:5000/consul-injector:v1@${digest}`,
+      proxyImage: expect.stringMatching(`^registry.example.com/hashicorp/consul-dataplane:.+@${digest}$`),
+      consulAddress: ['https://127.0.0.1:1', 'https://127.0.0.2:1'],
+      defaultEnvoyExtraArgs: ['--service-zone', '$(HOME): "a" # $$b'],
+      defaultEnvoyProxyConcurrency: 0,
+      defaultSidecarProxyCpuRequest: undefined,
+      defaultSidecarProxyCpuLimit: { text: '1.5' },
+      defaultSidecarProxyMemoryLimit: { text: '268435456' },
+      defaultInitBefore: ['vault', 'migrate'],
+      nodeMeta: [['team', 'a=b, c']],
+      logLevel: 'warn',
+    });
+  });
+
+  test("the Argo CD example's values fit the chart", async () => {
+    const [application] = parseObjects(await readFile('manifests/examples/argocd-application.yaml', 'utf8'));
+    const { find } = await renderChart(application.spec.source.helm.valuesObject);
+    expect(await flagsOf(containerOf(find('Job')))).toMatchObject({ expectServers: 3 });
+  });
+});
+
+describe.concurrent('objects', () => {
+  test('under cert-manager the injector mounts the Certificate that the caBundle comes from, and cannot write it', () => {
+    const { find } = rendered['with operators'];
+    const configuration = find('MutatingWebhookConfiguration');
+    const [, name] = configuration.metadata.annotations['cert-manager.io/inject-ca-from'].split('/');
+    const { secretName, dnsNames, issuerRef } = find('Certificate', name).spec;
+    const { service } = configuration.webhooks[0].clientConfig;
+    expect(dnsNames).toEqual([`${service.name}.${service.namespace}.svc`]);
+    expect(find('Issuer', issuerRef.name).spec.ca).toBeDefined();
+    expect(find('Deployment').spec.template.spec.volumes).toEqual([{ name: 'certificate', secret: { secretName } }]);
+    const rules = find('ClusterRole').rules.filter(({ resources }) => resources[0].startsWith('mutating'));
+    expect(rules.flatMap(({ verbs }) => verbs)).toEqual(['list']);
+  });
+
+  test.for(['development', 'development with TLS and a volume'])(
+    "Consul accepts the server's configuration in: %s",
+    async (name, { onTestFinished }) => {
+      const dir = await mkdtemp(join(tmpdir(), 'dev-consul-'));
+      onTestFinished(() => rm(dir, { recursive: true }));
+      await writeFile(join(dir, 'server.json'), rendered[name].find('ConfigMap').data['server.json']);
+      await writeFile(join(dir, 'x.json'), JSON.stringify({ bind_addr: '127.0.0.1', data_dir: dir }));
+      const { stdout } = await promisify(execFile)(programPath('consul'), ['validate', dir]);
+      expect(stdout).toContain('Configuration is valid');
+    },
+  );
+
+  test('each alert has a runbook entry', async () => {
+    const runbook = await readFile('docs/alerts.md', 'utf8');
+    const alerts = rendered['with operators'].find('PrometheusRule').spec.groups[0].rules.map(({ alert }) => alert);
+    expect(runbook.match(/(?<=^## )ConsulInjector\w+$/gm)).toEqual(alerts);
+  });
+});

@@ -1,0 +1,81 @@
+const DIGEST = `sha256:${'a'.repeat(64)}`;
+
+/** Values that between them reach every branch of the chart. */
+export const VARIANTS = {
+  default: {},
+  development: { acls: { enabled: true }, devConsul: { enabled: true }, proxy: { kind: 'builtin' } },
+  'development with TLS and a volume': {
+    acls: { enabled: true, init: { schedule: '@daily' } },
+    devConsul: {
+      enabled: true,
+      tls: { secretName: 'consul-tls' },
+      persistence: { enabled: true, storageClass: 'ssd' },
+    },
+  },
+  'no mesh': { connectInject: { enabled: false }, acls: { enabled: true, init: { expectServers: 3 } } },
+  'own certificate and token': {
+    certificates: { mode: 'secret', secretName: 'serving', caBundle: '-----BEGIN CERTIFICATE-----\n' },
+    acls: { enabled: true, init: { enabled: false } },
+    connectInject: { aclInjectToken: { secretName: 'token' }, disruptionBudget: { minAvailable: '50%' } },
+    doctor: { inPod: false },
+  },
+  'everything set': {
+    fullnameOverride: 'a-name-that-is-far-too-long-for-a-job-or-a-cron-job-to-bear',
+    image: { registry: 'registry.example.com:5000', tag: 'v1', digest: DIGEST, pullPolicy: 'Always' },
+    imagePullSecrets: [{ name: 'pull' }],
+    proxy: { image: { registry: 'registry.example.com', digest: DIGEST }, logLevel: 'debug', logJSON: true },
+    consul: {
+      addresses: ['https://127.0.0.1:1', 'https://127.0.0.2:1'],
+      caCert: { secretName: 'consul-ca' },
+      tlsServerName: 'server.dc1.consul',
+      skipServerWatch: true,
+    },
+    acls: {
+      enabled: true,
+      init: { expectServers: 3, schedule: '0 3 * * *', anonymousDns: true, bootstrapToken: { namespace: 'default' } },
+    },
+    dns: { clusterServers: ['10.96.0.10'], clusterDomain: 'cluster.test' },
+    dualStack: true,
+    controller: { paused: true },
+    callers: { subjects: ['system:apiserver'], caCert: { secretName: 'caller-ca' } },
+    handover: { namespaceSelector: { matchLabels: { mesh: 'ours' } } },
+    connectInject: {
+      default: true,
+      k8sAllowNamespaces: ['shop', 'bank'],
+      k8sDenyNamespaces: ['bank'],
+      imagePullPolicy: 'Never',
+      imagePullSecrets: ['pull'],
+      envoyExtraArgs: `--service-zone '$(HOME): "a" # $$b'`,
+      overrideAuthMethodName: 'shared',
+      consulNode: { meta: { team: 'a=b, c' } },
+      metrics: { defaultEnabled: '-' },
+      sidecarProxy: {
+        concurrency: 0,
+        resources: { requests: { cpu: null }, limits: { cpu: 1.5, memory: 268_435_456 } },
+        lifecycle: { defaultGracefulStartupPath: '/start' },
+        defaultStartupFailureSeconds: 60,
+        defaultLivenessFailureSeconds: 30,
+      },
+      initContainer: { runAfter: ['vault', 'migrate'] },
+      // The strings of YAML that consul-k8s takes, and plain YAML.
+      nodeSelector: 'pool: system\n',
+      tolerations: '- operator: Exists\n',
+      annotations: '"example.com/release": "{{ .Release.Name }}"\n',
+      serviceAccount: { annotations: { 'example.com/role': 'injector' } },
+      affinity: { podAntiAffinity: {} },
+      topologySpreadConstraints: [
+        { topologyKey: 'zone', maxSkew: 1, whenUnsatisfiable: 'DoNotSchedule', labelSelector: {} },
+      ],
+      priorityClassName: 'system-cluster-critical',
+      extraLabels: { team: 'mesh' },
+      extraArgs: ['--log-level=warn'],
+      extraEnv: [{ name: 'TZ', value: 'UTC' }],
+    },
+  },
+};
+
+/** These make objects that need other projects' CRDs. */
+export const WITH_OPERATORS = {
+  certificates: { mode: 'cert-manager' },
+  monitoring: { labels: { release: 'metrics' }, serviceMonitor: { enabled: true }, prometheusRule: { enabled: true } },
+};
