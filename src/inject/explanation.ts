@@ -1,0 +1,145 @@
+import { ANNOTATIONS } from '../mesh/annotations.ts';
+import type { ServiceFacts } from '../mesh/cluster-facts.ts';
+import { INJECT_ANNOTATION, NAMESPACE_OPT_IN_LABEL } from '../mesh/keys.ts';
+import type { NamedBy, PodRecord, RecordedService } from '../mesh/record.ts';
+import type { Upstream } from '../mesh/upstreams.ts';
+import type { Decision } from './decide.ts';
+import type { OptIn, SkipCode } from './opt-in.ts';
+
+export const HOW_TO_OPT_IN = `To opt in, annotate the pod template with ${INJECT_ANNOTATION}: "true", label its Namespace ${NAMESPACE_OPT_IN_LABEL}: "true", or use --default-inject true.`;
+
+interface ExplainedUpstream {
+  name: string;
+  type: string;
+  datacenter?: string;
+  peer?: string;
+  address: string;
+  port: number;
+}
+
+export interface Membership {
+  injected: true;
+  optedInBy: OptIn;
+  services: RecordedService[];
+  namedBy: NamedBy;
+  kubernetesServices: string[];
+  outboundOnly: boolean;
+  proxy: PodRecord['proxy'];
+  transparentProxy: boolean;
+  acls: boolean;
+  upstreams: ExplainedUpstream[];
+}
+
+export interface Absence {
+  injected: false;
+  code: SkipCode | 'denied' | 'missed' | 'damaged-record';
+  reason: string;
+}
+
+export type Verdict = Membership | Absence;
+
+interface Note {
+  message: string;
+  /** `file:line`, for a manifest. */
+  place?: string;
+}
+
+/** What `explain` says of one pod or workload. As it stands, it is the JSON output. */
+export type Explanation = Verdict & {
+  kind: string;
+  name: string;
+  namespace: string;
+  place?: string;
+  problems: Note[];
+  warnings: Note[];
+};
+
+interface Joined {
+  record: Omit<PodRecord, 'undo'>;
+  optIn: OptIn;
+  kubernetesServices: ServiceFacts[];
+  upstreams: Upstream[];
+}
+
+export function membershipOf({ record, optIn, kubernetesServices, upstreams }: Joined): Membership {
+  return {
+    injected: true,
+    optedInBy: optIn,
+    services: record.services,
+    namedBy: record.namedBy,
+    kubernetesServices: kubernetesServices.map(({ name }) => name),
+    outboundOnly: record.namedBy !== 'annotation' && kubernetesServices.length === 0,
+    proxy: record.proxy,
+    transparentProxy: record.transparent ?? false,
+    acls: record.acls ?? false,
+    upstreams: upstreams.map(({ catalog }) => ({
+      name: catalog.DestinationName,
+      type: catalog.DestinationType,
+      datacenter: catalog.Datacenter,
+      peer: catalog.DestinationPeer,
+      address: catalog.LocalBindAddress ?? (record.dualStack ? '::1' : '127.0.0.1'),
+      port: catalog.LocalBindPort,
+    })),
+  };
+}
+
+export function verdictOf(decision: Decision): Verdict {
+  if (decision.kind === 'inject') return membershipOf(decision);
+  if (decision.kind === 'skip') return { injected: false, code: decision.code, reason: decision.reason };
+  return { injected: false, code: 'denied', reason: 'admission would refuse it' };
+}
+
+const OPT_INS: Record<OptIn, string> = {
+  annotation: `its ${INJECT_ANNOTATION} annotation`,
+  namespace: `its namespace's label ${NAMESPACE_OPT_IN_LABEL}=true`,
+  default: '--default-inject',
+  record: 'an earlier injection, through --default-inject or a label that its namespace had then',
+};
+
+const NAMING_RULES: Record<NamedBy, string> = {
+  annotation: `its ${ANNOTATIONS.service.key} annotation`,
+  account: 'its service account, whose name its ACL token carries',
+  service: 'the Kubernetes Service that selects it',
+  fallback: 'its service account or, where that is "default", its workload, as no Service selected it',
+};
+
+function describeUpstream({ name, type, datacenter, peer, address, port }: ExplainedUpstream): string {
+  const what = type === 'prepared_query' ? `prepared query ${name}` : name;
+  const where = peer ? ` of peer ${peer}` : datacenter ? ` in datacenter ${datacenter}` : '';
+  return `${what}${where} at ${address.includes(':') ? `[${address}]` : address}:${port}`;
+}
+
+type Row = [label: string, lines: string[]];
+
+function membershipRows(member: Membership): Row[] {
+  const { kubernetesServices, upstreams } = member;
+  const selected = kubernetesServices.length > 0 ? `; selected by Service ${kubernetesServices.join(', ')}` : '';
+  const inbound = member.outboundOnly
+    ? `none, it is outbound-only: no Service selects it and it has no ${ANNOTATIONS.service.key} annotation`
+    : `takes traffic from the mesh${selected}`;
+  const noUpstreams = member.transparentProxy ? 'none listed; it reaches services by their addresses' : 'none';
+  return [
+    ['Opted in by', [OPT_INS[member.optedInBy]]],
+    ['Service', member.services.map(({ name, port }) => `${name}, ${port === 0 ? 'with no port' : `port ${port}`}`)],
+    ['Named after', [NAMING_RULES[member.namedBy]]],
+    ['Inbound', [inbound]],
+    ['Proxy', [`${member.proxy}${member.transparentProxy ? ', transparent' : ''}${member.acls ? ', with ACLs' : ''}`]],
+    ['Upstreams', upstreams.length > 0 ? upstreams.map(describeUpstream) : [noUpstreams]],
+  ];
+}
+
+const LABEL_WIDTH = 14;
+
+export function describeExplanation(explanation: Explanation): string {
+  const { kind, name, namespace, place } = explanation;
+  const noted = (notes: Note[]): string[] => notes.map((note) => note.message + (note.place ? ` (${note.place})` : ''));
+  const rows: Row[] = explanation.injected
+    ? membershipRows(explanation)
+    : [['Reason', [explanation.reason, ...(explanation.code === 'not-opted-in' ? [HOW_TO_OPT_IN] : [])]]];
+  rows.push(['Problems', noted(explanation.problems)], ['Warnings', noted(explanation.warnings)]);
+  const heading = `${kind}/${name} in namespace ${namespace}${place ? ` (${place})` : ''}`;
+  const lines = rows.flatMap(([label, texts]) =>
+    texts.map((text, index) => `  ${(index === 0 ? `${label}:` : '').padEnd(LABEL_WIDTH)}${text}\n`),
+  );
+  return `${heading}: ${explanation.injected ? 'injected' : 'not injected'}\n${lines.join('')}`;
+}

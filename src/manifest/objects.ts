@@ -1,0 +1,93 @@
+import { podPathOf } from '../inject/workload-kinds.ts';
+import type { ManifestDocument } from './documents.ts';
+import type { Allowance } from './limits.ts';
+import type { Report } from './report.ts';
+import { type Path, textAt, type Value, valueAt } from './value.ts';
+
+/** A Kubernetes object: a document, or an item of a List. */
+export interface ManifestObject {
+  document: ManifestDocument;
+  path: Path;
+  value: Value;
+  apiVersion: string;
+  kind: string;
+}
+
+export interface ManifestWorkload extends ManifestObject {
+  /** From the document's root. */
+  podPath: Path;
+  pod: Value;
+}
+
+function* objectsAt(object: ManifestObject): Generator<ManifestObject> {
+  const items = valueAt(object.value, ['items']);
+  const isNull = items?.kind === 'scalar' && items.data === null;
+  if (!object.kind.endsWith('List') || !(isNull || items?.kind === 'list')) {
+    yield object;
+    return;
+  }
+  if (items.kind !== 'list') return;
+  for (const [index, value] of items.items.entries()) {
+    // The API server leaves the kind out of the items of a typed list, such as a PodList.
+    yield* objectsAt({
+      document: object.document,
+      path: [...object.path, 'items', index],
+      value,
+      apiVersion: textAt(value, 'apiVersion') ?? object.apiVersion,
+      kind: textAt(value, 'kind') ?? object.kind.slice(0, -'List'.length),
+    });
+  }
+}
+
+/** `root` stands in for the document's own once that has been changed. */
+export function objectsIn(document: ManifestDocument, root = document.root): ManifestObject[] {
+  if (!root) return [];
+  const [apiVersion = '', kind = ''] = [textAt(root, 'apiVersion'), textAt(root, 'kind')];
+  return [...objectsAt({ document, path: [], value: root, apiVersion, kind })];
+}
+
+export function nameOf({ value }: ManifestObject): string {
+  return textAt(value, 'metadata', 'name') ?? textAt(value, 'metadata', 'generateName')?.replace(/[-.]+$/, '') ?? '';
+}
+
+/** Such as `Deployment/web`, and on one line whatever the name holds. */
+export function titleOf(object: ManifestObject): string {
+  return `${object.kind}/${JSON.stringify(nameOf(object).slice(0, 253)).slice(1, -1)}`.replace(/\/$/, '');
+}
+
+/** Why an object that may be meant for us is passed on as it is. */
+function doubtAbout(object: ManifestObject, group: string): string | undefined {
+  const { kind } = object;
+  if (kind === '') return 'this has no kind';
+  const home = ['', 'apps', 'batch'].find((candidate) => podPathOf(candidate, kind));
+  // A group with a dot is a custom resource's, which may use any name for its kinds.
+  if (home === undefined || group.includes('.')) return undefined;
+  if (home === group) return `${titleOf(object)} has no pod template`;
+  return `${titleOf(object)} needs apiVersion ${home && `${home}/`}v1`;
+}
+
+export function findWorkloads(objects: ManifestObject[], allowance: Allowance, report: Report): ManifestWorkload[] {
+  const workloads: ManifestWorkload[] = [];
+  for (const object of objects) {
+    const { document, value, apiVersion, kind } = object;
+    const place = { file: document.file, line: value.line ?? document.line };
+    const group = apiVersion.slice(0, Math.max(apiVersion.indexOf('/'), 0));
+    const path = podPathOf(group, kind);
+    const pod = path && valueAt(value, path);
+    if (value.kind !== 'map') {
+      const found =
+        value.kind === 'list' ? 'a list; put its items in a List, or in documents of their own' : 'a lone value';
+      report.add('error', {
+        ...place,
+        message: `expected a Kubernetes object, with apiVersion and kind, but found ${found}`,
+      });
+    } else if (pod && !(pod.kind === 'scalar' && pod.data === null)) {
+      allowance.spend('workloads', 1, place.line);
+      workloads.push({ ...object, podPath: [...object.path, ...path], pod });
+    } else {
+      const doubt = doubtAbout(object, group);
+      if (doubt) report.add('warning', { ...place, message: `${doubt}, so it is left as it is` });
+    }
+  }
+  return workloads;
+}

@@ -1,0 +1,74 @@
+import type { V1Namespace, V1Service } from '@kubernetes/client-node';
+import * as z from 'zod';
+import { type NamespaceFacts, namespaceFacts, serviceFacts } from '../mesh/cluster-facts.ts';
+import { ServiceIndex } from '../mesh/service-index.ts';
+import { type ManifestObject, titleOf } from './objects.ts';
+import { locate, type Report } from './report.ts';
+import { textAt, toData, valueAt } from './value.ts';
+
+/** What the input says of the cluster that it is meant for. */
+export interface Surroundings {
+  namespaceOf(object: ManifestObject): NamespaceFacts;
+  services: ServiceIndex;
+}
+
+const text = z.string().nullish();
+/** Kubernetes reads a null in such a map as the empty string. */
+const textMap = z
+  .record(
+    z.string(),
+    text.transform((value) => value ?? ''),
+  )
+  .nullish();
+const metadata = z.object({ name: text, namespace: text, labels: textMap, annotations: textMap });
+const named = metadata.extend({ name: z.string() });
+const port = z.object({ port: z.number(), targetPort: z.union([z.number(), z.string()]).nullish(), protocol: text });
+
+export const WORKLOAD_SHAPE = z.object({ metadata: metadata.nullish() });
+const NAMESPACE_SHAPE = z.object({ metadata: named });
+const SERVICE_SHAPE = z.object({
+  metadata: named,
+  spec: z.object({ type: text, clusterIP: text, selector: textMap, ports: z.array(port).nullish() }).nullish(),
+});
+
+/**
+ * What we read of an object, if it has that shape. A value that wants quotes is an error, since its author meant it
+ * to count; any other fault only takes the object out of the decision.
+ */
+export function readShape(object: ManifestObject, shape: z.ZodType, report: Report): unknown {
+  const { data, error } = shape.safeParse(toData(object.value));
+  for (const issue of error?.issues ?? []) {
+    const path = issue.path.filter((step) => typeof step !== 'symbol');
+    const found = valueAt(object.value, path);
+    const wantsString = issue.code === 'invalid_type' && issue.expected === 'string';
+    const needsQuotes = wantsString && found?.kind === 'scalar' && found.data !== null;
+    const fault = needsQuotes
+      ? `is the ${typeof found.data} ${found.data} where Kubernetes wants a string; put it in quotes`
+      : `is ${found ? 'malformed' : 'missing'}, so it does not count`;
+    const message = `${titleOf(object)}: ${z.core.toDotPath(path)} ${fault}`;
+    report.add(needsQuotes ? 'error' : 'warning', locate(object.document.file, object.value, { message, path }));
+  }
+  return data;
+}
+
+/** Of two objects of one name the later counts, as it would once both were applied. */
+export function readSurroundings(objects: ManifestObject[], usualNamespace: string, report: Report): Surroundings {
+  const namespaces = new Map<string, NamespaceFacts>();
+  const services = new ServiceIndex();
+  const namespaceName = ({ value }: ManifestObject): string => textAt(value, 'metadata', 'namespace') ?? usualNamespace;
+  for (const object of objects) {
+    if (object.apiVersion.includes('/')) continue;
+    if (object.kind === 'Namespace') {
+      const namespace = readShape(object, NAMESPACE_SHAPE, report) as V1Namespace | undefined;
+      const facts = namespace && namespaceFacts(namespace);
+      if (facts) namespaces.set(facts.name, facts);
+    } else if (object.kind === 'Service') {
+      const service = readShape(object, SERVICE_SHAPE, report) as V1Service | undefined;
+      if (service) services.set({ ...serviceFacts(service), namespace: namespaceName(object) });
+    }
+  }
+  return {
+    services,
+    namespaceOf: (object) => namespaces.get(namespaceName(object)) ?? { name: namespaceName(object), labels: {} },
+  };
+}
