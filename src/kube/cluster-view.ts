@@ -57,9 +57,13 @@ export class ClusterView {
     await Promise.all([this.#namespaces.run(signal), this.#services.run(signal)]);
   }
 
+  cachedNamespace(name: string): NamespaceFacts | undefined {
+    return this.#namespaces.get(undefined, name);
+  }
+
   /** From the cache, or else read live. Undefined if there is no such namespace. */
   async namespace(name: string, signal: AbortSignal): Promise<NamespaceFacts | undefined> {
-    const cached = this.#namespaces.get(undefined, name);
+    const cached = this.cachedNamespace(name);
     if (cached) return cached;
     const live = await this.#liveNamespaces.get(name, signal);
     return live && namespaceFacts(live);
