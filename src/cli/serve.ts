@@ -7,6 +7,7 @@ import { ClusterView } from '../kube/cluster-view.ts';
 import { aborted } from '../kube/deadline.ts';
 import { runElection } from '../kube/election.ts';
 import { EventRecorder } from '../kube/event-recorder.ts';
+import { refreshVolumesUntil } from '../kube/volume-refresh.ts';
 import { oneOf, parseObjectName } from '../mesh/values.ts';
 import { type Clock, systemClock } from '../runtime/clock.ts';
 import type { Logger } from '../runtime/logger.ts';
@@ -130,6 +131,10 @@ async function run(flags: FlagValues<typeof SERVE_FLAGS>, terminal: Terminal): P
       cluster.events.run(admitting.signal),
       runElection({ ...cluster, ...services, name: flags.lease, identity }, lead, signal),
     );
+  }
+  if (cluster && env.KUBERNETES_SERVICE_HOST && flags.consulTokenFile) {
+    const pod = { namespace: cluster.namespace, name: hostname() };
+    work.push(refreshVolumesUntil(() => consul.token() !== undefined, { ...cluster, ...services, pod }, signal));
   }
   await Promise.all(work);
   await ops.close();

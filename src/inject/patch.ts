@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import jsonPatch from 'fast-json-patch';
 import { isObject } from '../mesh/json-values.ts';
 
@@ -6,7 +7,7 @@ export type PatchOperation =
   | { op: 'remove'; path: string }
   | { op: 'move'; from: string; path: string };
 
-/** The only list whose order we change. In the others, what is there keeps its place. */
+/** The only list of objects whose order we change. In the others, what is there keeps its place. */
 const ORDERED_LIST = '/spec/initContainers';
 
 /** Identifies each item across both lists: by name where it has one, and by count among its namesakes. */
@@ -34,6 +35,11 @@ function diffInsertions(before: unknown[], after: unknown[], path: string, patch
 
 function diffLists(before: unknown[], after: unknown[], path: string, patch: PatchOperation[]): void {
   if (after.length > before.length && diffInsertions(before, after, path, patch)) return;
+  if (!before.every(isObject) || !after.every(isObject)) {
+    // Plain values, such as arguments and nameservers, mean something only in their order.
+    if (!isDeepStrictEqual(before, after)) patch.push({ op: 'replace', path, value: after });
+    return;
+  }
   const beforeKeys = itemKeys(before);
   const afterKeys = itemKeys(after);
   const wanted = new Map(afterKeys.map((key, index) => [key, after[index]]));

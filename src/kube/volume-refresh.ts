@@ -1,0 +1,38 @@
+import type { Clock } from '../runtime/clock.ts';
+import { messageOf } from '../runtime/errors.ts';
+import type { Logger } from '../runtime/logger.ts';
+import type { KubeClient } from './client.ts';
+import { PODS } from './resources.ts';
+
+const ANNOTATION = 'consul-injector/volumes-refreshed-at';
+const EVERY_MS = 3000;
+/** As long as `acl-init` waits by default. After that, the kubelet's own round is soon enough. */
+const MOST_TRIES = 200;
+
+export interface VolumeRefresh {
+  kube: KubeClient;
+  pod: { namespace: string; name: string };
+  clock: Clock;
+  logger: Logger;
+}
+
+/**
+ * The kubelet brings a Secret's new content to a pod up to 90 s late, but at once when the pod changes.
+ * So this keeps changing an annotation of our own pod until `hasArrived`.
+ */
+export async function refreshVolumesUntil(
+  hasArrived: () => boolean,
+  parts: VolumeRefresh,
+  signal: AbortSignal,
+): Promise<void> {
+  const { kube, pod, clock, logger } = parts;
+  try {
+    for (let tries = 0; tries < MOST_TRIES && !signal.aborted && !hasArrived(); tries++) {
+      const annotations = { [ANNOTATION]: new Date(clock.now()).toISOString() };
+      await kube.patch(PODS, pod, 'merge', { metadata: { annotations } }, signal);
+      await clock.sleep(EVERY_MS, signal);
+    }
+  } catch (error) {
+    logger.debug({ error: messageOf(error) }, "cannot hasten the kubelet's refresh of our volumes");
+  }
+}

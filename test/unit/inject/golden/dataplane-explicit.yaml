@@ -1,0 +1,216 @@
+apiVersion: v1
+kind: Pod
+metadata:
+  name: web-1
+  labels:
+    app: web
+    consul.hashicorp.com/connect-inject-status: injected
+  annotations:
+    consul.hashicorp.com/connect-inject: "true"
+    consul.hashicorp.com/transparent-proxy: "false"
+    consul.hashicorp.com/connect-service-upstreams: db:5432
+    consul.hashicorp.com/connect-inject-status: injected
+    consul.hashicorp.com/connect-k8s-version: consul-injector
+    consul-injector/record: '{"v":1,"cluster":"0c1d2e3f-0000-4000-8000-000000000001","proxy":"dataplane","services":[{"name":"web","port":8080}],"namedBy":"service","undo":{"containers":{"consul-lifecycle":2921674719,"consul-connect-inject-init":3980158321,"consul-dataplane":1275270787},"volumes":{"consul-connect-inject-data":542737565,"consul-injector-pod":470906990},"variables":{"names":["DB_CONNECT_SERVICE_HOST","DB_CONNECT_SERVICE_PORT"]},"drain":{"containers":["app"],"seconds":3}}}'
+spec:
+  serviceAccountName: web
+  containers:
+    - name: app
+      image: web:1
+      ports:
+        - name: http
+          containerPort: 8080
+      env:
+        - name: DB_CONNECT_SERVICE_HOST
+          value: 127.0.0.1
+        - name: DB_CONNECT_SERVICE_PORT
+          value: "5432"
+      lifecycle:
+        preStop:
+          sleep:
+            seconds: 3
+  terminationGracePeriodSeconds: 33
+  readinessGates:
+    - conditionType: consul-injector/registered
+  initContainers:
+    - name: consul-lifecycle
+      image: consul-injector:test
+      restartPolicy: Always
+      command:
+        - consul-injector-pod
+        - idle
+      env:
+        - name: CONSUL_INJECTOR_PRESTOP_TIMEOUT
+          value: 10s
+        - name: CONSUL_INJECTOR_PRESTOP_ATTEMPT_TIMEOUT
+          value: 2s
+        - name: CONSUL_INJECTOR_PRESTOP_RETRIES
+          value: "5"
+        - name: CONSUL_INJECTOR_GRACE_PERIOD
+          value: 33s
+      lifecycle:
+        preStop:
+          exec:
+            command:
+              - consul-injector-pod
+              - pre-stop
+      resources:
+        requests:
+          cpu: 10m
+          memory: 16Mi
+        limits:
+          memory: 150Mi
+      securityContext:
+        runAsUser: 5996
+        runAsGroup: 5996
+        runAsNonRoot: true
+        allowPrivilegeEscalation: false
+        readOnlyRootFilesystem: true
+        capabilities:
+          drop:
+            - ALL
+        seccompProfile:
+          type: RuntimeDefault
+      volumeMounts:
+        - name: consul-connect-inject-data
+          mountPath: /consul/connect-inject
+        - name: consul-injector-pod
+          mountPath: /consul/pod
+          readOnly: true
+    - name: consul-connect-inject-init
+      image: consul-injector:test
+      command:
+        - consul-injector-pod
+        - init
+      env:
+        - name: POD_NAME
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.name
+        - name: POD_NAMESPACE
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.namespace
+        - name: POD_UID
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.uid
+        - name: POD_IPS
+          valueFrom:
+            fieldRef:
+              fieldPath: status.podIPs
+        - name: NODE_NAME
+          valueFrom:
+            fieldRef:
+              fieldPath: spec.nodeName
+        - name: CONSUL_INJECTOR_INIT
+          value: '{"clusterId":"0c1d2e3f-0000-4000-8000-000000000001","consulAddresses":["http://consul-server.consul.svc:8500"],"proxy":"dataplane","loopback":"127.0.0.1","services":[{"name":"web","shutdownUrl":"http://127.0.0.1:20600/graceful_shutdown"}],"timeoutMs":120000}'
+      resources:
+        requests:
+          cpu: 50m
+          memory: 64Mi
+        limits:
+          memory: 150Mi
+      securityContext:
+        runAsUser: 5996
+        runAsGroup: 5996
+        runAsNonRoot: true
+        allowPrivilegeEscalation: false
+        readOnlyRootFilesystem: true
+        capabilities:
+          drop:
+            - ALL
+        seccompProfile:
+          type: RuntimeDefault
+      terminationMessagePolicy: FallbackToLogsOnError
+      volumeMounts:
+        - name: consul-connect-inject-data
+          mountPath: /consul/connect-inject
+        - name: consul-injector-pod
+          mountPath: /consul/pod
+          readOnly: true
+    - name: consul-dataplane
+      image: hashicorp/consul-dataplane:2.0.1
+      restartPolicy: Always
+      args:
+        - -config-file=/consul/connect-inject/state/dataplane-0.json
+        - -grpc-port=8502
+        - -tls-disabled
+        - -envoy-admin-bind-port=19000
+        - -envoy-ready-bind-port=21000
+        - -graceful-port=20600
+        - -graceful-shutdown-path=/graceful_shutdown
+        - -envoy-concurrency=2
+        - -log-level=info
+      env:
+        - name: TMPDIR
+          value: /consul/connect-inject
+        - name: DP_ENVOY_READY_BIND_ADDRESS
+          valueFrom:
+            fieldRef:
+              fieldPath: status.podIP
+        - name: HOST_IP
+          valueFrom:
+            fieldRef:
+              fieldPath: status.hostIP
+        - name: POD_NAME
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.name
+        - name: POD_NAMESPACE
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.namespace
+        - name: NODE_NAME
+          valueFrom:
+            fieldRef:
+              fieldPath: spec.nodeName
+      startupProbe:
+        httpGet:
+          path: /ready
+          port: 21000
+        periodSeconds: 1
+        timeoutSeconds: 5
+        failureThreshold: 120
+      readinessProbe:
+        httpGet:
+          path: /ready
+          port: 21000
+        periodSeconds: 5
+        timeoutSeconds: 5
+      securityContext:
+        runAsUser: 5995
+        runAsGroup: 5995
+        runAsNonRoot: true
+        allowPrivilegeEscalation: false
+        readOnlyRootFilesystem: true
+        capabilities:
+          drop:
+            - ALL
+          add:
+            - NET_BIND_SERVICE
+        seccompProfile:
+          type: RuntimeDefault
+      resources:
+        requests:
+          cpu: 50m
+          memory: 64Mi
+      terminationMessagePolicy: FallbackToLogsOnError
+      volumeMounts:
+        - name: consul-connect-inject-data
+          mountPath: /consul/connect-inject
+  volumes:
+    - name: consul-connect-inject-data
+      emptyDir:
+        medium: Memory
+    - name: consul-injector-pod
+      projected:
+        sources:
+          - serviceAccountToken:
+              path: token
+              expirationSeconds: 3600
+          - downwardAPI:
+              items:
+                - path: token-lost
+                  fieldRef:
+                    fieldPath: metadata.annotations['consul-injector/token-lost']

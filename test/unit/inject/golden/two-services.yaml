@@ -1,0 +1,303 @@
+apiVersion: v1
+kind: Pod
+metadata:
+  name: web-1
+  labels:
+    app: web
+    consul.hashicorp.com/connect-inject-status: injected
+  annotations:
+    consul.hashicorp.com/connect-inject: "true"
+    consul.hashicorp.com/connect-service: web,web-admin
+    consul.hashicorp.com/connect-service-port: http,9090
+    consul.hashicorp.com/transparent-proxy: "false"
+    consul.hashicorp.com/connect-inject-status: injected
+    consul.hashicorp.com/connect-k8s-version: consul-injector
+    consul-injector/record: '{"v":1,"cluster":"0c1d2e3f-0000-4000-8000-000000000001","proxy":"dataplane","services":[{"name":"web","port":8080},{"name":"web-admin","port":9090}],"namedBy":"annotation","acls":true,"undo":{"containers":{"consul-lifecycle":3537147720,"consul-connect-inject-init":1063769998,"consul-dataplane-web":3645483506,"consul-dataplane-web-admin":2763433689},"volumes":{"consul-connect-inject-data":542737565,"consul-injector-pod":470906990,"consul-injector-account-1":3044351422},"drain":{"containers":["app"],"seconds":3},"pullSecrets":["registry"]}}'
+spec:
+  serviceAccountName: web
+  containers:
+    - name: app
+      image: web:1
+      ports:
+        - name: http
+          containerPort: 8080
+      lifecycle:
+        preStop:
+          sleep:
+            seconds: 3
+  terminationGracePeriodSeconds: 33
+  readinessGates:
+    - conditionType: consul-injector/registered
+  initContainers:
+    - name: consul-lifecycle
+      image: consul-injector:test
+      imagePullPolicy: Always
+      restartPolicy: Always
+      command:
+        - consul-injector-pod
+        - idle
+      env:
+        - name: CONSUL_INJECTOR_PRESTOP_TIMEOUT
+          value: 10s
+        - name: CONSUL_INJECTOR_PRESTOP_ATTEMPT_TIMEOUT
+          value: 2s
+        - name: CONSUL_INJECTOR_PRESTOP_RETRIES
+          value: "5"
+        - name: CONSUL_INJECTOR_GRACE_PERIOD
+          value: 33s
+      lifecycle:
+        preStop:
+          exec:
+            command:
+              - consul-injector-pod
+              - pre-stop
+      resources:
+        requests:
+          cpu: 10m
+          memory: 16Mi
+        limits:
+          memory: 150Mi
+      securityContext:
+        runAsUser: 5996
+        runAsGroup: 5996
+        runAsNonRoot: true
+        allowPrivilegeEscalation: false
+        readOnlyRootFilesystem: true
+        capabilities:
+          drop:
+            - ALL
+        seccompProfile:
+          type: RuntimeDefault
+      volumeMounts:
+        - name: consul-connect-inject-data
+          mountPath: /consul/connect-inject
+        - name: consul-injector-pod
+          mountPath: /consul/pod
+          readOnly: true
+        - name: consul-injector-account-1
+          mountPath: /consul/serviceaccount-web-admin
+          readOnly: true
+    - name: consul-connect-inject-init
+      image: consul-injector:test
+      imagePullPolicy: Always
+      command:
+        - consul-injector-pod
+        - init
+      env:
+        - name: POD_NAME
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.name
+        - name: POD_NAMESPACE
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.namespace
+        - name: POD_UID
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.uid
+        - name: POD_IPS
+          valueFrom:
+            fieldRef:
+              fieldPath: status.podIPs
+        - name: NODE_NAME
+          valueFrom:
+            fieldRef:
+              fieldPath: spec.nodeName
+        - name: CONSUL_INJECTOR_INIT
+          value: '{"clusterId":"0c1d2e3f-0000-4000-8000-000000000001","consulAddresses":["http://consul-server.consul.svc:8500"],"authMethod":"consul-injector-0c1d2e3f","proxy":"dataplane","loopback":"127.0.0.1","services":[{"name":"web","shutdownUrl":"http://127.0.0.1:20600/graceful_shutdown"},{"name":"web-admin","accountTokenFile":"/consul/serviceaccount-web-admin/token","shutdownUrl":"http://127.0.0.1:20601/graceful_shutdown"}],"timeoutMs":120000}'
+      resources:
+        requests:
+          cpu: 50m
+          memory: 64Mi
+        limits:
+          memory: 150Mi
+      securityContext:
+        runAsUser: 5996
+        runAsGroup: 5996
+        runAsNonRoot: true
+        allowPrivilegeEscalation: false
+        readOnlyRootFilesystem: true
+        capabilities:
+          drop:
+            - ALL
+        seccompProfile:
+          type: RuntimeDefault
+      terminationMessagePolicy: FallbackToLogsOnError
+      volumeMounts:
+        - name: consul-connect-inject-data
+          mountPath: /consul/connect-inject
+        - name: consul-injector-pod
+          mountPath: /consul/pod
+          readOnly: true
+        - name: consul-injector-account-1
+          mountPath: /consul/serviceaccount-web-admin
+          readOnly: true
+    - name: consul-dataplane-web
+      image: hashicorp/consul-dataplane:2.0.1
+      imagePullPolicy: Always
+      restartPolicy: Always
+      args:
+        - -config-file=/consul/connect-inject/state/dataplane-0.json
+        - -grpc-port=8502
+        - -tls-disabled
+        - -envoy-admin-bind-port=19000
+        - -envoy-ready-bind-port=21000
+        - -graceful-port=20600
+        - -graceful-shutdown-path=/graceful_shutdown
+        - -envoy-concurrency=2
+        - -log-level=info
+        - --
+        - --base-id
+        - "0"
+      env:
+        - name: TMPDIR
+          value: /consul/connect-inject
+        - name: DP_ENVOY_READY_BIND_ADDRESS
+          valueFrom:
+            fieldRef:
+              fieldPath: status.podIP
+        - name: HOST_IP
+          valueFrom:
+            fieldRef:
+              fieldPath: status.hostIP
+        - name: POD_NAME
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.name
+        - name: POD_NAMESPACE
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.namespace
+        - name: NODE_NAME
+          valueFrom:
+            fieldRef:
+              fieldPath: spec.nodeName
+      startupProbe:
+        httpGet:
+          path: /ready
+          port: 21000
+        periodSeconds: 1
+        timeoutSeconds: 5
+        failureThreshold: 120
+      readinessProbe:
+        httpGet:
+          path: /ready
+          port: 21000
+        periodSeconds: 5
+        timeoutSeconds: 5
+      securityContext:
+        runAsUser: 5995
+        runAsGroup: 5995
+        runAsNonRoot: true
+        allowPrivilegeEscalation: false
+        readOnlyRootFilesystem: true
+        capabilities:
+          drop:
+            - ALL
+          add:
+            - NET_BIND_SERVICE
+        seccompProfile:
+          type: RuntimeDefault
+      resources:
+        requests:
+          cpu: 50m
+          memory: 64Mi
+      terminationMessagePolicy: FallbackToLogsOnError
+      volumeMounts:
+        - name: consul-connect-inject-data
+          mountPath: /consul/connect-inject
+    - name: consul-dataplane-web-admin
+      image: hashicorp/consul-dataplane:2.0.1
+      imagePullPolicy: Always
+      restartPolicy: Always
+      args:
+        - -config-file=/consul/connect-inject/state/dataplane-1.json
+        - -grpc-port=8502
+        - -tls-disabled
+        - -envoy-admin-bind-port=19001
+        - -envoy-ready-bind-port=21001
+        - -graceful-port=20601
+        - -graceful-shutdown-path=/graceful_shutdown
+        - -envoy-concurrency=2
+        - -log-level=info
+        - --
+        - --base-id
+        - "1"
+      env:
+        - name: TMPDIR
+          value: /consul/connect-inject
+        - name: DP_ENVOY_READY_BIND_ADDRESS
+          valueFrom:
+            fieldRef:
+              fieldPath: status.podIP
+        - name: HOST_IP
+          valueFrom:
+            fieldRef:
+              fieldPath: status.hostIP
+        - name: POD_NAME
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.name
+        - name: POD_NAMESPACE
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.namespace
+        - name: NODE_NAME
+          valueFrom:
+            fieldRef:
+              fieldPath: spec.nodeName
+      startupProbe:
+        httpGet:
+          path: /ready
+          port: 21001
+        periodSeconds: 1
+        timeoutSeconds: 5
+        failureThreshold: 120
+      readinessProbe:
+        httpGet:
+          path: /ready
+          port: 21001
+        periodSeconds: 5
+        timeoutSeconds: 5
+      securityContext:
+        runAsUser: 5995
+        runAsGroup: 5995
+        runAsNonRoot: true
+        allowPrivilegeEscalation: false
+        readOnlyRootFilesystem: true
+        capabilities:
+          drop:
+            - ALL
+          add:
+            - NET_BIND_SERVICE
+        seccompProfile:
+          type: RuntimeDefault
+      resources:
+        requests:
+          cpu: 50m
+          memory: 64Mi
+      terminationMessagePolicy: FallbackToLogsOnError
+      volumeMounts:
+        - name: consul-connect-inject-data
+          mountPath: /consul/connect-inject
+  volumes:
+    - name: consul-connect-inject-data
+      emptyDir:
+        medium: Memory
+    - name: consul-injector-pod
+      projected:
+        sources:
+          - serviceAccountToken:
+              path: token
+              expirationSeconds: 3600
+          - downwardAPI:
+              items:
+                - path: token-lost
+                  fieldRef:
+                    fieldPath: metadata.annotations['consul-injector/token-lost']
+    - name: consul-injector-account-1
+      secret:
+        secretName: web-admin
+  imagePullSecrets:
+    - name: registry
