@@ -40,7 +40,9 @@ export class LostTokens {
   loggedIn(accounts: PodAccount[]): LoggedInPod[] {
     return accounts.flatMap((account) => {
       const pod = account.pod?.mesh;
-      return isLoggedIn(pod) && account.isRegistered ? { account, pod } : [];
+      // One that was injected under another auth method has its token where we do not look.
+      const isListed = account.pod?.authMethod === this.#context.authMethod;
+      return isListed && isLoggedIn(pod) && account.isRegistered ? { account, pod } : [];
     });
   }
 

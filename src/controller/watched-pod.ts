@@ -3,6 +3,7 @@ import type { ObjectReference } from '../kube/event-recorder.ts';
 import { INJECTED, RECORD_ANNOTATION, STATUS_KEY } from '../mesh/keys.ts';
 import { type MeshPod, readMeshPod, stateOf } from '../mesh/mesh-pod.ts';
 import type { PodIdentity } from '../mesh/names.ts';
+import { INIT_CONTAINER, type InitConfig, POD_ENV } from '../mesh/pod-contract.ts';
 import { quote } from '../runtime/errors.ts';
 
 /** Ours, and those of consul-k8s. */
@@ -18,7 +19,10 @@ export interface PodName {
 export type PodLife = PodIdentity & Pick<MeshPod, 'nodeName' | 'deletedAt' | 'finished' | 'healthy'>;
 
 /** A pod whose record we cannot use is still watched: whatever it has in Consul must follow its health and its end. */
-export type WatchedPod = PodLife & { graceMs: number } & ({ mesh: MeshPod } | { mesh?: undefined; fault: string });
+export type WatchedPod = PodLife & { graceMs: number; authMethod: string | undefined } & (
+    | { mesh: MeshPod }
+    | { mesh?: undefined; fault: string }
+  );
 
 export function lifeOf(pod: V1Pod, clusterId: string): PodLife {
   const { namespace = '', name = '', uid = '', deletionTimestamp } = pod.metadata ?? {};
@@ -27,8 +31,20 @@ export function lifeOf(pod: V1Pod, clusterId: string): PodLife {
   return { clusterId, namespace, name, uid, nodeName: pod.spec?.nodeName, deletedAt, finished, healthy };
 }
 
+/** The method that its init container was told to log in to. */
+function authMethodOf({ spec }: V1Pod): string | undefined {
+  const init = spec?.initContainers?.find(({ name }) => name === INIT_CONTAINER);
+  const config = init?.env?.find(({ name }) => name === POD_ENV.config)?.value;
+  try {
+    return (JSON.parse(config ?? '') as InitConfig).authMethod;
+  } catch {
+    return undefined;
+  }
+}
+
 export function watchedPod(pod: V1Pod, clusterId: string): WatchedPod {
-  const life = { ...lifeOf(pod, clusterId), graceMs: (pod.spec?.terminationGracePeriodSeconds ?? 30) * 1000 };
+  const graceMs = (pod.spec?.terminationGracePeriodSeconds ?? 30) * 1000;
+  const life = { ...lifeOf(pod, clusterId), graceMs, authMethod: authMethodOf(pod) };
   const read = readMeshPod(pod);
   if (read.kind === 'unreadable') return { ...life, fault: read.reason };
   if (read.kind === 'not-injected') return { ...life, fault: `${RECORD_ANNOTATION} was removed; recreate the pod` };

@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { aborted } from '../kube/deadline.ts';
 import { type Backoff, backoffDelay } from '../runtime/backoff.ts';
 import type { Clock } from '../runtime/clock.ts';
@@ -42,7 +43,7 @@ export class WorkQueue {
 
   /** Keys that wait, for their turn or for another try. */
   get depth(): number {
-    return this.#waiting.urgent.size + this.#waiting.background.size + this.#failures.size;
+    return new Set([...this.#waiting.urgent, ...this.#waiting.background, ...this.#failures.keys()]).size;
   }
 
   add(key: string, lane: Lane = 'urgent'): void {
@@ -79,6 +80,7 @@ export class WorkQueue {
   /** Works until `signal` aborts, and returns once no job is running. */
   async run(signal: AbortSignal): Promise<void> {
     this.#signal = signal;
+    setMaxListeners(0, signal);
     this.#pumpSoon();
     await aborted(signal);
     for (const key of this.#timers.keys()) this.#cancelTimer(key);

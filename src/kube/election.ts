@@ -40,7 +40,7 @@ class Election {
   constructor(options: ElectionOptions) {
     this.#options = options;
     this.#leaseSeconds = options.leaseSeconds ?? LEASE_SECONDS;
-    this.#pollMs = this.#leaseSeconds * 100;
+    this.#pollMs = Math.min(this.#leaseSeconds, LEASE_SECONDS) * 100;
     this.#renewWithinMs = (this.#leaseSeconds * 2000) / 3;
   }
 

@@ -17,7 +17,7 @@ export interface WatchCacheOptions<T, V> {
   kube: KubeClient;
   resource: Resource<T>;
   selection?: Selection;
-  /** The plain data to keep of an object, or undefined for one of no interest. It must not throw. */
+  /** The plain data to keep of an object, or undefined for one of no interest. */
   project(object: T): V | undefined;
   watchSeconds?: number;
   clock: Clock;
@@ -153,10 +153,21 @@ export class WatchCache<T extends Versioned, V> {
   #store(object: T): void {
     const key = keyOf(object);
     const before = this.#entries.get(key)?.value;
-    const projected = this.#options.project(object);
+    const projected = this.#project(object);
     const value = isDeepStrictEqual(projected, before) ? before : projected;
     this.#entries.set(key, { version: versionOf(object), value });
     if (value !== before) for (const listener of this.#listeners) listener(value, before);
+  }
+
+  /** One object that cannot be read must not stop the list, and with it every other object. */
+  #project(object: T): V | undefined {
+    const { logger, resource } = this.#options;
+    try {
+      return this.#options.project(object);
+    } catch (error) {
+      logger.error({ resource: resource.plural, key: keyOf(object), error: messageOf(error) }, 'cannot read an object');
+      return undefined;
+    }
   }
 
   #drop(key: string): void {
