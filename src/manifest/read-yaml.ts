@@ -1,8 +1,9 @@
-import { Composer, CST, isAlias, isMap, isScalar, Lexer, LineCounter, Parser } from 'yaml';
+import { Composer, CST, isAlias, isMap, isScalar, LineCounter, Parser } from 'yaml';
 import type { Alias, ParsedNode, Scalar, YAMLMap } from 'yaml';
 import { quote } from '../runtime/errors.ts';
-import { type Allowance, BadInput, checkNesting, MOST_YAML_TOKENS, OverLimit } from './limits.ts';
+import { type Allowance, BadInput, checkNesting } from './limits.ts';
 import type { MapValue, ScalarValue, Value } from './value.ts';
+import { tokensOf } from './yaml-lexer.ts';
 import { readInteger, readPlain } from './yaml-scalars.ts';
 
 export interface YamlComment {
@@ -23,7 +24,7 @@ const OPTIONS = { schema: 'failsafe', merge: false, resolveKnownTags: false, uni
 const TAG = 'tag:yaml.org,2002:';
 const TEMPLATE_HINT = 'if this is a template, render it first';
 
-/** Parses one document. The tokens are fed by hand, so that a limit stops the parser before it has used the memory. */
+/** Parses one document. The tokens are fed by hand, so that deep nesting is refused before it exhausts the stack. */
 export function parseYaml(source: string, firstLine: number): ParsedYaml {
   // Files that were joined with `cat` have byte order marks in the middle.
   const text = source.replace(/\r\n?/g, '\n').replace(/(^|\n)\uFEFF/g, '$1');
@@ -33,18 +34,13 @@ export function parseYaml(source: string, firstLine: number): ParsedYaml {
   const parser = new Parser(lines.addNewLine);
   const tokens: CST.Token[] = [];
   const comments: YamlComment[] = [];
-  let count = 0;
   let previous = '';
-  for (const token of new Lexer().lex(text)) {
+  for (const token of tokensOf(text, firstLine)) {
     if (token.startsWith('#') && previous !== CST.SCALAR) comments.push({ offset: parser.offset, text: token });
     previous = token;
     tokens.push(...parser.next(token));
-    const line = firstLine + lines.lineStarts.length - 1;
     // The stack also holds the document and the scalar being read.
-    checkNesting(parser.stack.length - 2, line);
-    if (++count > MOST_YAML_TOKENS) {
-      throw new OverLimit('a YAML document has more than 2,000,000 tokens; split it into several, or use JSON', line);
-    }
+    checkNesting(parser.stack.length - 2, firstLine + lines.lineStarts.length - 1);
     if (tokens.at(-1)?.type === 'error') break;
   }
   tokens.push(...parser.end());

@@ -34,14 +34,15 @@ export function readPlain(text: string): ScalarValue['data'] {
   return FLOAT.test(digits) && Number.isFinite(Number(digits)) ? Number(digits) : text;
 }
 
-const WORDS = /^(?:--?)?[A-Za-z_/][\w./@=+:-]*$/;
+/** Some readers take even `e3` for a number. */
+const WORDS = /^(?!-?e[-+]?\d+$)-{0,2}[a-z/][\w./@=+:-]*$/i;
 /** JSON may hold these as they are, but YAML refuses them or takes them for line breaks. */
 const UNPRINTABLE = /[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g;
 
 /** Quotes all that any YAML reader might take for something other than this string. */
 export function writeString(text: string, inFlow: boolean): string {
   const hasRiskyColon = inFlow ? text.includes(':') : text.endsWith(':');
-  if (WORDS.test(text) && !hasRiskyColon && !text.startsWith('-_') && readPlain(text) === text) return text;
+  if (WORDS.test(text) && !hasRiskyColon && readPlain(text) === text) return text;
   if (text.includes('"') && /^[ -~]*$/.test(text)) return `'${text.replaceAll("'", "''")}'`;
   return JSON.stringify(text).replace(UNPRINTABLE, (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`);
 }
