@@ -8,9 +8,13 @@ const root = fileURLToPath(new URL('..', import.meta.url));
 
 const BUNDLES: BuildOptions[] = [
   {
-    entryPoints: ['src/cli/main.ts'],
-    outfile: 'dist/consul-injector.js',
+    entryPoints: { 'consul-injector': 'src/cli/main.ts' },
+    outdir: 'dist',
     format: 'esm',
+    // What is imported on demand, such as the kubeconfig reader, then costs no time or memory until it is.
+    splitting: true,
+    chunkNames: 'chunks/[name]-[hash]',
+    minifyWhitespace: true,
     // The bundled CommonJS packages call `require` for Node's own modules.
     banner: {
       js: "#!/usr/bin/env node\nimport { createRequire as makeRequire } from 'node:module';\nconst require = makeRequire(import.meta.url);",
@@ -27,7 +31,9 @@ async function install(path: string, contents: Uint8Array): Promise<void> {
   await rename(`${path}.${process.pid}`, path);
 }
 
-export async function buildBundles(): Promise<void> {
+/** Gives the files that it wrote. */
+export async function buildBundles(): Promise<string[]> {
+  const written: string[] = [];
   for (const bundle of BUNDLES) {
     const { outputFiles } = await build({
       ...bundle,
@@ -37,7 +43,10 @@ export async function buildBundles(): Promise<void> {
       target: 'node20.19',
       write: false,
     });
-    for (const { path, contents } of outputFiles) await install(path, contents);
+    // Chunks before the entry point that imports them.
+    for (const { path, contents } of outputFiles.toReversed()) await install(path, contents);
+    written.push(...outputFiles.map(({ path }) => path));
   }
   await install(join(root, 'dist', POD_PROGRAM), await readFile(join(root, 'src/pod/launcher.sh')));
+  return written;
 }
