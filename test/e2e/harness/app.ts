@@ -20,8 +20,8 @@ function call(url: string) {
 const COMMANDS = {
   /** Answers with the pod's name. Like many apps, it drains nothing on SIGTERM. */
   serve(port = '8080') {
-    createServer((_, response) => response.end(hostname())).listen(Number(port));
     process.on('SIGTERM', () => process.exit(0));
+    createServer((_, response) => response.end(hostname())).listen(Number(port));
   },
 
   async get(url: string) {

@@ -13,14 +13,19 @@ export async function prepareMeshCluster() {
   requireRoot();
   console.log(`Preparing a cluster with --proxy ${proxyKind()}`);
   const packages = installDebianPackages();
-  const [, imageId] = await Promise.all([installClusterPrograms(), packages.then(buildInjectorImage)]);
+  const building = packages.then(buildInjectorImage);
+  // The build goes on while the cluster starts; its failure is met below.
+  building.catch(() => {});
+  await Promise.all([installClusterPrograms(), packages]);
   const running = keptCluster() ?? (await startCluster());
   const cluster = openCluster(running.folder);
   try {
-    const [image] = await Promise.all([loadInjectorImage(cluster, imageId), loadTestImages(cluster)]);
-    await installMesh(cluster, image);
+    const [image] = await Promise.all([building.then((id) => loadInjectorImage(cluster, id)), loadTestImages(cluster)]);
+    await installMesh(cluster, image).catch(async (error) => {
+      console.error(await describeNamespace(cluster, RELEASE_NAMESPACE).catch(String));
+      throw error;
+    });
   } catch (error) {
-    console.error(await describeNamespace(cluster, RELEASE_NAMESPACE).catch(String));
     await running.stop();
     throw error;
   }

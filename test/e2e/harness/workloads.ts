@@ -4,6 +4,15 @@ export const APP_PORT = 8080;
 /** Where a workload with `upstream` reaches that service. */
 export const UPSTREAM_URL = 'http://127.0.0.1:1234/';
 
+const APP_CONTAINER = {
+  name: 'app',
+  image: APP_IMAGE,
+  ports: [{ name: 'http', containerPort: APP_PORT }],
+  // With no request, it would get next to no CPU while other containers want some.
+  resources: { requests: { cpu: '10m' } },
+};
+const ANSWERS = { httpGet: { port: APP_PORT }, periodSeconds: 1, timeoutSeconds: 30 };
+
 export interface WorkloadOptions {
   /** The service that it calls at UPSTREAM_URL. */
   upstream?: string;
@@ -14,7 +23,7 @@ export interface WorkloadOptions {
   spec?: object;
 }
 
-/** A pod that opts in to the mesh as `name`, with the account of that name. It runs `app serve`. */
+/** Opts in to the mesh with the account `name`. Unless given a command, it runs `app serve` and is ready once that answers. */
 export function podTemplate(name: string, { upstream, annotations, container, spec }: WorkloadOptions = {}) {
   return {
     metadata: {
@@ -29,7 +38,9 @@ export function podTemplate(name: string, { upstream, annotations, container, sp
     },
     spec: {
       serviceAccountName: name,
-      containers: [{ name: 'app', image: APP_IMAGE, ports: [{ name: 'http', containerPort: APP_PORT }], ...container }],
+      containers: [
+        { ...APP_CONTAINER, ...(!(container && 'command' in container) && { readinessProbe: ANSWERS }), ...container },
+      ],
       ...spec,
     },
   };
@@ -49,10 +60,8 @@ export function pod(name: string, options?: WorkloadOptions) {
   return { apiVersion: 'v1', kind: 'Pod', metadata: { name, ...metadata }, spec };
 }
 
-/** Its pods are ready once the app answers. */
-export function deployment(name: string, replicas: number, options: WorkloadOptions = {}) {
-  const readinessProbe = { httpGet: { port: APP_PORT }, periodSeconds: 1, timeoutSeconds: 10 };
-  const template = podTemplate(name, { ...options, container: { readinessProbe, ...options.container } });
+export function deployment(name: string, replicas: number, options?: WorkloadOptions) {
+  const template = podTemplate(name, options);
   return {
     apiVersion: 'apps/v1',
     kind: 'Deployment',
