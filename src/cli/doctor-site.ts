@@ -19,7 +19,7 @@ import { UsageError } from '../runtime/errors.ts';
 import { silentLogger as logger } from '../runtime/logger.ts';
 import { CLUSTER_FLAGS, type ClusterConnection, connectToCluster } from './cluster-connection.ts';
 import type { FlagValues, Terminal } from './command.ts';
-import { CONSUL_FLAGS, connectConsul } from './consul-connection.ts';
+import { CONSUL_FLAGS, type ConsulConnection, connectConsul } from './consul-connection.ts';
 import { deployedFlags, overriding } from './deployed-flags.ts';
 import { optional } from './flag.ts';
 import { INJECTION_FLAGS, injectionSettings } from './injection-flags.ts';
@@ -66,14 +66,21 @@ interface Whereabouts {
   inPod: boolean;
 }
 
-/** Reads what the injector's process reads: from its Secret, or in its pod from the file itself. */
-async function injectorFile(where: Whereabouts, path: string, signal: AbortSignal): Promise<MountedFile> {
-  if (where.inPod && existsSync(posix.dirname(path))) {
-    return { source: path, text: existsSync(path) ? (await readFile(path, 'utf8')).trim() : '' };
+/** Reads what the injector reads at `path`, from its Secret. Its own pod may not read that, but has it as `local`. */
+async function injectorFile(
+  where: Whereabouts,
+  path: string,
+  local: string | undefined,
+  signal: AbortSignal,
+): Promise<MountedFile> {
+  try {
+    const deployment = where.deployment();
+    if (!deployment) throw new Error(`namespace ${where.namespace} has no Deployment of consul-injector`);
+    return await readMountedFile(where.kube, deployment, path, signal);
+  } catch (error) {
+    if (!where.inPod || !local || !existsSync(posix.dirname(local))) throw error;
+    return { source: path, text: existsSync(local) ? (await readFile(local, 'utf8')).trim() : '' };
   }
-  const deployment = where.deployment();
-  if (!deployment) throw new Error(`namespace ${where.namespace} has no Deployment of consul-injector`);
-  return readMountedFile(where.kube, deployment, path, signal);
 }
 
 async function servingCertificate(
@@ -81,15 +88,54 @@ async function servingCertificate(
   deployed: FlagValues<typeof LEARNT_FLAGS>,
   signal: AbortSignal,
 ): Promise<MountedFile> {
-  if (deployed.tlsCertDir) return injectorFile(where, posix.join(deployed.tlsCertDir, 'tls.crt'), signal);
+  const path = deployed.tlsCertDir && posix.join(deployed.tlsCertDir, 'tls.crt');
+  if (path) return injectorFile(where, path, path, signal);
   if (!where.deployment() || !deployed.tlsSecret) throw new Error("cannot tell where the webhook's certificate is");
   const place = { namespace: where.namespace, name: deployed.tlsSecret };
   return { source: describeSecret(place), text: textOf(await where.kube.get(SECRETS, place, signal), 'tls.crt') };
 }
 
+const isClusterName = (url: string): boolean => /\.svc(\.|$)/.test(addressOf(url).host);
+
 function once<T>(make: (signal: AbortSignal) => Promise<T>): (signal: AbortSignal) => Promise<T> {
   let made: Promise<T> | undefined;
   return (signal) => (made ??= make(signal));
+}
+
+/** `own` and `localFiles` are the caller's; what they lack is taken from the injector. */
+function consulAccess(
+  where: Whereabouts,
+  deployed: FlagValues<typeof LEARNT_FLAGS>,
+  own: ConsulConnection,
+  localFiles: Record<'consulCaFile' | 'consulTokenFile', string | undefined>,
+): Pick<Site, 'consul' | 'consulCaBundle' | 'injectorToken'> {
+  const injectorToken = once(async (signal): Promise<MountedFile> => {
+    if (deployed.consulTokenFile)
+      return injectorFile(where, deployed.consulTokenFile, localFiles.consulTokenFile, signal);
+    const tokenElsewhere = where.deployment()?.container.env?.some(({ name }) => name === 'CONSUL_HTTP_TOKEN') ?? true;
+    if (!tokenElsewhere) return { source: 'its --consul-token-file', text: '' };
+    if (where.inPod || !where.deployment()) return { source: 'the token given', text: own.token() ?? '' };
+    throw new Error("the injector's token is in its environment; run doctor in its pod");
+  });
+  const consulCaBundle = once(async (signal) => {
+    if (deployed.consulCaFile)
+      return (await injectorFile(where, deployed.consulCaFile, localFiles.consulCaFile, signal)).text;
+    return !where.inPod && where.deployment() ? undefined : own.caBundle();
+  });
+  const consul = once(async (signal) => {
+    const caBundle = own.caBundle() ?? (deployed.consulCaFile && (await consulCaBundle(signal)));
+    // Without it the checks that need no token still run, and the others are refused.
+    const token = own.token() ?? (await injectorToken(signal).catch(() => undefined))?.text;
+    const credentials = { caBundle: () => caBundle || undefined, token: () => token || undefined };
+    return new ConsulClient({
+      addresses: own.addresses,
+      tlsServerName: own.tlsServerName,
+      ...credentials,
+      ...CONSUL_POLICY,
+      clock,
+    });
+  });
+  return { consul, consulCaBundle, injectorToken };
 }
 
 /** Learns the installation's settings from its Deployment. What the caller gives comes first. */
@@ -114,31 +160,6 @@ export async function openSite(flags: SiteFlags, { env, signal }: Terminal): Pro
   // The Deployment's paths mean nothing on this machine.
   const localFiles = { consulCaFile: flags.consulCaFile.at(-1), consulTokenFile: flags.consulTokenFile.at(-1) };
   const own = connectConsul({ ...values, ...localFiles }, { env, clock, logger });
-  const injectorToken = once(async (): Promise<MountedFile> => {
-    if (deployed.consulTokenFile) return injectorFile(where, deployed.consulTokenFile, signal);
-    const tokenElsewhere = found?.container.env?.some(({ name }) => name === 'CONSUL_HTTP_TOKEN') ?? true;
-    if (!tokenElsewhere) return { source: 'its --consul-token-file', text: '' };
-    if (where.inPod || !deployment()) return { source: 'the token given', text: own.token() ?? '' };
-    throw new Error("the injector's token is in its environment; run doctor in its pod");
-  });
-  const consulCaBundle = once(async () => {
-    if (deployed.consulCaFile) return (await injectorFile(where, deployed.consulCaFile, signal)).text;
-    return !where.inPod && deployment() ? undefined : own.caBundle();
-  });
-  const consul = once(async () => {
-    const caBundle = own.caBundle() ?? (deployed.consulCaFile && (await consulCaBundle(signal)));
-    // Without it the checks that need no token still run, and the others are refused.
-    const token = own.token() ?? (await injectorToken(signal).catch(() => undefined))?.text;
-    const credentials = { caBundle: () => caBundle || undefined, token: () => token || undefined };
-    return new ConsulClient({
-      addresses: own.addresses,
-      tlsServerName: own.tlsServerName,
-      ...credentials,
-      ...CONSUL_POLICY,
-      clock,
-    });
-  });
-  const isClusterName = (url: string): boolean => /\.svc(\.|$)/.test(addressOf(url).host);
   return {
     ...where,
     clusterId,
@@ -147,9 +168,7 @@ export async function openSite(flags: SiteFlags, { env, signal }: Terminal): Pro
     lease: deployed.lease,
     tlsSecret: deployed.tlsSecret,
     consulIsOutOfReach: !where.inPod && own.addresses.every(isClusterName),
-    consul,
-    consulCaBundle,
-    injectorToken,
+    ...consulAccess(where, deployed, own, localFiles),
     servingCertificate: once(() => servingCertificate(where, deployed, signal)),
   };
 }

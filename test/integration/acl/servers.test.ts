@@ -9,6 +9,7 @@ import { cancellableResolver } from '../../../src/consul/resolver.ts';
 import { KubeClient } from '../../../src/kube/client.ts';
 import { kubeconfigAccess } from '../../../src/kube/cluster-access.ts';
 import { systemClock as clock } from '../../../src/runtime/clock.ts';
+import { runCli } from '../../support/cli.ts';
 import { type ControlPlane, startControlPlane } from '../../support/control-plane.ts';
 import { eventually } from '../../support/eventually.ts';
 import { aclState, BOOTSTRAP_SECRET, type Installation, install, interpose, tokenWorks } from './fixture.ts';
@@ -109,6 +110,11 @@ describe.concurrent("the servers' agent tokens", () => {
     await server.start();
     await eventually(() => expect(server.logs()).toMatch(/running![^]*running![^]*blocked by ACLs/));
     expect(await eventually(catalog)).toContain('stopped');
+    const doctor = ['doctor', `--kubeconfig=${cluster.kubeconfig}`, `--consul-address=${server.url}`];
+    const env = { CONSUL_HTTP_TOKEN: await setup.bootstrapToken() };
+    expect((await runCli([...doctor, '--check=agent-tokens'], { env })).stdout).toContain(
+      'Consul server server-0.example.test has no working agent token',
+    );
 
     await setup.converge(NO_MESH);
     await eventually(async () => expect(await catalog()).toEqual(['consul', 'running']));
