@@ -56,8 +56,11 @@ const DEFAULT_POLICY: CallPolicy = {
   timeoutMs: 30_000,
   backoff: { firstMs: 100, longestMs: 2000 },
 };
-/** A server that takes longer to accept a connection is as good as down, however long its answer may take. */
-const LONGEST_CONNECT_MS = 3000;
+/**
+ * A server that takes longer to accept a connection is taken for down. When all are that slow they are overloaded
+ * instead, and abandoned handshakes would keep them so: each round of failures adds as much again.
+ */
+const CONNECT_MS = 3000;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 const LONGEST_ERROR_TEXT = 500;
 
@@ -156,21 +159,27 @@ export class ConsulClient {
       target: targetOf(request),
       body: request.body === undefined ? undefined : JSON.stringify(request.body),
       token: token(),
-      connectTimeoutMs: limited(Math.min(attemptTimeoutMs, LONGEST_CONNECT_MS)),
+      connectTimeoutMs: limited(this.#connectTimeoutMs()),
       answerTimeoutMs: limited(attemptTimeoutMs + (request.holdMs ?? 0)),
     };
     try {
-      return readAnswer<T>(await this.#transport.send(exchange, signal), server);
+      const answer = await this.#transport.send(exchange, signal);
+      this.#rotation.answered();
+      return readAnswer<T>(answer, server);
     } catch (error) {
       if (error instanceof ConsulError && error.transient && !signal.aborted) this.#rotation.failed(server);
       throw error;
     }
   }
 
+  #connectTimeoutMs(): number {
+    return Math.min(this.#options.attemptTimeoutMs, CONNECT_MS * (1 + this.#rotation.failedRounds));
+  }
+
   async #withinLookupTime<T>(ms: number, signal: AbortSignal, look: (limit: AbortSignal) => Promise<T>): Promise<T> {
     const limit = new AbortController();
     const abort = (): void => limit.abort();
-    const timer = setTimeout(abort, Math.min(ms, LONGEST_CONNECT_MS));
+    const timer = setTimeout(abort, Math.min(ms, this.#connectTimeoutMs()));
     signal.addEventListener('abort', abort);
     try {
       return await look(limit.signal);

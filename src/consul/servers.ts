@@ -58,6 +58,7 @@ export class ServerRotation {
   readonly #resolve: ResolveHost;
   readonly #clock: Clock;
   #failureCount = 0;
+  #failuresAtLastAnswer = 0;
 
   constructor(urls: readonly string[], resolve: ResolveHost, clock: Clock) {
     if (urls.length === 0) throw new Error('no Consul address is configured');
@@ -94,6 +95,15 @@ export class ServerRotation {
       route.failures.set(ip, ++this.#failureCount);
       route.freshUntil = 0;
     }
+  }
+
+  answered(): void {
+    this.#failuresAtLastAnswer = this.#failureCount;
+  }
+
+  /** How many times every server has had its turn to fail since one last answered. */
+  get failedRounds(): number {
+    return Math.floor((this.#failureCount - this.#failuresAtLastAnswer) / this.knownCount);
   }
 
   get knownCount(): number {

@@ -9,6 +9,7 @@ export interface TokenSummary {
   CreateIndex: number;
   AuthMethod?: string | undefined;
   ServiceIdentities?: { ServiceName: string }[] | undefined;
+  Roles?: { Name: string }[] | undefined;
 }
 
 export interface LoginToken extends TokenSummary {
@@ -27,8 +28,8 @@ const LOGIN_DESCRIPTION = 'token created via login: ';
 
 /** Newer servers list each token's secret, which should not travel further. */
 function summarize(token: TokenSummary): TokenSummary {
-  const { AccessorID, Description, CreateTime, CreateIndex, AuthMethod, ServiceIdentities } = token;
-  return { AccessorID, Description, CreateTime, CreateIndex, AuthMethod, ServiceIdentities };
+  const { AccessorID, Description, CreateTime, CreateIndex, AuthMethod, ServiceIdentities, Roles } = token;
+  return { AccessorID, Description, CreateTime, CreateIndex, AuthMethod, ServiceIdentities, Roles };
 }
 
 /** Consul finishes a login that was abandoned, so one is sent again only when it cannot have made a token. */

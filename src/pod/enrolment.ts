@@ -3,7 +3,7 @@ import { isConsulError } from '../consul/errors.ts';
 import { answeringServer } from '../consul/status.ts';
 import { proxyId, serviceId } from '../mesh/names.ts';
 import { type Backoff, backoffDelay } from '../runtime/backoff.ts';
-import { type Progress, refusal } from './init-failure.ts';
+import { type Progress, refusal, wrongIdentity } from './init-failure.ts';
 import type { Membership } from './membership.ts';
 import type { PodLogin } from './pod-login.ts';
 import type { Surroundings } from './surroundings.ts';
@@ -23,7 +23,7 @@ export interface EnrolmentOptions {
   mergeCentralConfig: boolean;
 }
 
-const AFTER_FAILURE: Backoff = { firstMs: 100, longestMs: 3000 };
+const AFTER_FAILURE: Backoff = { firstMs: 250, longestMs: 10_000 };
 /** A refused login still takes one of Consul's few turns a second. */
 const AFTER_REFUSED_LOGIN: Backoff = { firstMs: 1000, longestMs: 10_000 };
 /** Every change on the node ends a blocking query, and in a large rollout those come without pause. */
@@ -69,15 +69,21 @@ export class Enrolment {
   async #obtainToken(authMethod: string, signal: AbortSignal): Promise<void> {
     const { login, progress, timeoutMs } = this.#options;
     const { name } = login.service;
-    if (await login.works(signal)) {
+    let token = await login.confirm(signal);
+    if (token) {
       this.#surroundings.logger.info({ service: name }, 'keeping the token, which still works');
     } else {
+      // A token that cannot work is reported at once, even while Consul is down.
       login.accountToken();
       await this.#reachServer(signal);
       progress.stage = 'login';
-      const { ServiceIdentities = [] } = await login.logIn(authMethod, timeoutMs, signal);
-      const identities = ServiceIdentities.map(({ ServiceName }) => ServiceName);
-      progress.otherIdentities = identities.length > 0 && !identities.includes(name) ? identities : undefined;
+      token = await login.logIn(authMethod, timeoutMs, signal);
+    }
+    // Any service's token can read the registration, so only the proxy would be refused. A role may allow more.
+    const identities = token.ServiceIdentities?.map(({ ServiceName }) => ServiceName) ?? [];
+    if (identities.length > 0 && !identities.includes(name) && !token.Roles?.length) {
+      await login.logOut(signal);
+      throw wrongIdentity(name, identities);
     }
     this.#tokenTrusted = true;
   }

@@ -44,7 +44,7 @@ async function healService(
 ): Promise<void> {
   const { service } = login;
   const owed = OWN_FILES.restartOwed(service.index);
-  if (!(await login.works(signal))) {
+  if (!(await login.confirm(signal))) {
     if (volume.has(OWN_FILES.leaving)) return;
     logger.warn({ service: service.name }, 'Consul no longer knows the token');
     // Noted first, so that a run which fails after the login is finished by the next.
@@ -69,7 +69,7 @@ export async function heal(surroundings: Surroundings, signal: AbortSignal): Pro
   if (!membership?.joined) throw new Error('init has not finished');
   const { authMethod, pod } = membership;
   if (!authMethod) return;
-  const consul = consulClientFor(membership, surroundings, { attemptTimeoutMs: 3000, retries: 5 });
+  const consul = consulClientFor(membership, surroundings, { retries: 5 });
   const logins = membership.services.map((service) => new PodLogin({ consul, pod, service }, surroundings));
   // The hook logged out before the sandbox restarted, and init is about to log in.
   if (logins.some((login) => !login.token())) throw new Error('init has not logged in yet');

@@ -9,8 +9,6 @@ export interface Progress {
   service: string;
   /** The latest failure, unless a call has worked since. */
   failure?: ConsulError | undefined;
-  /** The services that a fresh token is for, if this one is not among them. */
-  otherIdentities?: string[] | undefined;
 }
 
 const DOCTOR = '`consul-injector doctor` checks the installation.';
@@ -52,8 +50,15 @@ export function refusal(error: ConsulError, progress: Progress, membership: Memb
   return new Obstacle(`Could not ${goal(progress)}: ${error.message}`, remedyFor(error, progress, membership));
 }
 
+export function wrongIdentity(service: string, identities: string[]): Obstacle {
+  return new Obstacle(
+    `Consul gave this pod a token for "${identities.join('", "')}", but its service is "${service}".`,
+    "Remove the annotation consul.hashicorp.com/service-name from the service account, or mend the auth method's binding rule.",
+  );
+}
+
 export function outOfTime(timeoutMs: number, progress: Progress, membership: Membership): Obstacle {
-  const { stage, service, failure, otherIdentities } = progress;
+  const { stage, service, failure } = progress;
   const within = `within ${formatDuration(timeoutMs)}`;
   if (failure) {
     return new Obstacle(
@@ -67,12 +72,6 @@ export function outOfTime(timeoutMs: number, progress: Progress, membership: Mem
       stage === 'login'
         ? 'Consul manages about five logins a second, and asks the API server about each: check that its servers reach it, or raise consul-injector/init-timeout.'
         : "Check that Consul's servers are running and that no NetworkPolicy keeps this pod from them.",
-    );
-  }
-  if (otherIdentities) {
-    return new Obstacle(
-      `Consul gave this pod a token for "${otherIdentities.join('", "')}", which does not see the service "${service}".`,
-      "Remove the annotation consul.hashicorp.com/service-name from the service account, or mend the auth method's binding rule, and delete this pod.",
     );
   }
   const hidden = membership.authMethod ? '' : ' If Consul has ACLs on, the injector needs --acls.';

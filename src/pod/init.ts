@@ -14,7 +14,7 @@ import { OutOfTime, withTimeLimit } from './time-limit.ts';
 
 export type InitOutcome = { kind: 'joined' } | { kind: 'stopped' } | { kind: 'failed'; cause: string; remedy: string };
 
-const ATTEMPT_TIMEOUT_MS = 3000;
+const ATTEMPT_TIMEOUT_MS = 10_000;
 /** The pod is being deleted and waits for us; the controller removes a token that we could not. */
 const LOGOUT_TIMEOUT_MS = 2000;
 

@@ -1,5 +1,5 @@
 import type { ConsulClient } from '../consul/client.ts';
-import { type LoginToken, login, logout, readOwnToken } from '../consul/tokens.ts';
+import { type LoginToken, login, logout, readOwnToken, type TokenSummary } from '../consul/tokens.ts';
 import { loginMeta, type PodIdentity } from '../mesh/names.ts';
 import { POD_FILES } from '../mesh/pod-contract.ts';
 import { readAccountToken } from './account-token.ts';
@@ -34,14 +34,15 @@ export class PodLogin {
     return savedToken(this.#surroundings.volume, this.service);
   }
 
-  /** False only if there is no token, or Consul keeps refusing it. */
-  async works(signal: AbortSignal): Promise<boolean> {
-    if (!this.token()) return false;
+  /** What Consul holds of the token. Undefined only if there is none, or Consul keeps refusing it. */
+  async confirm(signal: AbortSignal): Promise<TokenSummary | undefined> {
+    if (!this.token()) return undefined;
     for (const pause of PAUSES_BEFORE_BELIEVING_MS) {
-      if (await readOwnToken(this.consul, signal)) return true;
+      const known = await readOwnToken(this.consul, signal);
+      if (known) return known;
       await this.#surroundings.clock.sleep(pause, signal);
     }
-    return (await readOwnToken(this.consul, signal)) !== undefined;
+    return readOwnToken(this.consul, signal);
   }
 
   accountToken(): string {

@@ -4,7 +4,7 @@ import type { CatalogCheck } from '../mesh/catalog-types.ts';
 import { CHECK_NAME, CHECK_TYPE, checkId, PROXY_SUFFIX, proxyId, serviceId, terminatingOutput } from '../mesh/names.ts';
 import { messageOf } from '../runtime/errors.ts';
 import { readHookTiming } from './hook-timing.ts';
-import { listeningPorts } from './listening-ports.ts';
+import { findListeningPort } from './listening-ports.ts';
 import { consulClientFor, loadMembership, type Membership } from './membership.ts';
 import { PodLogin } from './pod-login.ts';
 import type { Surroundings } from './surroundings.ts';
@@ -95,10 +95,9 @@ async function proxiesGone(
   signal: AbortSignal,
 ): Promise<boolean> {
   for (let looks = 0; !signal.aborted; looks++) {
-    const open = listeningPorts();
-    const ports = services.map(({ proxyPort }) => proxyPort).filter((port) => open.has(port));
-    if (ports.length === 0) return true;
-    if (looks === 0) logger.info({ ports: ports.map(String) }, 'waiting for the proxy to stop');
+    const port = findListeningPort(services.map(({ proxyPort }) => proxyPort));
+    if (port === undefined) return true;
+    if (looks === 0) logger.info({ port }, 'waiting for the proxy to stop');
     await clock.sleep(PROXY_POLL_MS, signal);
   }
   return false;

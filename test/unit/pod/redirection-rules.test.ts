@@ -1,0 +1,90 @@
+import { expect, test } from 'vitest';
+import type { Redirection } from '../../../src/mesh/pod-contract.ts';
+import { type PodNetwork, planRedirection, restoreText } from '../../../src/pod/redirection-rules.ts';
+
+const plan = (redirection: Partial<Redirection> = {}, network: Partial<PodNetwork> = {}) =>
+  planRedirection(
+    {
+      proxyUid: 5995,
+      lifecycleUid: 5996,
+      lifecycleGid: 5997,
+      dns: false,
+      excludeInboundPorts: [],
+      excludeOutboundPorts: [],
+      excludeOutboundCidrs: [],
+      excludeUids: [],
+      ...redirection,
+    },
+    { podIps: ['10.0.0.7'], loopback: '127.0.0.1', proxy: undefined, ...network },
+  );
+
+test('exclusions come before the redirection, and our own users before DNS', () => {
+  const plans = plan({
+    dns: true,
+    excludeInboundPorts: ['21000', '7000:7010'],
+    excludeOutboundPorts: ['5432'],
+    excludeOutboundCidrs: ['10.9.0.0/16', 'fd00::/8'],
+    excludeUids: ['1000-1005'],
+  });
+  expect(plans.map((each) => restoreText(each, ''))).toEqual([
+    `*nat
+:CONSUL_INBOUND - [0:0]
+:CONSUL_OUTBOUND - [0:0]
+-A CONSUL_INBOUND -p tcp -m tcp --dport 21000 -j RETURN
+-A CONSUL_INBOUND -p tcp -m tcp --dport 7000:7010 -j RETURN
+-A CONSUL_INBOUND -p tcp -j REDIRECT --to-ports 20000
+-A CONSUL_OUTBOUND -m owner --uid-owner 5995 -j RETURN
+-A CONSUL_OUTBOUND -m owner --uid-owner 5996 -j RETURN
+-A CONSUL_OUTBOUND -m owner --uid-owner 0 --gid-owner 5997 -j RETURN
+-A CONSUL_OUTBOUND -d 127.0.0.1 -p udp -m udp --dport 53 -j REDIRECT --to-ports 8600
+-A CONSUL_OUTBOUND -d 127.0.0.1 -p tcp -m tcp --dport 53 -j REDIRECT --to-ports 8600
+-A CONSUL_OUTBOUND -m owner --uid-owner 1000-1005 -j RETURN
+-A CONSUL_OUTBOUND -d 127.0.0.0/8 -j RETURN
+-A CONSUL_OUTBOUND -d 10.9.0.0/16 -j RETURN
+-A CONSUL_OUTBOUND -p tcp -m tcp --dport 5432 -j RETURN
+-A CONSUL_OUTBOUND -p tcp -j REDIRECT --to-ports 15001
+-A PREROUTING -j CONSUL_INBOUND
+-A OUTPUT -j CONSUL_OUTBOUND
+COMMIT
+`,
+  ]);
+});
+
+test('a second run adds no second jump', () => {
+  const [ipv4] = plan();
+  const again = restoreText(ipv4, restoreText(ipv4, ''));
+  expect(again).toContain('-A CONSUL_OUTBOUND -p tcp -j REDIRECT');
+  expect(again).not.toMatch(/-A (PREROUTING|OUTPUT)/);
+});
+
+test('each family of a dual-stack pod gets its own destinations', () => {
+  const plans = plan(
+    { dns: true, excludeOutboundCidrs: ['10.9.0.1', 'fd00::/8'] },
+    { podIps: ['fd00::7', '10.0.0.7'], loopback: '::1' },
+  );
+  expect(plans.map(({ family, rules }) => [family, rules.flatMap((rule) => /-d (\S+)/.exec(rule)?.[1] ?? [])])).toEqual(
+    [
+      [4, ['127.0.0.0/8', '10.9.0.1']],
+      [6, ['::1', '::1', '::1/128', 'fd00::/8']],
+    ],
+  );
+  expect(plan({}, { podIps: ['fd00::7'], loopback: '::1' })).toMatchObject([{ family: 6 }]);
+});
+
+test("Consul's central configuration moves the listeners and opens the stats port", () => {
+  const Config = { bind_port: '22000', envoy_stats_bind_addr: '[::]:9102' };
+  const [{ rules }] = plan({}, { proxy: { Config, TransparentProxy: { OutboundListenerPort: 15002 } } });
+  expect(rules.filter((rule) => rule.includes('-p tcp'))).toEqual([
+    '-A CONSUL_INBOUND -p tcp -m tcp --dport 9102 -j RETURN',
+    '-A CONSUL_INBOUND -p tcp -j REDIRECT --to-ports 22000',
+    '-A CONSUL_OUTBOUND -p tcp -j REDIRECT --to-ports 15002',
+  ]);
+});
+
+test('a value of the wrong form is named and never becomes a rule', () => {
+  expect(() => plan({ excludeInboundPorts: ['80\n-F'] })).toThrow('"80\\n-F" is not a port');
+  expect(() => plan({ excludeOutboundCidrs: ['db.test'] })).toThrow('"db.test" is not an address');
+  expect(() => plan({ excludeUids: ['root'] })).toThrow('"root" is not an id');
+  expect(() => plan({}, { proxy: { Config: { bind_port: 'http' } } })).toThrow('bind_port has "http"');
+  expect(() => plan({}, { podIps: ['$(POD_IPS)'] })).toThrow('not an IP address');
+});
