@@ -45,7 +45,10 @@ beforeAll(async () => {
   await scaleInjector(cluster, 0);
 });
 
-afterAll(() => upgradeMesh(cluster));
+afterAll(async () => {
+  await scaleInjector(cluster);
+  await upgradeMesh(cluster);
+});
 
 describe.concurrent('with the controller stopped', () => {
   test("a pod's own hook removes its instances and token", async ({ consul, expect }) => {
@@ -95,6 +98,6 @@ test('the controller, once back, removes a pod that died meanwhile without reach
   await namespace.deletePod(started);
   expect(await consul.entriesOf(started)).toEqual(entriesAs(cutOff));
 
-  await upgradeMesh(cluster);
+  await scaleInjector(cluster);
   await consul.untilEntries(started, NO_ENTRIES);
 });

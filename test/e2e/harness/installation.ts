@@ -17,6 +17,7 @@ export const CONSUL_SERVER_NAME = 'server.dc1.consul';
 /** The shared release leaves namespaces with this label to a test's own release. */
 export const OTHER_RELEASE_LABEL = 'e2e.test/other-release';
 
+const REPLICAS = 2;
 const PATIENCE = { timeout: 240_000, interval: 500 };
 
 export const valuesFile = (cluster: Cluster) => join(cluster.folder, 'values.json');
@@ -29,7 +30,7 @@ export async function installMesh(cluster: Cluster, image: object) {
     image,
     proxy: { kind, image: kind === 'dataplane' ? DATAPLANE_IMAGE : CONSUL_IMAGE },
     connectInject: {
-      replicas: 2,
+      replicas: REPLICAS,
       // Small requests, so that one small node has room for every test's pods. The limits are those we ship.
       sidecarProxy: { resources: { requests: { cpu: '10m' } } },
       initContainer: { resources: { requests: { cpu: '10m' } } },
@@ -99,11 +100,10 @@ export async function leaderPod(cluster: Cluster) {
   return leader;
 }
 
-/** With 0, neither the webhook nor the controller runs once this resolves. */
-export async function scaleInjector(cluster: Cluster, replicas: number) {
+/** With 0, neither the webhook nor the controller runs. Scale back before an upgrade, or Helm finds a conflict. */
+export async function scaleInjector(cluster: Cluster, replicas = REPLICAS) {
   const path = `/apis/apps/v1/namespaces/${RELEASE_NAMESPACE}/deployments/${RELEASE}`;
-  // Under Helm's name, or its next upgrade would find the field taken.
-  const { spec } = await cluster.ok('PATCH', `${path}?fieldManager=helm`, { spec: { replicas } });
+  const { spec } = await cluster.ok('PATCH', path, { spec: { replicas } });
   const selector = Object.entries(spec.selector.matchLabels).map((pair) => pair.join('='));
   await eventually(async () => {
     requireRolledOut(await cluster.ok('GET', path));
