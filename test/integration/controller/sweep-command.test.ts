@@ -1,5 +1,9 @@
 import { randomUUID } from 'node:crypto';
+import { PassThrough, Readable } from 'node:stream';
+import { text } from 'node:stream/consumers';
 import { describe, expect, it } from 'vitest';
+import { runProgram } from '../../../src/cli/program.ts';
+import { sweep as command } from '../../../src/cli/sweep.ts';
 import { runCli } from '../../support/cli.ts';
 import { startConsul } from '../../support/consul.ts';
 import { eventually } from '../../support/eventually.ts';
@@ -7,11 +11,25 @@ import { type Cluster, shareServers } from './fixture.ts';
 
 const newCluster = shareServers();
 
-const sweep = (c: Cluster, args: string[] = [], input?: string) =>
-  runCli(['sweep', ...args], {
-    input,
-    env: { KUBECONFIG: c.kubeconfig, CONSUL_HTTP_ADDR: c.consulProxy.url, CONSUL_HTTP_TOKEN: c.token },
-  });
+const envOf = (c: Cluster) => ({
+  KUBECONFIG: c.kubeconfig,
+  CONSUL_HTTP_ADDR: c.consulProxy.url,
+  CONSUL_HTTP_TOKEN: c.token,
+});
+
+/** In this process, which spares a second of start-up each time. */
+async function sweep(c: Cluster, args: string[] = [], input = '') {
+  const [stdout, stderr] = [new PassThrough(), new PassThrough()];
+  const terminal: any = {
+    env: envOf(c),
+    stdin: Readable.from([input]),
+    stdout,
+    stderr,
+    signal: new AbortController().signal,
+  };
+  const status = await runProgram([command], ['sweep', ...args], terminal);
+  return { status, stdout: await text(stdout.end()), stderr: await text(stderr.end()) };
+}
 
 /** Pods that a controller, now stopped, has registered. */
 async function registered(c: Cluster, nodeByPod: Record<string, string>, clusterId = c.id) {
@@ -40,7 +58,7 @@ describe.concurrent('sweep', () => {
     expect(dry.stdout).toContain('Would remove 2 instances, 1 token, 1 node.');
     expect(c.consulProxy.writes()).toEqual([]);
 
-    expect((await sweep(c)).stdout).toContain('Removed 2 instances, 1 token, 1 node.');
+    expect((await runCli(['sweep'], { env: envOf(c) })).stdout).toContain('Removed 2 instances, 1 token, 1 node.');
     expect([await c.health(live), await c.tokens()]).toEqual([['passing', 'passing'], [live.token]]);
     expect(await c.nodes()).toMatchObject([{ Node: c.nodeOf(live) }]);
   });
