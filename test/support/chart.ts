@@ -36,6 +36,12 @@ export async function renderChart(
   return { text, objects, find };
 }
 
+/** Where the API server keeps objects like this one, which is of a built-in kind. */
+export function collectionOf({ apiVersion, kind, metadata }: any) {
+  const scope = metadata.namespace ? `/namespaces/${metadata.namespace}` : '';
+  return `/${apiVersion === 'v1' ? 'api' : 'apis'}/${apiVersion}${scope}/${kind.toLowerCase()}s`;
+}
+
 /** A container's arguments and plain variables as its process gets them from the kubelet. */
 export function commandLineOf(container: { args: string[]; env?: { name: string; value?: string }[] }) {
   const unescape = (text: string) => text.replaceAll('$$', '$');

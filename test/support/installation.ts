@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { mkdir, mkdtemp, rename, writeFile } from 'node:fs/promises';
 import { type AddressInfo, connect, createServer, type Socket } from 'node:net';
 import { join } from 'node:path';
-import { commandLineOf, renderChart } from './chart.ts';
+import { collectionOf, commandLineOf, renderChart } from './chart.ts';
 import { startServe } from './cli.ts';
 import type { ControlPlane } from './control-plane.ts';
 import { freePort } from './daemon.ts';
@@ -81,7 +81,7 @@ export async function localCommandLine(cp: ControlPlane, namespace: string, pod:
 }
 
 /**
- * Applies the rendered chart with `kubectl apply`, its webhooks pointed at a loopback URL, and runs `serve` with the
+ * Applies the rendered chart, its webhooks pointed at a loopback URL, and runs `serve` with the
  * chart's own arguments under the chart's service account. No pod runs, so neither does the ACL Job. It resolves
  * once the API server gets answers from the webhook, which it learns by dry runs that show in the metrics.
  */
@@ -95,17 +95,18 @@ export async function installChart(cp: ControlPlane, options: InstallationOption
   let chart: Awaited<ReturnType<typeof renderChart>>;
 
   /** Renders and applies the chart again. Replicas that start afterwards get the new arguments. */
-  async function apply(values = options.values ?? {}, kubectlArgs: string[] = []) {
+  async function apply(values = options.values ?? {}) {
     if (values.devConsul?.enabled) throw new Error('no pod runs here; start a Consul and pass it as `consul`');
     const local = { ...values, consul: { ...values.consul, addresses: [address], caCert } };
     chart = await renderChart(local, { release, namespace });
     for (const { clientConfig } of chart.find('MutatingWebhookConfiguration').webhooks) {
       Object.assign(clientConfig, { service: undefined, url: balancer.url });
     }
-    const list = { apiVersion: 'v1', kind: 'List', items: chart.objects };
-    const { status, stdout, stderr } = await cp.kubectl(['apply', '--filename=-', ...kubectlArgs], list);
-    if (status !== 0) throw new Error(`kubectl apply: ${stderr}`);
-    return stdout;
+    // Server-side, as `kubectl apply` spends seconds of CPU on the API's schema.
+    for (const object of chart.objects) {
+      const path = `${collectionOf(object)}/${object.metadata.name}?fieldManager=chart&force=true&fieldValidation=Strict`;
+      await cp.ok('PATCH', path, object, { contentType: 'application/apply-patch+yaml' });
+    }
   }
 
   /** It gets connections once it is ready, and none from the moment that it is told to stop. */

@@ -1,7 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { INSTALL_MANIFEST } from '../../../scripts/install-manifest.ts';
-import { CHART, helm, parseObjects, renderChart } from '../../support/chart.ts';
+import { CHART, collectionOf, helm, parseObjects, renderChart } from '../../support/chart.ts';
 import { runCli, startServe } from '../../support/cli.ts';
 import { startConsul } from '../../support/consul.ts';
 import { type ControlPlane, startControlPlane } from '../../support/control-plane.ts';
@@ -24,26 +24,30 @@ const onlyIn = (namespace: string) => ({
 });
 
 /** Pod Security's objections, and the API server's own, come as warnings. */
-async function expectAccepted(namespace: string, manifests: string) {
-  const args = ['create', '--dry-run=server', '--validate=strict', '--warnings-as-errors', '--filename=-'];
-  const { status, stderr } = await cp.kubectl(namespace ? [...args, `--namespace=${namespace}`] : args, manifests);
-  expect({ status, stderr }).toEqual({ status: 0, stderr: '' });
+async function expectAccepted(objects: any[]) {
+  for (const object of new Map(objects.map((each) => [JSON.stringify(each), each])).values()) {
+    const path = `${collectionOf(object)}?dryRun=All&fieldValidation=Strict`;
+    const { status, headers, body } = await cp.request('POST', path, object);
+    expect({ status, objection: headers.warning ?? body.message }, path).toEqual({ status: 201 });
+  }
 }
 
 describe.concurrent('a real API server', () => {
   test('accepts every variant, and install.yaml, under restricted Pod Security', async () => {
     await cp.createNamespace('consul-injector', { 'pod-security.kubernetes.io/warn': 'restricted' });
     const charts = await Promise.all(Object.values(VARIANTS).map((values) => renderChart(values)));
-    const [, ...install] = (await readFile(INSTALL_MANIFEST, 'utf8')).split(/^(?=---$)/m);
-    await expectAccepted('', [...charts.map(({ text }) => text), ...install].join('\n'));
+    const [namespace, ...install] = parseObjects(await readFile(INSTALL_MANIFEST, 'utf8'));
+    await expectAccepted([{ ...namespace, metadata: { ...namespace.metadata, name: 'unused' } }, ...install]);
+    await expectAccepted(charts.flatMap(({ objects }) => objects));
   });
 
   test('helm installs, upgrades without touching what the injector wrote, and uninstalls all', async (context) => {
     const namespace = await cp.createNamespace('by-helm');
     const name = 'mesh-consul-injector';
+    const release = ['mesh', CHART, '--values=-', '--disable-openapi-validation'];
     const values = { ...VARIANTS.development, ...onlyIn('none'), controller: { paused: true } };
     const run = (args: string[], more = {}) => helm([...args, `--namespace=${namespace}`], { ...values, ...more }, cp);
-    await run(['install', 'mesh', CHART, '--values=-']);
+    await run(['install', ...release]);
     const deployment = await cp.ok('GET', `/apis/apps/v1/namespaces/${namespace}/deployments/${name}`);
     const { args, env } = await localCommandLine(cp, namespace, deployment.spec.template.spec);
     const serve = await startServe([...args.slice(1), '--consul-address=http://127.0.0.1:1'], { env });
@@ -58,7 +62,7 @@ describe.concurrent('a real API server', () => {
       return { generation: metadata.generation, webhooks, data, heldSince: spec.acquireTime };
     };
     const before = await written();
-    await run(['upgrade', 'mesh', CHART, '--values=-'], { image: { tag: 'next' } });
+    await run(['upgrade', ...release], { image: { tag: 'next' } });
     expect(await written()).toEqual(before);
 
     // The injector is still running, as it is through its preStop hook.
@@ -131,9 +135,9 @@ describe.concurrent('a real API server', () => {
 
     test('the examples are accepted, and their pods injected, with no warning', async () => {
       const files = ['server', 'client', 'job'].map((name) => readFile(`manifests/examples/${name}.yaml`, 'utf8'));
-      const manifests = (await Promise.all(files)).join('---\n');
-      await expectAccepted(namespace, manifests);
-      for (const { metadata, spec } of parseObjects(manifests).filter((object) => object.spec?.template)) {
+      const objects = parseObjects((await Promise.all(files)).join('---\n'));
+      await expectAccepted(objects.map((object) => ({ ...object, metadata: { ...object.metadata, namespace } })));
+      for (const { metadata, spec } of objects.filter((object) => object.spec?.template)) {
         await cp.createAccount(namespace, spec.template.spec.serviceAccountName);
         const pod = await cp.ok('POST', `/api/v1/namespaces/${namespace}/pods?dryRun=All`, {
           metadata: { ...spec.template.metadata, name: metadata.name },

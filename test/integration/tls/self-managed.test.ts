@@ -51,7 +51,7 @@ const admit = (namespace: string) =>
 
 describe('with replicas behind the API server', () => {
   test('no admission fails while three replicas under load go through a rotation of the CA', async () => {
-    const { name, namespace, replicas, bundles, secretPath, secretData } = await install('rotation', 3, {
+    const { name, namespace, replicas, stopReplicas, bundles, secretPath, secretData } = await install('rotation', 3, {
       trustDelay: '4s',
     });
     const [oldCa] = await bundles();
@@ -95,15 +95,17 @@ describe('with replicas behind the API server', () => {
       const metrics = await (await fetch(new URL('/metrics', replica.opsUrl))).text();
       expect(metrics).toMatch(/^consul_injector_admissions_total\{.*outcome="injected".*\} [1-9]/m);
     }
-    await Promise.all(replicas.slice().map((replica) => replica.stop()));
+    await stopReplicas();
   });
 
   test.concurrent('applying the chart again leaves the caBundle, and one that is reset or replaced is restored', async () => {
-    const { apply, answering, bundles, webhookPath, secretData } = await install('gitops', 1);
+    const { apply, chart, answering, bundles, webhookPath, secretData } = await install('gitops', 1);
     const [before, secret] = [await bundles(), await secretData()];
     const { generation } = (await cp.ok('GET', webhookPath)).metadata;
     await apply();
-    await apply(undefined, ['--server-side']);
+    const list = { apiVersion: 'v1', kind: 'List', items: chart().objects };
+    const kubectlApply = () => cp.kubectl(['apply', '--validate=false', '--openapi-patch=false', '--filename=-'], list);
+    for (const _ of [1, 2]) expect((await kubectlApply()).status).toBe(0);
     expect((await cp.ok('GET', webhookPath)).metadata.generation).toBe(generation);
 
     const contentType = 'application/json-patch+json';
@@ -122,7 +124,7 @@ describe('with replicas behind the API server', () => {
 
   test.concurrent('certificate and CA are replaced by themselves as they age', async () => {
     const short = { lifetime: '9s', caLifetime: '12s', trustDelay: '1s' };
-    const { replicas, bundles, secretData, answering } = await install('ageing', 1, short);
+    const { replicas, stopReplicas, bundles, secretData, answering } = await install('ageing', 1, short);
     const first = pairIn(await secretData(), 'signer').cert;
     await eventually(async () => {
       const [bundle] = await bundles();
@@ -130,6 +132,7 @@ describe('with replicas behind the API server', () => {
       await servedCertificate(replicas[0].url, { ca: bundle });
     });
     await answering();
+    await stopReplicas();
   });
 });
 
