@@ -1,5 +1,5 @@
 import { countLineBreaks, decodeText } from './encoding.ts';
-import { type Allowance, BadInput, OverLimit } from './limits.ts';
+import { type Allowance, BadInput, MIB, OverLimit } from './limits.ts';
 import { JsonReader } from './read-json.ts';
 import { parseYaml, readYaml } from './read-yaml.ts';
 import type { Value } from './value.ts';
@@ -95,9 +95,11 @@ export function readDocuments(file: string, bytes: Buffer, allowance: Allowance)
     return { documents: readJsonFile(file, text, allowance), faults: [] };
   } catch (error) {
     if (!(error instanceof BadInput) || error instanceof OverLimit) throw error;
-    // YAML in flow style starts with a brace too.
+    // YAML in flow style starts with a brace too, but is never as large as JSON can be.
+    const looksLikeJson = /^[\s[]*\{\s*"/.test(text) && !/^---/m.test(text);
+    if (looksLikeJson && text.length > MIB) throw error;
     const asYaml = readYamlFile(file, text, allowance);
-    if (asYaml.faults.length > 0 && /^[\s[]*\{\s*"/.test(text) && !/^---/m.test(text)) throw error;
+    if (looksLikeJson && asYaml.faults.length > 0) throw error;
     return asYaml;
   }
 }

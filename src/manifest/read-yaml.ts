@@ -20,9 +20,38 @@ export interface ParsedYaml {
 }
 
 /** Every scalar comes as text, to be read as Kubernetes does. Of a key given twice kubectl takes the last, and so do we. */
-const OPTIONS = { schema: 'failsafe', merge: false, resolveKnownTags: false, uniqueKeys: false, strict: false };
+const OPTIONS = {
+  schema: 'failsafe',
+  merge: false,
+  resolveKnownTags: false,
+  uniqueKeys: false,
+  strict: false,
+  keepSourceTokens: true,
+};
 const TAG = 'tag:yaml.org,2002:';
 const TEMPLATE_HINT = 'if this is a template, render it first';
+/** Causes that the parser's own message would not lead anyone to. */
+const HINTS: [sign: RegExp, hint: string][] = [
+  [/^```/m, 'take out the ``` lines around it'],
+  [/(?:^ *|:)\u00A0/m, 'it has no-break spaces, as text from a web page does; make them plain spaces'],
+  [/^\/\//m, 'a comment starts with #, not //'],
+  [/\{\{/, TEMPLATE_HINT],
+];
+
+type ErrorHandler = (source: unknown, code: string, message: string, isWarning?: boolean) => void;
+
+/** Left to itself it keeps an error, stack trace and all, for each of what may be a million faults. */
+function composerOfOneError(): Composer {
+  const composer = new Composer(OPTIONS);
+  const open = composer as unknown as { onError: ErrorHandler };
+  let keep: ErrorHandler | undefined = open.onError;
+  open.onError = (source, code, message, isWarning) => {
+    if (isWarning) return;
+    keep?.(source, code, message);
+    keep = undefined;
+  };
+  return composer;
+}
 
 /** Parses one document. The tokens are fed by hand, so that deep nesting is refused before it exhausts the stack. */
 export function parseYaml(source: string, firstLine: number): ParsedYaml {
@@ -44,11 +73,12 @@ export function parseYaml(source: string, firstLine: number): ParsedYaml {
     if (tokens.at(-1)?.type === 'error') break;
   }
   tokens.push(...parser.end());
-  const [document] = new Composer({ ...OPTIONS, keepSourceTokens: true }).compose(tokens, true, text.length);
+  const [document] = composerOfOneError().compose(tokens, true, text.length);
   const [error] = document?.errors ?? [];
   if (error) {
-    const hint = text.includes('{{') ? `; ${TEMPLATE_HINT}` : '';
-    throw new BadInput(`this is not valid YAML: ${error.message.slice(0, 200)}${hint}`, lineAt(error.pos[0]));
+    const hint = HINTS.find(([sign]) => sign.test(text))?.[1];
+    const message = `this is not valid YAML: ${error.message.slice(0, 200)}`;
+    throw new BadInput(hint ? `${message}; ${hint}` : message, lineAt(error.pos[0]));
   }
   return { text, contents: document?.contents ?? null, comments, lineAt };
 }

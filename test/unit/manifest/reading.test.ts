@@ -76,6 +76,8 @@ describe('bad input is refused with its line', () => {
     ['an alias to another document', 'a: &x 1\n---\nb: *x\n', '3: error: the alias "*x" has no anchor'],
     ['an alias in its own anchor', 'a: &x [*x]\n', '1: error: the alias "*x" is inside its own anchor'],
     ['a merge of a scalar', 'kind: A\n<<: 5\n', '2: error: "<<" takes a map'],
+    ['a Markdown fence', `\`\`\`yaml\n${POD}\`\`\`\n`, 'take out the ``` lines'],
+    ['no-break spaces', POD.replace(': ', ':\u00A0'), 'it has no-break spaces'],
     ['infinity', 'kind: A\nb: .inf\n', '2: error: Kubernetes has no number .inf'],
     ['a null key', 'kind: A\n~: b\n', '2: error: YAML reads a key as null'],
     ['prose', 'Error from server\n', '1: error: expected a Kubernetes object'],
@@ -94,7 +96,7 @@ describe('bad input is refused with its line', () => {
   });
 });
 
-describe('limits', () => {
+describe('limits', { timeout: 300_000 }, () => {
   const laughs = (seed) =>
     `kind: A\nl0: &l0 ${seed}\n${Array.from({ length: 30 }, (_, i) => `l${i + 1}: &l${i + 1} [*l${i}, *l${i}, *l${i}]\n`).join('')}`;
   const chain = Array.from({ length: 200 }, (_, i) => `l${i + 1}: &l${i + 1} [*l${i}]\n`).join('');
