@@ -1,5 +1,7 @@
+import { setMaxListeners } from 'node:events';
 import { type Backoff, backoffDelay } from '../runtime/backoff.ts';
 import type { Clock } from '../runtime/clock.ts';
+import { withTimeLimit } from '../runtime/time-limit.ts';
 import { ConsulError, classifyAnswer } from './errors.ts';
 import { type ResolveHost, systemResolver } from './resolver.ts';
 import { type ConsulServer, describeServer, ServerRotation } from './servers.ts';
@@ -117,13 +119,15 @@ export class ConsulClient {
 
   /** Every server that the addresses resolve to now. */
   servers(signal: AbortSignal): Promise<ConsulServer[]> {
-    return this.#withinLookupTime(this.#options.attemptTimeoutMs, signal, (limit) => this.#rotation.all(limit));
+    return withTimeLimit(this.#connectTimeoutMs(), signal, (limit) => this.#rotation.all(limit));
   }
 
   async request<T>(request: ConsulRequest, signal: AbortSignal): Promise<ConsulResponse<T>> {
     const { clock, retries, timeoutMs, backoff, server, onRetry } = this.#options;
     const { holdMs = 0, retryIf = (error) => error.transient } = request;
     const deadline = clock.now() + timeoutMs + holdMs;
+    // Any number of calls may share one signal.
+    setMaxListeners(0, signal);
     for (let failures = 1; ; failures++) {
       signal.throwIfAborted();
       try {
@@ -151,7 +155,7 @@ export class ConsulClient {
     const limited = (ms: number): number => Math.max(Math.min(ms, deadline - clock.now(), LONGEST_TIMER_MS), 1);
     const server =
       this.#options.server ??
-      (await this.#withinLookupTime(limited(attemptTimeoutMs), signal, (limit) => this.#rotation.next(limit)));
+      (await withTimeLimit(limited(this.#connectTimeoutMs()), signal, (limit) => this.#rotation.next(limit)));
     signal.throwIfAborted();
     const exchange = {
       server,
@@ -174,18 +178,5 @@ export class ConsulClient {
 
   #connectTimeoutMs(): number {
     return Math.min(this.#options.attemptTimeoutMs, CONNECT_MS * (1 + this.#rotation.failedRounds));
-  }
-
-  async #withinLookupTime<T>(ms: number, signal: AbortSignal, look: (limit: AbortSignal) => Promise<T>): Promise<T> {
-    const limit = new AbortController();
-    const abort = (): void => limit.abort();
-    const timer = setTimeout(abort, Math.min(ms, this.#connectTimeoutMs()));
-    signal.addEventListener('abort', abort);
-    try {
-      return await look(limit.signal);
-    } finally {
-      clearTimeout(timer);
-      signal.removeEventListener('abort', abort);
-    }
   }
 }

@@ -3,8 +3,8 @@ import { request as httpsRequest } from 'node:https';
 import { connect } from 'node:net';
 import { hostAndPort } from '../consul/servers.ts';
 import type { Loopback, RelayedProbe } from '../mesh/pod-contract.ts';
+import { withTimeLimit } from '../runtime/time-limit.ts';
 import { checkGrpcHealth } from './grpc-probe.ts';
-import { withTimeLimit } from './time-limit.ts';
 
 /** What the app would have seen of a probe that came straight from the kubelet. */
 export interface Prober {

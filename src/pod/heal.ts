@@ -1,12 +1,12 @@
 import { request } from 'node:http';
 import { answeringServer } from '../consul/status.ts';
 import { POD_FILES } from '../mesh/pod-contract.ts';
+import { withTimeLimit } from '../runtime/time-limit.ts';
 import { consulClientFor, loadMembership, type Membership, type MemberService } from './membership.ts';
 import { PodLogin } from './pod-login.ts';
 import { OWN_FILES, type PodVolume } from './pod-volume.ts';
 import { writeDataplaneConfig } from './proxy-files.ts';
 import type { Surroundings } from './surroundings.ts';
-import { withTimeLimit } from './time-limit.ts';
 
 /** After a restored snapshot, every pod logs in at once and Consul serves them in turn. */
 const LOGIN_PATIENCE_MS = 10 * 60_000;

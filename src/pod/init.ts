@@ -1,5 +1,6 @@
 import { POD_ENV, POD_FILES } from '../mesh/pod-contract.ts';
 import { messageOf } from '../runtime/errors.ts';
+import { OutOfTime, withTimeLimit } from '../runtime/time-limit.ts';
 import { type Enrolled, Enrolment } from './enrolment.ts';
 import { outOfTime, type Progress } from './init-failure.ts';
 import { type InitSettings, readInitSettings } from './init-settings.ts';
@@ -10,7 +11,6 @@ import { OWN_FILES } from './pod-volume.ts';
 import { writeProxyFiles } from './proxy-files.ts';
 import { planRedirection } from './redirection-rules.ts';
 import { Obstacle, type Surroundings } from './surroundings.ts';
-import { OutOfTime, withTimeLimit } from './time-limit.ts';
 
 export type InitOutcome = { kind: 'joined' } | { kind: 'stopped' } | { kind: 'failed'; cause: string; remedy: string };
 

@@ -3,12 +3,12 @@ import { isConsulError } from '../consul/errors.ts';
 import type { CatalogCheck } from '../mesh/catalog-types.ts';
 import { CHECK_NAME, CHECK_TYPE, checkId, PROXY_SUFFIX, proxyId, serviceId, terminatingOutput } from '../mesh/names.ts';
 import { messageOf } from '../runtime/errors.ts';
+import { withTimeLimit } from '../runtime/time-limit.ts';
 import { readHookTiming } from './hook-timing.ts';
 import { findListeningPort } from './listening-ports.ts';
 import { consulClientFor, loadMembership, type Membership } from './membership.ts';
 import { PodLogin } from './pod-login.ts';
 import type { Surroundings } from './surroundings.ts';
-import { withTimeLimit } from './time-limit.ts';
 
 const PROXY_POLL_MS = 200;
 /** Of the last step; the rest is kept for the logout. */

@@ -1,4 +1,4 @@
-import { formatDuration } from '../runtime/duration.ts';
+import { formatDuration } from './duration.ts';
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
