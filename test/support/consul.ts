@@ -92,7 +92,9 @@ async function prepare({ servers: count = 1, acls = false, tls = false, config =
 
   function agent(name: string, host: string, own: object) {
     const url = `${tls ? 'https' : 'http'}://${host}:${port}`;
-    const place = { node_name: name, bind_addr: host, client_addr: host, data_dir: join(dir, name) };
+    // Not `client_addr`, which some builds widen from 127.0.0.1 to all interfaces on a server.
+    const addresses = { http: host, https: host, dns: host, grpc: host };
+    const place = { node_name: name, bind_addr: host, addresses, data_dir: join(dir, name) };
     const runs: Daemon[] = [];
     const request = (method: string, path: string, body?: unknown, as: { token?: string } = {}) =>
       rawRequest(method, url + path, { body, ca: authority?.caPem, headers: { 'x-consul-token': as.token ?? token } });

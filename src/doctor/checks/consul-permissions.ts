@@ -12,11 +12,10 @@ export const consulPermissions: Check = {
   async *run(site, signal) {
     const consul = await reachConsulWithAcls(site, signal);
     const { source, text } = await site.injectorToken(signal);
-    if (!text) return yield error(`the injector has no Consul token: ${source} is empty`, REMEDY);
-    if (!(await identifyToken(consul, text, signal))) {
+    if (text && !(await identifyToken(consul, text, signal))) {
       return yield error(`Consul does not know the injector's token in ${source}`, REMEDY);
     }
-    const injector = consul.with({ token: () => text });
+    const injector = consul.with({ token: () => text || undefined });
     const needs: Access[] = [
       { Resource: 'service', Segment: 'any-service', Access: 'write' },
       { Resource: 'node', Segment: consulNodeName('any-node', site.clusterId), Access: 'write' },
@@ -28,6 +27,11 @@ export const consulPermissions: Check = {
       refused.push(...(await refusedAccess(injector, [{ Resource: 'mesh', Access: 'write' }], signal)));
     }
     const rights = refused.map(({ Resource }) => `${Resource}:write`).join(', ');
-    if (rights) yield error(`the injector's Consul token lacks ${rights}`, REMEDY);
+    // Where Consul allows by default, no token is needed.
+    if (!rights) return;
+    yield error(
+      text ? `the injector's Consul token lacks ${rights}` : `the injector has no Consul token: ${source} is empty`,
+      REMEDY,
+    );
   },
 };

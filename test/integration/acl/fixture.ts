@@ -3,13 +3,21 @@ import { createServer, type IncomingMessage, type ServerResponse } from 'node:ht
 import type { AddressInfo } from 'node:net';
 import { text } from 'node:stream/consumers';
 import type { TestContext } from 'vitest';
+import { aclInit } from '../../../src/cli/acl-init.ts';
 import { startCli } from '../../support/cli.ts';
 import { type Consul, startConsul } from '../../support/consul.ts';
 import type { ControlPlane } from '../../support/control-plane.ts';
+import { eventually as eventuallyWithin } from '../../support/eventually.ts';
+import { runInProcess } from '../../support/in-process.ts';
 import { type RawResponse, rawRequest } from '../../support/raw-request.ts';
 
 export const BOOTSTRAP_SECRET = 'consul-bootstrap-acl-token';
 export const TOKEN_SECRET = 'consul-injector-acl-token';
+
+/** These tests run side by side, each with servers of its own, so on a busy machine all of them are slow at once. */
+export const PATIENT = { timeout: 600_000 };
+export const eventually = <T>(check: () => T | Promise<T>) =>
+  eventuallyWithin(check, { timeout: 300_000, interval: 200 });
 
 /** A Consul and a namespace for one test. */
 export async function install(cluster: ControlPlane, test: TestContext, options?: Parameters<typeof startConsul>[0]) {
@@ -23,11 +31,21 @@ export async function install(cluster: ControlPlane, test: TestContext, options?
     const values = Object.entries<string>(body.data ?? {}).map(([key, value]) => [key, atob(value)]);
     return { ...body.metadata, values: Object.fromEntries(values) };
   };
-  const start = (args: string[] = [], { url = consul.url, kubeconfig = cluster.kubeconfig, env = {} } = {}) => {
+  const commandLine = (args: string[] = [], { url = consul.url, kubeconfig = cluster.kubeconfig, env = {} } = {}) => {
     const common = [`--kubeconfig=${kubeconfig}`, `--namespace=${namespace}`, `--consul-address=${url}`];
-    const run = startCli(['acl-init', ...common, `--expect-servers=${consul.servers.length}`, ...args], {
+    return {
+      args: [...common, `--expect-servers=${consul.servers.length}`, ...args],
       env: { ...(consul.caFile && { CONSUL_CACERT: consul.caFile }), ...env },
-    });
+    };
+  };
+  const runToEnd = (...given: Parameters<typeof commandLine>) => {
+    const { args, env } = commandLine(...given);
+    return runInProcess(aclInit, args, env);
+  };
+  /** As a process, which can be watched and sent signals. */
+  const start = (...given: Parameters<typeof commandLine>) => {
+    const { args, env } = commandLine(...given);
+    const run = startCli(['acl-init', ...args], { env });
     test.onTestFinished(() => void run.child.kill('SIGKILL'));
     return run;
   };
@@ -41,10 +59,10 @@ export async function install(cluster: ControlPlane, test: TestContext, options?
     bootstrapToken,
     putSecret: (name: string, stringData: object, more: object = {}) =>
       cluster.ok('POST', secrets, { metadata: { name, labels: { team: 'platform' } }, stringData, ...more }),
-    run: (...args: Parameters<typeof start>) => start(...args).done,
+    run: runToEnd,
     /** Gives the output of a run that must succeed. */
     async converge(...args: Parameters<typeof start>) {
-      const { status, stdout, stderr } = await start(...args).done;
+      const { status, stdout, stderr } = await runToEnd(...args);
       if (status !== 0) throw new Error(`acl-init ended with ${status}: ${stdout}${stderr}`);
       return stdout;
     },

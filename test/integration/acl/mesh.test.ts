@@ -1,12 +1,13 @@
 import { decodeJwt } from 'jose';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { type ControlPlane, startControlPlane } from '../../support/control-plane.ts';
-import { eventually } from '../../support/eventually.ts';
 import {
   aclInventory,
   aclState,
   BOOTSTRAP_SECRET,
   type Exchange,
+  eventually,
+  PATIENT,
   type Installation,
   install,
   interpose,
@@ -42,10 +43,11 @@ const completeInventory = () => ({
   rules: [[method, 'serviceaccount.name!=default', '${serviceaccount.name}']],
 });
 
-describe.concurrent('acl-init for a mesh', () => {
+describe.concurrent('acl-init for a mesh', PATIENT, () => {
   it('takes a new Consul with TLS to where pods log in, and a second run changes nothing', async (test) => {
     const mesh = await install(cluster, test, { tls: true });
-    const output = await mesh.converge(['--anonymous-dns']);
+    const { stdout: output, ...end } = await mesh.start(['--anonymous-dns']).done;
+    expect(end).toEqual({ status: 0, stderr: '' });
     const injectorToken = (await mesh.secret(TOKEN_SECRET)).values.token;
     expect(await aclInventory(mesh)).toEqual(completeInventory());
     expect(output).toContain(`logged in to ${method} and out again`);

@@ -4,15 +4,24 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { Progress } from '../../../src/acl/progress.ts';
 import { type AclPlan, setUpAcls } from '../../../src/acl/steps.ts';
+import { doctor } from '../../../src/cli/doctor.ts';
 import { ConsulClient } from '../../../src/consul/client.ts';
 import { cancellableResolver } from '../../../src/consul/resolver.ts';
 import { KubeClient } from '../../../src/kube/client.ts';
 import { kubeconfigAccess } from '../../../src/kube/cluster-access.ts';
 import { systemClock as clock } from '../../../src/runtime/clock.ts';
-import { runCli } from '../../support/cli.ts';
+import { runInProcess } from '../../support/in-process.ts';
 import { type ControlPlane, startControlPlane } from '../../support/control-plane.ts';
-import { eventually } from '../../support/eventually.ts';
-import { aclState, BOOTSTRAP_SECRET, type Installation, install, interpose, tokenWorks } from './fixture.ts';
+import {
+  aclState,
+  BOOTSTRAP_SECRET,
+  eventually,
+  PATIENT,
+  type Installation,
+  install,
+  interpose,
+  tokenWorks,
+} from './fixture.ts';
 
 const NO_MESH = ['--mesh=false'];
 const BOOTSTRAP_ONLY = ['--mesh=false', '--server-tokens=false'];
@@ -35,7 +44,7 @@ async function setUpWithHosts(
   const run = {
     consul: new ConsulClient({ addresses: [`http://consul.test:${consul.port}`], clock, resolve, retries: 0 }),
     kube: new KubeClient(await kubeconfigAccess([cluster.kubeconfig]), clock),
-    progress: new Progress(clock, AbortSignal.timeout(150_000), (line) => lines.push(line)),
+    progress: new Progress(clock, AbortSignal.timeout(PATIENT.timeout), (line) => lines.push(line)),
   };
   const bootstrapSecret = { namespace, name: BOOTSTRAP_SECRET, key: 'token' };
   const plan = { bootstrapSecret, rivalPatienceMs: patience, serverTokens: true, mesh: false } as AclPlan;
@@ -49,7 +58,7 @@ async function listInHosts({ consul }: Installation, count: number) {
   return file;
 }
 
-describe.concurrent("the servers' agent tokens", () => {
+describe.concurrent("the servers' agent tokens", PATIENT, () => {
   it('reach all three servers when two start and enter DNS late, and none is blocked by ACLs afterwards', async (test) => {
     const setup = await install(cluster, test, { servers: 3, started: 1 });
     const { servers } = setup.consul;
@@ -65,10 +74,7 @@ describe.concurrent("the servers' agent tokens", () => {
     const loggedBefore = servers.map((server) => server.logs().length);
 
     // An agent sends its coordinate every 15 to 30 seconds, and logs a refusal if it has no token.
-    await eventually(async () => expect(await setup.admin('GET', '/v1/coordinate/nodes')).toHaveLength(3), {
-      timeout: 120_000,
-      interval: 1000,
-    });
+    await eventually(async () => expect(await setup.admin('GET', '/v1/coordinate/nodes')).toHaveLength(3));
     for (const [n, server] of servers.entries()) {
       expect(server.logs().slice(loggedBefore[n])).not.toContain('blocked by ACLs');
     }
@@ -110,9 +116,9 @@ describe.concurrent("the servers' agent tokens", () => {
     await server.start();
     await eventually(() => expect(server.logs()).toMatch(/running![^]*running![^]*blocked by ACLs/));
     expect(await eventually(catalog)).toContain('stopped');
-    const doctor = ['doctor', `--kubeconfig=${cluster.kubeconfig}`, `--consul-address=${server.url}`];
+    const args = [`--kubeconfig=${cluster.kubeconfig}`, `--consul-address=${server.url}`];
     const env = { CONSUL_HTTP_TOKEN: await setup.bootstrapToken() };
-    expect((await runCli([...doctor, '--check=agent-tokens'], { env })).stdout).toContain(
+    expect((await runInProcess(doctor, [...args, '--check=agent-tokens'], env)).stdout).toContain(
       'Consul server server-0.example.test has no working agent token',
     );
 
@@ -136,7 +142,7 @@ describe.concurrent("the servers' agent tokens", () => {
   });
 });
 
-describe.concurrent('the bootstrap token', () => {
+describe.concurrent('the bootstrap token', PATIENT, () => {
   it.for([
     ['is missing', undefined],
     ['has no key', { other: 'kept' }],

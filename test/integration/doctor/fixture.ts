@@ -1,17 +1,10 @@
 import { expect } from 'vitest';
-import type { Terminal } from '../../../src/cli/command.ts';
 import { doctor } from '../../../src/cli/doctor.ts';
-import { runProgram } from '../../../src/cli/program.ts';
+import { runInProcess } from '../../support/in-process.ts';
 
-/** Runs `doctor` in this process, which saves a second each time, and gives its JSON report's checks by id. */
+/** Runs `doctor` and gives its JSON report's checks by id. */
 export async function examine(args: string[], env: Record<string, string> = {}) {
-  let [stdout, stderr] = ['', ''];
-  const status = await runProgram([doctor], ['doctor', '--output=json', ...args], {
-    env,
-    stdout: { write: (text: string) => (stdout += text) },
-    stderr: { write: (text: string) => (stderr += text) },
-    signal: new AbortController().signal,
-  } as unknown as Terminal);
+  const { status, stdout, stderr } = await runInProcess(doctor, ['--output=json', ...args], env);
   if (stderr) throw new Error(stderr);
   const { checks } = JSON.parse(stdout);
   expect(status).toBe(checks.some((check) => check.status === 'failed') ? 1 : 0);

@@ -1,9 +1,11 @@
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
+import { aclInit as aclInitCommand } from '../../../src/cli/acl-init.ts';
 import { createAuthority } from '../../support/authority.ts';
 import { runCli } from '../../support/cli.ts';
 import { type Consul, startConsul } from '../../support/consul.ts';
 import { type ControlPlane, startControlPlane } from '../../support/control-plane.ts';
 import { eventually } from '../../support/eventually.ts';
+import { runInProcess } from '../../support/in-process.ts';
 import { podWith, serviceNamed } from '../../support/injection.ts';
 import { type Installation, installChart, localCommandLine } from '../../support/installation.ts';
 import { examine, findingsOf, withStatus } from './fixture.ts';
@@ -35,7 +37,11 @@ const findings = async (...args: Parameters<typeof check>) => findingsOf(await c
 async function aclInit() {
   const job = installation.chart().find('Job').spec.template.spec;
   const { args, env } = await localCommandLine(cluster, NAMESPACE, job);
-  const { status, stderr } = await runCli([...args, `--auth-method-host=${cluster.url}`], { env });
+  const { status, stderr } = await runInProcess(
+    aclInitCommand,
+    [...args.slice(1), `--auth-method-host=${cluster.url}`],
+    env,
+  );
   expect({ status, stderr }).toEqual({ status: 0, stderr: '' });
 }
 
@@ -50,7 +56,7 @@ async function create(path: string, object: any) {
 
 /** Changes an object until the test ends. */
 async function alter(path: string, change: (object: any) => void) {
-  const { metadata, ...original } = await cluster.ok('GET', path);
+  const original = await cluster.ok('GET', path);
   const replace = async (fields: object) =>
     cluster.ok('PUT', path, { ...fields, metadata: (await cluster.ok('GET', path)).metadata });
   const changed = structuredClone(original);
@@ -77,7 +83,7 @@ async function neglectAgents() {
   neglected = await startConsul({ servers: 2, acls: 'unbootstrapped', config });
   const namespace = await cluster.createNamespace();
   const args = [...asAdmin(), `--namespace=${namespace}`, `--consul-address=${neglected.url}`];
-  expect((await runCli(['acl-init', ...args, '--expect-servers=2', '--mesh=false'])).status).toBe(0);
+  expect((await runInProcess(aclInitCommand, [...args, '--expect-servers=2', '--mesh=false'])).status).toBe(0);
   const { data } = await cluster.ok('GET', `/api/v1/namespaces/${namespace}/secrets/consul-bootstrap-acl-token`);
   const token = atob(data.token);
   await neglected.servers[1].restart();
@@ -365,7 +371,7 @@ describe('doctor finds in Consul', () => {
 });
 
 describe('with no replica to mend it, doctor finds in the webhook', () => {
-  beforeAll(async () => void (await installation.stopReplicas()));
+  beforeAll(() => installation.stopReplicas());
 
   it('that a pod is refused, or let through with no sidecar', async () => {
     expect(await findings('dry-run')).toEqual([expect.stringMatching(/was refused: .*failed calling webhook/)]);
