@@ -1,4 +1,5 @@
 import type { V1Pod } from '@kubernetes/client-node';
+import type { PodOptions } from '../mesh/annotations.ts';
 import type { ServiceFacts } from '../mesh/cluster-facts.ts';
 import { INJECT_ANNOTATION } from '../mesh/keys.ts';
 import { accountOf } from '../mesh/mesh-pod.ts';
@@ -76,6 +77,7 @@ function startPlanning(pod: Pod, subject: Subject, settings: InjectionSettings):
     pod.metadata.annotations ?? {},
     namedPorts(pod.spec.containers),
   );
+  const overrides = Object.assign(namespaceDefaults(namespace, warnings), values);
   return {
     pod,
     namespace,
@@ -84,7 +86,9 @@ function startPlanning(pod: Pod, subject: Subject, settings: InjectionSettings):
     selecting: subject.servicesSelecting(pod.metadata.labels ?? {}),
     settings,
     own: values,
-    options: { ...settings.defaults, ...namespaceDefaults(namespace, warnings), ...values },
+    overrides,
+    // The defaults are many and the overrides few, so they are inherited and not copied.
+    options: Object.assign(Object.create(settings.defaults) as PodOptions, overrides),
     problems,
     warnings,
   };

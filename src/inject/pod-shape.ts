@@ -72,6 +72,8 @@ const podShape = z.object({
   }),
 });
 
+const compiledShape = z.compile(podShape);
+
 const KINDS: Record<string, string> = { array: 'a list', object: 'a map', record: 'a map', undefined: 'nothing' };
 const kindOf = (type: string): string => KINDS[type] ?? `a ${type}`;
 
@@ -99,7 +101,7 @@ export type CheckedPod = { kind: 'pod'; pod: V1Pod } | { kind: 'malformed'; prob
 
 /** The pod itself is passed on, not zod's copy, which lacks the fields that we do not know. */
 export function checkPod(pod: unknown): CheckedPod {
-  if (podShape.safeParse(pod).success) return { kind: 'pod', pod: pod as V1Pod };
+  if (z.validate(compiledShape, pod)) return { kind: 'pod', pod: pod as V1Pod };
   const issues = podShape.safeParse(pod, { reportInput: true }).error?.issues ?? [];
   return { kind: 'malformed', problems: issues.map(toFinding) };
 }

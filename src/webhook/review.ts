@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { patchText } from '../inject/json-text.ts';
 import type { PatchOperation } from '../inject/patch.ts';
 import type { Finding } from '../mesh/read-annotations.ts';
 import { Refusal } from './refusal.ts';
@@ -23,6 +24,8 @@ const reviewSchema = z.object({
   }),
 });
 
+const compiledSchema = z.compile(reviewSchema);
+
 export type AdmissionRequest = z.infer<typeof reviewSchema>['request'];
 
 export type Verdict =
@@ -30,7 +33,7 @@ export type Verdict =
   | { kind: 'denied'; code: 400 | 503; problems: Finding[]; warnings: Finding[] };
 
 export function readReview(body: unknown): AdmissionRequest {
-  const { data, error } = reviewSchema.safeParse(body);
+  const { data, error } = compiledSchema.safeParse(body);
   if (data) return data.request;
   const faults = error.issues.map(({ path, message }) => `${path.join('.') || 'the body'}: ${message}`);
   throw new Refusal(400, `expected an ${KIND} of ${API_VERSION}; ${faults.join('; ')}`);
@@ -53,7 +56,7 @@ export function writeReview(uid: string, verdict: Verdict): string {
     return review({ uid, allowed: false, status, warnings });
   }
   if (verdict.patch.length === 0) return review({ uid, allowed: true, warnings });
-  const patch = Buffer.from(JSON.stringify(verdict.patch)).toString('base64');
+  const patch = Buffer.from(patchText(verdict.patch)).toString('base64');
   // Base64 needs no escaping, so the bulk of the answer is put in without a second pass over it.
   return `${review({ uid, allowed: true, warnings, patchType: 'JSONPatch' }).slice(0, -2)},"patch":"${patch}"}}`;
 }

@@ -1,7 +1,8 @@
 import type { V1PodDNSConfig } from '@kubernetes/client-node';
 import { unlessNone } from '../draft.ts';
+import { checksum } from '../json-text.ts';
 import type { Plan } from '../plan/plan.ts';
-import { checksum, type Part } from './part.ts';
+import type { Part } from './part.ts';
 
 /** Resolvers read no more, and the API server accepts no more. */
 const MOST_NAMESERVERS = 3;

@@ -1,4 +1,3 @@
-import { crc32 } from 'node:zlib';
 import type { Undo } from '../../mesh/record.ts';
 import type { Plan } from '../plan/plan.ts';
 import type { Pod } from '../pod-shape.ts';
@@ -9,8 +8,4 @@ export interface Part {
   add(draft: Pod, plan: Plan, undo: Undo): void;
   /** Leaves alone whatever someone else has changed since. */
   remove(draft: Pod, undo: Undo): void;
-}
-
-export function checksum(value: unknown): number {
-  return crc32(JSON.stringify(value));
 }

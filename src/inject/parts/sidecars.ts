@@ -1,18 +1,11 @@
 import type { V1Container } from '@kubernetes/client-node';
 import type { Undo } from '../../mesh/record.ts';
-import { ourContainers } from '../containers/containers.ts';
-import { ownVolumes } from '../containers/volumes.ts';
+import { sidecarSet } from '../containers/sidecar-set.ts';
 import { without } from '../draft.ts';
 import type { Pod } from '../pod-shape.ts';
-import { checksum, type Part } from './part.ts';
+import type { Part } from './part.ts';
 
 type Named = { name: string };
-
-function checksumsOf(items: Named[]): Record<string, number> {
-  const sums: Record<string, number> = {};
-  for (const item of items) sums[item.name] = checksum(item);
-  return sums;
-}
 
 /** Those that were not there at first keep their places. */
 function inFirstOrder(containers: V1Container[], order: string[]): V1Container[] {
@@ -28,15 +21,14 @@ export const sidecars: Part = {
   add({ spec }, plan, undo) {
     const theirs = spec.initContainers ?? [];
     const ahead = theirs.filter(({ name }) => plan.ahead.has(name));
-    const containers = ourContainers(plan);
+    const { containers, volumes, containerSums, volumeSums } = sidecarSet(plan);
     spec.initContainers = [...ahead, ...containers, ...theirs.filter(({ name }) => !plan.ahead.has(name))];
-    undo.containers = checksumsOf(containers);
+    undo.containers = containerSums;
     const named = ahead.map(({ name }) => name).filter((name) => plan.options.initBefore?.includes(name));
     if (named.length > 0) undo.reordered = { ahead: named, was: theirs.map(({ name }) => name) };
 
-    const volumes = [...ownVolumes(plan), ...(plan.options.userVolumes ?? [])];
     spec.volumes = [...(spec.volumes ?? []), ...volumes];
-    undo.volumes = checksumsOf(volumes);
+    undo.volumes = volumeSums;
 
     const secrets = plan.settings.imagePullSecrets.filter(
       (name) => !spec.imagePullSecrets?.some((own) => own.name === name),

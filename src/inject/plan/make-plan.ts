@@ -71,6 +71,7 @@ export function makePlan(planning: Planning, keptAhead: string[]): Plan {
   const services = planServices(planning, naming, transparent);
   const plan: Plan = {
     settings,
+    overrides: planning.overrides,
     options,
     namespace: planning.namespace.name,
     account,

@@ -19,7 +19,9 @@ export interface Planning extends Findings {
   settings: InjectionSettings;
   /** What the pod's own annotations say. */
   own: AnnotationValues;
-  /** The same over the namespace's labels and the flags. */
+  /** The same over the namespace's labels. */
+  overrides: AnnotationValues;
+  /** And those over the flags. */
   options: PodOptions;
 }
 
@@ -78,6 +80,7 @@ export type ContainerRole = 'sidecarProxy' | 'init' | 'lifecycle';
 /** All that is decided for a pod. Building the patch from it cannot fail. */
 export interface Plan {
   settings: InjectionSettings;
+  overrides: AnnotationValues;
   options: PodOptions;
   namespace: string;
   account: string;

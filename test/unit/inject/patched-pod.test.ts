@@ -1,6 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { clusterDnsOf } from '../../../src/cli/cluster-dns.ts';
-import { decideOn, injectPod, podWith, serviceNamed } from '../../support/injection.ts';
+import { decide } from '../../../src/inject/decide.ts';
+import { decideOn, injectPod, podWith, serviceNamed, settingsFrom } from '../../support/injection.ts';
 import { realisticPod } from '../../support/realistic-pod.ts';
 
 const ours = (pod, name) => pod.spec.initContainers.find((container) => container.name === name);
@@ -264,4 +265,17 @@ describe('Consul DNS', () => {
     });
     expect(clusterDnsOf([], undefined, 'search lan\nnameserver 127.0.0.53\n')).toBeUndefined();
   });
+});
+
+it("gives a replica Consul's CA bundle of the moment", () => {
+  const settings = settingsFrom();
+  const consul = { ...settings.consul, caBundle: 'old CA' };
+  const reloading = { ...settings, consul };
+  const patch = () =>
+    JSON.stringify(
+      decide({ pod: podWith(), namespace: { name: 'shop', labels: {} }, servicesSelecting: () => [] }, reloading),
+    );
+  expect(patch()).toContain('old CA');
+  consul.caBundle = 'new CA';
+  expect(patch()).toContain('new CA');
 });

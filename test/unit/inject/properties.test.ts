@@ -1,8 +1,10 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
+import { decide } from '../../../src/inject/decide.ts';
+import { patchText } from '../../../src/inject/json-text.ts';
 import { uninject } from '../../../src/inject/uninject.ts';
 import { ANNOTATION_ENTRIES } from '../../../src/mesh/annotations.ts';
-import { applied, decideOn, injectPod, podWith } from '../../support/injection.ts';
+import { applied, decideOn, injectPod, podWith, settingsFrom } from '../../support/injection.ts';
 
 const RUNS = { seed: Number(process.env.SEED ?? 20260101), numRuns: Number(process.env.RUNS ?? 400) };
 
@@ -144,6 +146,19 @@ it('is undone by uninject after a second pass with other settings', () => {
     }),
     RUNS,
   );
+});
+
+it('gives a pod the same patch, whatever pods came before it', () => {
+  const args = ['--default-inject=true', '--cluster-dns=10.96.0.10'];
+  const settings = settingsFrom(args);
+  const property = fc.property(pods, (pod) => {
+    const { patch }: any = decide(
+      { pod, namespace: { name: 'shop', labels: {} }, servicesSelecting: () => [] },
+      settings,
+    );
+    expect(patchText(patch)).toBe(JSON.stringify(decideOn(pod, { args }).patch));
+  });
+  fc.assert(property, RUNS);
 });
 
 /** Puts `value` in place of the n-th value of a document. */

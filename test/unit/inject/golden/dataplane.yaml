@@ -16,7 +16,7 @@ metadata:
     checksum/config: 9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08
     consul.hashicorp.com/connect-inject-status: injected
     consul.hashicorp.com/connect-k8s-version: consul-injector
-    consul-injector/record: '{"v":1,"cluster":"0c1d2e3f-0000-4000-8000-000000000001","proxy":"dataplane","services":[{"name":"checkout","port":8080}],"namedBy":"account","acls":true,"transparent":true,"exposed":[{"listenerPort":20300,"port":8080,"path":"/healthz"},{"listenerPort":20301,"port":8080,"path":"/ready"}],"undo":{"containers":{"consul-lifecycle":2921674719,"consul-connect-inject-init":176490877,"consul-dataplane":1846793459},"volumes":{"consul-connect-inject-data":542737565,"consul-injector-pod":470906990},"variables":{"names":["CART_CONNECT_SERVICE_HOST","CART_CONNECT_SERVICE_PORT","PAYMENTS_CONNECT_SERVICE_HOST","PAYMENTS_CONNECT_SERVICE_PORT"]},"probes":[{"container":"checkout","kind":"livenessProbe","port":20300,"was":{"httpGet":{"path":"/healthz","port":"http","scheme":"HTTP"}}},{"container":"checkout","kind":"readinessProbe","port":20301,"was":{"httpGet":{"path":"/ready","port":"http","scheme":"HTTP"}}}],"drain":{"containers":["checkout"],"seconds":3,"graceWas":30},"dns":{"checksum":862046967,"policyWas":"ClusterFirst"}}}'
+    consul-injector/record: '{"v":1,"cluster":"0c1d2e3f-0000-4000-8000-000000000001","proxy":"dataplane","services":[{"name":"checkout","port":8080}],"namedBy":"account","acls":true,"transparent":true,"exposed":[{"listenerPort":20300,"port":8080,"path":"/healthz"},{"listenerPort":20301,"port":8080,"path":"/ready"}],"undo":{"containers":{"consul-lifecycle":2381670843,"consul-connect-inject-init":176490877,"consul-dataplane":1846793459},"volumes":{"consul-connect-inject-data":542737565,"consul-injector-pod":470906990},"variables":{"names":["CART_CONNECT_SERVICE_HOST","CART_CONNECT_SERVICE_PORT","PAYMENTS_CONNECT_SERVICE_HOST","PAYMENTS_CONNECT_SERVICE_PORT"]},"probes":[{"container":"checkout","kind":"livenessProbe","port":20300,"was":{"httpGet":{"path":"/healthz","port":"http","scheme":"HTTP"}}},{"container":"checkout","kind":"readinessProbe","port":20301,"was":{"httpGet":{"path":"/ready","port":"http","scheme":"HTTP"}}}],"drain":{"containers":["checkout"],"seconds":3,"graceWas":30},"dns":{"checksum":862046967,"policyWas":"ClusterFirst"}}}'
   ownerReferences:
     - apiVersion: apps/v1
       kind: ReplicaSet
@@ -167,6 +167,8 @@ spec:
         - consul-injector-pod
         - idle
       env:
+        - name: CONSUL_INJECTOR_PRESTOP_HOOK
+          value: consul-injector-pod pre-stop
         - name: CONSUL_INJECTOR_PRESTOP_TIMEOUT
           value: 10s
         - name: CONSUL_INJECTOR_PRESTOP_ATTEMPT_TIMEOUT

@@ -1,0 +1,28 @@
+import { crc32 } from 'node:zlib';
+import type { PatchOperation } from './patch.ts';
+
+/** Our containers and volumes are most of a patch, and never change once built, so each is written as JSON once. */
+const written = new WeakMap<object, string>();
+
+/** Tells whether a second pass would add the same. `value` must not change afterwards. */
+export function checksum(value: object): number {
+  const text = written.get(value) ?? JSON.stringify(value);
+  written.set(value, text);
+  return crc32(text);
+}
+
+function textOf(value: unknown): string {
+  const known = (item: unknown): string | undefined =>
+    typeof item === 'object' && item ? written.get(item) : undefined;
+  if (Array.isArray(value) && value.some(known)) return `[${value.map(textOf).join()}]`;
+  return known(value) ?? JSON.stringify(value);
+}
+
+export function patchText(patch: PatchOperation[]): string {
+  const operations = patch.map((operation) =>
+    'value' in operation
+      ? `{"op":"${operation.op}","path":${JSON.stringify(operation.path)},"value":${textOf(operation.value)}}`
+      : JSON.stringify(operation),
+  );
+  return `[${operations.join()}]`;
+}
