@@ -66,7 +66,7 @@ async function baseImage() {
 
 /** Gives the environment that npm needs there. */
 async function addNode(root: string) {
-  await copyProgram(process.execPath, root, 'usr/local/bin/node');
+  await copyProgram(process.execPath, root, 'node');
   const npm = await realpath((await run(['sh', '-c', 'command -v npm'])).trim());
   await cp(join(npm, '../..'), join(root, 'usr/local/lib/node_modules/npm'), { recursive: true, dereference: true });
   await symlink('../lib/node_modules/npm/bin/npm-cli.js', join(root, 'usr/local/bin/npm'));

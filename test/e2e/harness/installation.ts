@@ -42,9 +42,6 @@ export async function installMesh(cluster: Cluster, image: object) {
   };
   await writeFile(valuesFile(cluster), JSON.stringify(values));
   await upgradeMesh(cluster);
-  // A change to a pod makes the kubelet mount the Job's token now, not at its next round a minute later.
-  const pods = ['pods', '--all', `--namespace=${RELEASE_NAMESPACE}`];
-  await cluster.kubectl(['annotate', ...pods, '--overwrite', 'e2e.test/refresh=now']);
 }
 
 /** Lays `values` over the harness's own, and waits until the mesh works. With none, it undoes earlier calls. */

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { createReadStream } from 'node:fs';
-import { chmod, copyFile, mkdir, mkdtemp, rm, symlink, writeFile } from 'node:fs/promises';
+import { chmod, copyFile, mkdir, mkdtemp, realpath, rm, symlink, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import type { Cluster } from './cluster.ts';
@@ -58,7 +58,7 @@ export async function loadArchive(cluster: Cluster, archive: string) {
 async function fill(root: string, { programs = {}, scripts = {}, busybox }: ImageContents) {
   for (const folder of ['bin', 'tmp', 'usr/local/bin']) await mkdir(join(root, folder), { recursive: true });
   await chmod(join(root, 'tmp'), 0o1777);
-  for (const [name, path] of Object.entries(programs)) await copyProgram(path, root, `usr/local/bin/${name}`);
+  for (const [name, path] of Object.entries(programs)) await copyProgram(path, root, name);
   for (const [name, text] of Object.entries(scripts)) {
     await writeFile(join(root, 'usr/local/bin', name), text, { mode: 0o755 });
   }
@@ -68,13 +68,16 @@ async function fill(root: string, { programs = {}, scripts = {}, busybox }: Imag
   await Promise.all(tools.map((tool) => symlink('busybox', join(root, 'bin', tool))));
 }
 
-/** Copies a program and its shared libraries into a root file system. */
-export async function copyProgram(program: string, root: string, destination: string) {
-  await copyFile(program, join(root, destination));
+/** Copies a program and its shared libraries into a root file system, and puts it on the PATH there as `name`. */
+export async function copyProgram(program: string, root: string, name: string) {
+  // Each file keeps its path, since a program may look for its libraries relative to itself.
+  const original = await realpath(program);
   // ldd fails on a static program.
-  const libraries = (await run(['ldd', program]).catch(() => '')).match(/\/\S+(?= \(0x)/g) ?? [];
-  for (const library of libraries) {
-    await mkdir(dirname(join(root, library)), { recursive: true });
-    await copyFile(library, join(root, library));
+  const libraries = (await run(['ldd', original]).catch(() => '')).match(/\/\S+(?= \(0x)/g) ?? [];
+  for (const file of [original, ...libraries]) {
+    await mkdir(dirname(join(root, file)), { recursive: true });
+    await copyFile(file, join(root, file));
   }
+  const onPath = `/usr/local/bin/${name}`;
+  if (original !== onPath) await symlink(original, join(root, onPath));
 }
