@@ -11,6 +11,8 @@ import { isDue, nextStep, type RotationPolicy, withLostCas } from './rotation.ts
 import type { ServingCertificate } from './serving-certificate.ts';
 
 const LONGEST_INTERVAL_MS = 15_000;
+/** Far more than any rotation takes. Beyond it we back off, or a fight over the caBundle would flood the API server. */
+const MOST_WRITES_IN_A_ROW = 20;
 
 export interface KeeperOptions {
   secret: ObjectName;
@@ -66,12 +68,14 @@ export class CertificateKeeper {
 
   /** Writes until nothing more is due. */
   async settle(signal: AbortSignal): Promise<void> {
-    for (let more = true; more; ) {
-      more = await this.writeOnce(signal).catch((error: unknown) => {
+    for (let writes = 0; writes < MOST_WRITES_IN_A_ROW; writes++) {
+      const more = await this.writeOnce(signal).catch((error: unknown) => {
         if (hasStatus(error, 409)) return true;
         throw error;
       });
+      if (!more) return;
     }
+    throw new Error('something else keeps changing the caBundle or the certificate Secret');
   }
 
   /** Makes the one write that is due next, and says whether there was one. */

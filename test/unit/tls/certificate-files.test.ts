@@ -3,6 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Registry } from 'prom-client';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { startCertificates } from '../../../src/cli/tls-wiring.ts';
 import { type Clock, systemClock } from '../../../src/runtime/clock.ts';
 import { silentLogger } from '../../../src/runtime/logger.ts';
 import { followCertificateFiles } from '../../../src/tls/certificate-files.ts';
@@ -118,7 +119,6 @@ describe('certificate files', () => {
   test.each([
     [['--tls-cert-dir=missing'], 1, /--tls-cert-dir: ENOENT.*missing\/tls.crt/],
     [['--tls-cert-dir=.'], 1, /--tls-cert-dir: .*tls.key is not the key of tls.crt/],
-    [['--tls-cert-dir=.', '--tls-secret=tls'], 2, /not both/],
     [['--tls-secret=tls'], 2, /--tls-secret needs a cluster/],
   ])('serve %j stops with one line', async (args, status, message) => {
     const cwd = await folder();
@@ -127,6 +127,17 @@ describe('certificate files', () => {
     expect(result.stderr.trimEnd().split('\n')).toEqual([expect.stringMatching(message)]);
     expect(result.status).toBe(status);
   });
+});
+
+test.each([
+  [{ tlsCertDir: '.' }, 'not both'],
+  [{ tlsCertLifetime: 1000 }, '--tls-cert-lifetime must be at least 6s'],
+  [{ tlsCaLifetime: DAY / 2 }, '--tls-ca-lifetime must be at least --tls-cert-lifetime'],
+  [{ tlsTrustDelay: DAY / 2 }, '--tls-trust-delay must be at most a sixth'],
+])('self-managed certificates refuse %j', async (wrong, message) => {
+  const flags = { tlsSecret: 'tls', tlsCertLifetime: DAY, tlsCaLifetime: DAY, tlsTrustDelay: 1000, ...wrong };
+  const parts = { cluster: { namespace: 'mesh' }, clock: systemClock, logger: silentLogger, registry: new Registry() };
+  await expect(startCertificates(flags as any, parts as any, AbortSignal.abort())).rejects.toThrow(message);
 });
 
 describe('the development certificate', () => {
