@@ -71,7 +71,8 @@ acls:
       namespace: ""
     # Turn off where something else gives the servers their agent tokens.
     serverTokens: true
-    # Lets callers with no token use Consul's DNS.
+    # Lets anyone with no token read all nodes and services. Without it, names under .consul do not resolve
+    # in pods; Kubernetes Service names do.
     anonymousDns: false
     # The Kubernetes API as the Consul servers reach it.
     authMethodHost: https://kubernetes.default.svc
@@ -121,13 +122,9 @@ connectInject:
   k8sAllowNamespaces: ["*"]
   k8sDenyNamespaces: []
   # Namespaces outside it never reach the webhook. A label selector, or a string that holds one.
-  namespaceSelector: |
-    matchExpressions:
-      - key: kubernetes.io/metadata.name
-        operator: NotIn
-        values: [local-path-storage, openebs, gmp-system, gke-managed-cim]
-      - key: openshift.io/cluster-monitoring
-        operator: DoesNotExist
+  # Null leaves out, as consul-k8s does, local-path-storage, openebs, gmp-system, gke-managed-cim, and namespaces
+  # labelled openshift.io/cluster-monitoring. {} leaves out none.
+  namespaceSelector: null
   # Ignore lets pods that opted in start outside the mesh while no replica is up.
   failurePolicy: Fail
   timeoutSeconds: 10

@@ -6,6 +6,12 @@
 
 {{- /* Outside these selectors we are never called, not even to warn: the namespace may be consul-k8s's. */}}
 {{- $ours := list }}
+{{- if kindIs "invalid" $inject.namespaceSelector }}
+{{- $ours = list
+  (dict "key" "kubernetes.io/metadata.name" "operator" "NotIn" "values" (list "local-path-storage" "openebs" "gmp-system" "gke-managed-cim"))
+  (dict "key" "openshift.io/cluster-monitoring" "operator" "DoesNotExist")
+}}
+{{- end }}
 {{- range $path, $given := dict "connectInject" $inject.namespaceSelector "handover" .Values.handover.namespaceSelector }}
 {{- $selector := include "injector.yaml" (list $ (default dict $given)) | fromYaml }}
 {{- if omit $selector "matchLabels" "matchExpressions" }}

@@ -51,7 +51,7 @@ describe.concurrent('a real API server', () => {
     const deployment = await cp.ok('GET', `/apis/apps/v1/namespaces/${namespace}/deployments/${name}`);
     const { args, env } = await localCommandLine(cp, namespace, deployment.spec.template.spec);
     const serve = await startServe([...args.slice(1), '--consul-address=http://127.0.0.1:1'], { env });
-    context.onTestFinished(async () => void (await serve.stop()));
+    context.onTestFinished(() => serve.stop());
     await eventually(async () => expect((await fetch(new URL('/readyz', serve.opsUrl))).status).toBe(200));
 
     const written = async () => {

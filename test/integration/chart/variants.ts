@@ -43,6 +43,7 @@ export const VARIANTS = {
       default: true,
       k8sAllowNamespaces: ['shop', 'bank'],
       k8sDenyNamespaces: ['bank'],
+      namespaceSelector: 'matchLabels:\n  team: shop\n',
       imagePullPolicy: 'Never',
       imagePullSecrets: ['pull'],
       envoyExtraArgs: `--service-zone '$(HOME): "a" # $$b'`,

@@ -177,7 +177,7 @@ describe('beside consul-k8s', () => {
 
 test('a skipped pod gets its warning, and with no replica up only pods that opt in are refused', async (context) => {
   const installation = await installChart(cp, { values: { connectInject: { k8sDenyNamespaces: ['denied'] } } });
-  context.onTestFinished(async () => void (await installation.stop()));
+  context.onTestFinished(() => installation.stop());
   for (const namespace of ['kube-system', 'denied']) {
     expect((await createPod(namespace, YES)).headers.warning).toMatch(/its namespace/);
   }
