@@ -19,6 +19,9 @@ const PATCH_TYPES = {
   json: 'application/json-patch+json',
 } as const;
 
+/** The `reason` of a refusal to create anything in a namespace that is being deleted. */
+export const NAMESPACE_TERMINATING = 'NamespaceTerminating';
+
 export class KubeError extends Error {
   /** The HTTP status, or 0 when no answer came: a write may then have taken effect all the same. */
   readonly status: number;
@@ -61,7 +64,7 @@ export interface Call {
 }
 
 function refusal(call: Call, status: number, text: string, retryAfter: unknown): KubeError {
-  let said: { message?: string; reason?: string } | null = null;
+  let said: { message?: string; reason?: string; details?: { causes?: { reason?: string }[] } } | null = null;
   try {
     said = JSON.parse(text);
   } catch {
@@ -69,7 +72,13 @@ function refusal(call: Call, status: number, text: string, retryAfter: unknown):
   }
   const detail = (said?.message ?? text).trim().slice(0, LONGEST_MESSAGE);
   const message = `Kubernetes answered ${call.method} ${call.path} with ${status}: ${detail}`;
-  return new KubeError(message, status, said?.reason, (Number(retryAfter) || 0) * 1000);
+  const isClosing = said?.details?.causes?.some(({ reason }) => reason === NAMESPACE_TERMINATING);
+  return new KubeError(
+    message,
+    status,
+    isClosing ? NAMESPACE_TERMINATING : said?.reason,
+    (Number(retryAfter) || 0) * 1000,
+  );
 }
 
 /** Raw JSON in and out, so fields that we do not know survive. Every read bypasses all caches. */

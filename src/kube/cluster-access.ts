@@ -49,7 +49,7 @@ interface KubeconfigFile {
 }
 
 async function readKubeconfig(file: string): Promise<KubeconfigFile> {
-  // Loaded late and by its own path: the package's index brings megabytes of generated clients.
+  // Loaded late: it brings the package's generated clients, which a pod has no use for.
   const { KubeConfig } = await import('@kubernetes/client-node/dist/config.js');
   const config = new KubeConfig();
   const tokenFiles = new Map<string, string>();

@@ -3,7 +3,7 @@ import { type Backoff, backoffDelay } from '../runtime/backoff.ts';
 import type { Clock } from '../runtime/clock.ts';
 import { messageOf } from '../runtime/errors.ts';
 import type { Logger } from '../runtime/logger.ts';
-import { hasStatus, type KubeClient } from './client.ts';
+import { hasStatus, type KubeClient, KubeError, NAMESPACE_TERMINATING } from './client.ts';
 import { unlessAborted } from './deadline.ts';
 import { EVENTS, type Resource } from './resources.ts';
 
@@ -106,7 +106,9 @@ export class EventRecorder {
         series.writtenAt = clock.now();
         return;
       } catch (error) {
-        if (signal.aborted) return;
+        const hasNoNamespace =
+          error instanceof KubeError && [NAMESPACE_TERMINATING, 'NotFound'].includes(error.reason ?? '');
+        if (signal.aborted || hasNoNamespace) return;
         if (tries === MOST_TRIES || !hasStatus(error, 0, 429, 500, 502, 503, 504)) {
           logger.warn({ reason: series.reason, error: messageOf(error) }, 'dropped an Event');
           return;

@@ -285,6 +285,23 @@ describe.concurrent('the Event recorder', () => {
     });
   });
 
+  it('drops an Event for a namespace that is being deleted without a complaint', async (test) => {
+    const { kube, namespace, home, signal, proxy } = await setUp(test);
+    const complaints: object[] = [];
+    const warn = (fields) => complaints.push(fields);
+    const recorder = new EventRecorder({ kube, instance: 'test', clock, logger: { ...logger, warn } });
+    await cp.ok('DELETE', home);
+    await eventually(async () => {
+      const { body } = await cp.request('POST', `${home}/secrets?dryRun=All`, { metadata: { name: 'a' } });
+      expect(body.message).toContain('being terminated');
+    });
+    const pod = { apiVersion: 'v1', kind: 'Pod', namespace, name: 'web' };
+    for (const message of ['first', 'second']) recorder.record(pod, 'Normal', 'Deregistered', message);
+    void recorder.run(signal);
+    await eventually(() => expect(proxy.calls.at(-1)?.body).toContain('second'));
+    expect(complaints).toEqual([]);
+  });
+
   it('writes a Warning ahead of a flood of Normal events', async (test) => {
     const { kube, namespace, signal, proxy } = await setUp(test);
     const recorder = new EventRecorder({ kube, instance: 'test', clock, logger });
