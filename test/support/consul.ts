@@ -73,7 +73,8 @@ async function prepare({ servers: count = 1, acls = false, tls = false, config =
     retry_interval: '1s',
     performance: { raft_multiplier: 1 },
     connect: { enabled: true },
-    limits: { http_max_conns_per_client: 10_000 },
+    // On a busy machine a handshake can take longer than the default 5 s.
+    limits: { http_max_conns_per_client: 10_000, https_handshake_timeout: '2m', rpc_handshake_timeout: '2m' },
     ports: {
       http: tls ? -1 : port,
       https: tls ? port : -1,
