@@ -1,5 +1,7 @@
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
+import { type ClusterAcl, findClusterAcls } from '../acl/cluster-acls.ts';
+import { deleteAcl } from '../consul/acl-admin.ts';
 import type { Installation } from '../controller/context.ts';
 import { describeOrphan, type Findings, type Orphan, removeOrphans } from '../controller/orphans.ts';
 import { findOwnOrphans, findPeerOrphans, findRetiredEntries } from '../controller/sweep-plan.ts';
@@ -31,11 +33,12 @@ const FLAGS = {
 
 type SweepFlags = FlagValues<typeof FLAGS>;
 
-function tally(orphans: Orphan[]): string {
+function tally(orphans: Orphan[], acls: ClusterAcl[]): string {
   const counts = ['instance', 'token', 'node'].map((kind) => {
     const { length } = orphans.filter((orphan) => orphan.kind === kind);
     return `${length} ${kind}${length === 1 ? '' : 's'}`;
   });
+  if (acls.length > 0) counts.push(`${acls.length} made by acl-init`);
   return counts.join(', ');
 }
 
@@ -75,6 +78,33 @@ async function isConfirmed(clusterId: string, { stdin, stderr, signal }: Termina
   return String(answer).trim() === 'yes';
 }
 
+/** Goes on past failures, and gives them. */
+async function remove(
+  orphans: Orphan[],
+  acls: ClusterAcl[],
+  { consul }: Installation,
+  { stdout, signal }: Terminal,
+): Promise<unknown[]> {
+  const removed: Orphan[] = [];
+  const onRemoved = (orphan: Orphan): void => {
+    removed.push(orphan);
+    stdout.write(`removed ${describeOrphan(orphan)}\n`);
+  };
+  const failures = await removeOrphans(consul, orphans, onRemoved, signal);
+  const removedAcls: ClusterAcl[] = [];
+  for (const acl of acls) {
+    try {
+      await deleteAcl(consul, acl.kind, acl.id, signal);
+      removedAcls.push(acl);
+      stdout.write(`removed ${acl.label}\n`);
+    } catch (error) {
+      failures.push(error);
+    }
+  }
+  stdout.write(`Removed ${tally(removed, removedAcls)}.\n`);
+  return failures;
+}
+
 export const sweep = defineCommand({
   name: 'sweep',
   summary: 'Remove from Consul what dead pods have left: instances, tokens and empty nodes',
@@ -86,23 +116,18 @@ export const sweep = defineCommand({
     }
     const installation = await connect(flags, terminal);
     const { orphans, failures } = await find(flags, installation, terminal);
-    const toConfirm = orphans.length > 0 && !flags.yes ? flags.retireCluster : undefined;
+    const acls = flags.retireCluster ? await findClusterAcls(installation.consul, flags.retireCluster, signal) : [];
+    const toConfirm = orphans.length + acls.length > 0 && !flags.yes ? flags.retireCluster : undefined;
     if (flags.dryRun || toConfirm) {
       for (const orphan of orphans) stdout.write(`would remove ${describeOrphan(orphan)}\n`);
-      stdout.write(`Would remove ${tally(orphans)}.\n`);
+      for (const { label } of acls) stdout.write(`would remove ${label}\n`);
+      stdout.write(`Would remove ${tally(orphans, acls)}.\n`);
     }
     if (!flags.dryRun) {
       if (toConfirm && !(await isConfirmed(toConfirm, terminal))) {
         throw new Error('not confirmed, so nothing was removed; answer "yes", or give --yes');
       }
-      const removed: Orphan[] = [];
-      const onRemoved = (orphan: Orphan): void => {
-        removed.push(orphan);
-        stdout.write(`removed ${describeOrphan(orphan)}\n`);
-      };
-      const unremoved = await removeOrphans(installation.consul, orphans, onRemoved, signal);
-      for (const failure of unremoved) failures.push(failure);
-      stdout.write(`Removed ${tally(removed)}.\n`);
+      for (const failure of await remove(orphans, acls, installation, terminal)) failures.push(failure);
     }
     for (const message of new Set(failures.map(messageOf))) stderr.write(`consul-injector: ${message}\n`);
     return failures.length > 0 ? 1 : 0;
