@@ -17,8 +17,9 @@ function upstreamArgument({
 
 /** It reads its token once and has no endpoint that stops it, so a probe that fails on request restarts it. */
 function restartProbe(index: number): V1Probe {
+  const script = 'test ! -e "$0" || { rm -f "$0"; echo restarting to read a new token; exit 1; }';
   return {
-    exec: { command: ['sh', '-c', 'test ! -e "$0" || { rm -f "$0"; exit 1; }', POD_FILES.restartRequest(index)] },
+    exec: { command: ['sh', '-c', script, POD_FILES.restartRequest(index)] },
     periodSeconds: 10,
     timeoutSeconds: 30,
     failureThreshold: 1,
