@@ -115,6 +115,9 @@ spec:
           volumeMounts:
             - name: data
               mountPath: /consul/data
+            # Saving and restoring a snapshot go through a file here.
+            - name: tmp
+              mountPath: /tmp
             - name: config
               mountPath: /consul/config
               readOnly: true
@@ -124,6 +127,8 @@ spec:
               readOnly: true
             {{- end }}
       volumes:
+        - name: tmp
+          emptyDir: {}
         - name: config
           configMap:
             name: {{ $name }}
