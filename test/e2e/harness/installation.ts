@@ -64,6 +64,9 @@ export async function installRelease(cluster: Cluster, release: string, values: 
     const selector = `labelSelector=app.kubernetes.io/instance=${release}`;
     const { items } = await cluster.ok('GET', `/apis/apps/v1/namespaces/${RELEASE_NAMESPACE}/deployments?${selector}`);
     for (const deployment of items) requireRolledOut(deployment);
+    // A replica that is shutting down still admits pods, with the old values.
+    const pods = await cluster.ok('GET', `/api/v1/namespaces/${RELEASE_NAMESPACE}/pods?${selector}`);
+    if (pods.items.some(({ metadata }) => metadata.deletionTimestamp)) throw new Error('an old pod is still there');
   }, PATIENCE);
 }
 

@@ -66,6 +66,9 @@ set_up_mounts() {
       mounted_with=$(grep -E "[:,]$controller[,:]" /proc/self/cgroup | cut -d: -f2)
       mount --mkdir -t cgroup -o "$mounted_with" cgroup "/sys/fs/cgroup/$controller"
     done
+    # As on a real node, the containers together outweigh any one daemon.
+    mkdir /sys/fs/cgroup/cpu/k8s.io
+    echo 8192 >/sys/fs/cgroup/cpu/k8s.io/cpu.shares
   fi
   # The kubelet insists on setting these, which no namespace confines. It gets plain files to write to.
   local copy

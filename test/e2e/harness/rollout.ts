@@ -3,6 +3,12 @@ import type { MeshConsul } from './mesh-consul.ts';
 import { PATIENCE, type TestNamespace } from './test-namespace.ts';
 import { account, deployment, service } from './workloads.ts';
 
+/** The built-in proxy drops a connection unless it reaches its app in a second, so these pods must not starve. */
+const WELL_FED = {
+  annotations: { 'consul.hashicorp.com/sidecar-proxy-cpu-request': '50m' },
+  container: { resources: { requests: { cpu: '20m' } } },
+};
+
 const namesOf = (pods: any[]): string[] => pods.map(({ metadata }) => metadata.name);
 
 /**
@@ -16,10 +22,10 @@ export async function restartUnderLoad(
 ) {
   const [server, client] = [namespace.unique('server'), namespace.unique('client')];
   await consul.setIntention(client, server, 'allow');
-  await namespace.apply(account(server), service(server), deployment(server, replicas));
+  await namespace.apply(account(server), service(server), deployment(server, replicas, WELL_FED));
   const [oldPods, caller] = await Promise.all([
     namespace.untilRolledOut(server),
-    namespace.startPod(client, { upstream: server }),
+    namespace.startPod(client, { ...WELL_FED, upstream: server }),
   ]);
   await eventually(() => namespace.call(caller), PATIENCE);
 
