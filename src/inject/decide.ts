@@ -7,6 +7,7 @@ import { namedPorts } from '../mesh/ports.ts';
 import { type Finding, readAnnotations } from '../mesh/read-annotations.ts';
 import type { PodRecord } from '../mesh/record.ts';
 import type { Upstream } from '../mesh/upstreams.ts';
+import { LONGEST_LIST } from '../mesh/values.ts';
 import { draftOf } from './draft.ts';
 import { addInjection } from './injection.ts';
 import { findObstacle, findOptIn, type OptIn, SKIP_REASONS, type SkipCode } from './opt-in.ts';
@@ -71,13 +72,16 @@ function skip(pod: V1Pod, original: Original, code: SkipCode, asked: boolean): S
   };
 }
 
+function deny(message: string): Deny {
+  return { kind: 'deny', problems: [{ message, path: ['spec'] }], warnings: [] };
+}
+
 function startPlanning(pod: Pod, subject: Subject, settings: InjectionSettings): Planning {
   const { namespace } = subject;
   const { values, problems, warnings } = readAnnotations(
     pod.metadata.annotations ?? {},
     namedPorts(pod.spec.containers),
   );
-  const overrides = Object.assign(namespaceDefaults(namespace, warnings), values);
   return {
     pod,
     namespace,
@@ -86,9 +90,12 @@ function startPlanning(pod: Pod, subject: Subject, settings: InjectionSettings):
     selecting: subject.servicesSelecting(pod.metadata.labels ?? {}),
     settings,
     own: values,
-    overrides,
     // The defaults are many and the overrides few, so they are inherited and not copied.
-    options: Object.assign(Object.create(settings.defaults) as PodOptions, overrides),
+    options: Object.assign(
+      Object.create(settings.defaults) as PodOptions,
+      namespaceDefaults(namespace, warnings),
+      values,
+    ),
     problems,
     warnings,
   };
@@ -99,6 +106,8 @@ export function decide(subject: Subject, settings: InjectionSettings): Decision 
   const checked = checkPod(subject.pod);
   if (checked.kind === 'malformed') return { kind: 'deny', problems: checked.problems, warnings: [] };
   const given = draftOf(checked.pod);
+  const count = (given.spec.containers?.length ?? 0) + (given.spec.initContainers?.length ?? 0);
+  if (count > LONGEST_LIST) return deny(`the pod has ${count} containers; the most is ${LONGEST_LIST}`);
   const original = findOriginal(checked.pod);
 
   const optIn = findOptIn(given, subject.namespace, settings);
@@ -109,13 +118,7 @@ export function decide(subject: Subject, settings: InjectionSettings): Decision 
   const obstacle = findObstacle(given, subject.namespace, settings);
   if (obstacle) return skip(checked.pod, original, obstacle, optIn !== 'default');
   if (original.kind === 'unreadable') return { kind: 'deny', problems: original.problems, warnings: [] };
-  if (!given.spec.containers?.length) {
-    return {
-      kind: 'deny',
-      problems: [{ message: 'spec.containers is empty; a pod needs a container', path: ['spec'] }],
-      warnings: [],
-    };
-  }
+  if (!given.spec.containers?.length) return deny('spec.containers is empty; a pod needs a container');
 
   const earlier = original.kind === 'restored' ? original : undefined;
   const planning = startPlanning(earlier ? draftOf(earlier.pod) : given, subject, settings);

@@ -20,7 +20,7 @@ const PARTS = [upstreamVariables, dataMounts, probes, drain, dns, readinessGate,
 export function addInjection(original: V1Pod, plan: Plan): { injected: Pod; record: PodRecord } {
   const { settings, options } = plan;
   const injected = draftOf(original);
-  const undo: Undo = { containers: {}, volumes: {}, blanks: findBlanks(original, injected) };
+  const undo: Undo = { containers: {}, volumes: {}, supply: 0, blanks: findBlanks(original, injected) };
   for (const part of PARTS) part.add(injected, plan, undo);
   const record: PodRecord = {
     v: RECORD_VERSION,

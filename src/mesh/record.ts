@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { InvalidValue } from '../runtime/errors.ts';
 import { isObject, parseJson } from './json-values.ts';
+import { LONGEST_LIST } from './values.ts';
 
 /**
  * The record: what admission decided for a pod, and what it needs to undo its patch. Running pods carry it for as long
@@ -9,20 +10,30 @@ import { isObject, parseJson } from './json-values.ts';
 export const RECORD_VERSION = 1;
 
 const port = z.int().min(0).max(65535);
-const names = z.array(z.string());
+const names = z.array(z.string()).max(2 * LONGEST_LIST);
 const anyObject = z.record(z.string(), z.unknown());
 /** By name, a checksum of each thing as we added it, which tells whether a second pass would add the same. */
 const checksums = z.record(z.string(), z.number());
 
+const dnsLists = z.object({
+  nameservers: names.nullish(),
+  searches: names.nullish(),
+  options: z.array(anyObject).max(LONGEST_LIST).nullish(),
+});
+
 const undoSchema = z.object({
   containers: checksums,
   volumes: checksums,
+  /** A checksum of the images, pull policy and resources that we gave our containers. */
+  supply: z.number(),
   pullSecrets: names.optional(),
   /** The init containers that we moved ahead of ours, and the order that all had. */
   reordered: z.object({ ahead: names, was: names }).optional(),
   drain: z.object({ containers: names, seconds: z.number(), graceWas: z.number().optional() }).optional(),
   /** `own` has, by container, those that it defined itself. */
-  variables: z.object({ names, own: z.record(z.string(), names).optional() }).optional(),
+  variables: z
+    .object({ values: z.record(z.string(), z.string()), own: z.record(z.string(), names).optional() })
+    .optional(),
   mountedIn: names.optional(),
   probes: z
     .array(
@@ -30,11 +41,15 @@ const undoSchema = z.object({
         container: z.string(),
         kind: z.enum(['livenessProbe', 'readinessProbe', 'startupProbe']),
         port,
-        was: anyObject,
+        /** Where only the port changed, that; else the whole handler. */
+        was: z.union([z.number(), z.string(), anyObject]),
       }),
     )
+    .max(3 * LONGEST_LIST)
     .optional(),
-  dns: z.object({ checksum: z.number(), policyWas: z.string().optional(), configWas: anyObject.optional() }).optional(),
+  dns: z
+    .object({ set: dnsLists, policyWas: z.string().optional(), configWas: z.looseObject(dnsLists.shape).optional() })
+    .optional(),
   /** The values that ours replaced; null where there was none. */
   annotations: z.record(z.string(), z.string().nullable()).optional(),
   statusLabel: z.string().optional(),

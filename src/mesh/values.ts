@@ -44,12 +44,17 @@ export function parseObjectName(text: string): string {
   throw new InvalidValue(`${quote(text)} is not a Kubernetes name; use lower-case letters, digits, "-" and "."`);
 }
 
+/** Lists are compared with each other, so their lengths multiply. */
+export const LONGEST_LIST = 1000;
+
 /** Comma-separated items, trimmed, with empty ones dropped. */
 export function listOf<T>(parseItem: (text: string) => T): (text: string) => T[] {
-  return (text) =>
-    text
+  return (text) => {
+    const items = text
       .split(',')
       .map((item) => item.trim())
-      .filter((item) => item !== '')
-      .map((item) => parseItem(item));
+      .filter((item) => item !== '');
+    if (items.length > LONGEST_LIST) throw new InvalidValue(`lists ${items.length} items; the most is ${LONGEST_LIST}`);
+    return items.map((item) => parseItem(item));
+  };
 }

@@ -24,10 +24,10 @@ function connectionArguments({ settings }: Plan): string[] {
   return args;
 }
 
-function listenerArguments({ settings, options, consulDns }: Plan, index: number): string[] {
+function listenerArguments({ settings, options, readyPort, consulDns }: Plan, index: number): string[] {
   const args = [
     `-envoy-admin-bind-port=${PORTS.envoyAdmin + index}`,
-    `-envoy-ready-bind-port=${PORTS.envoyReady + index}`,
+    `-envoy-ready-bind-port=${readyPort + index}`,
     `-graceful-port=${options.gracefulPort + index}`,
     `-graceful-shutdown-path=${options.gracefulShutdownPath}`,
   ];
@@ -58,7 +58,7 @@ function envoyArguments({ options, services }: Plan, index: number): string[] {
 /** What is particular to consul-dataplane. Its token, ids and server address are in the file that init writes. */
 export function dataplaneFields(plan: Plan, index: number): Partial<V1Container> & { startupProbe: V1Probe } {
   const { settings, options } = plan;
-  const isReady = { httpGet: { path: '/ready', port: PORTS.envoyReady + index } };
+  const isReady = { httpGet: { path: '/ready', port: plan.readyPort + index } };
   const livenessSeconds = options.sidecarProxyLivenessFailureSeconds;
   const isScraped = plan.metrics !== undefined && index === 0;
   return {

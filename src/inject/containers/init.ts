@@ -27,9 +27,9 @@ function spell(ranges: NumberRange[] | undefined, separator: string): string[] {
   return (ranges ?? []).map(({ first, last }) => (first === last ? `${first}` : `${first}${separator}${last}`));
 }
 
-function redirectionOf({ options, users, probes, metrics, consulDns }: Plan): Redirection {
+function redirectionOf({ options, readyPort, users, probes, metrics, consulDns }: Plan): Redirection {
   const calledFromOutside = [
-    PORTS.envoyReady,
+    readyPort,
     ...(metrics ? [options.prometheusScrapePort] : []),
     ...probes.exposed.map(({ listenerPort }) => listenerPort),
     ...(probes.relayed.length > 0 ? [PORTS.probeRelay] : []),

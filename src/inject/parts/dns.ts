@@ -1,6 +1,6 @@
-import type { V1PodDNSConfig } from '@kubernetes/client-node';
-import { unlessNone } from '../draft.ts';
-import { checksum } from '../json-text.ts';
+import type { V1PodDNSConfig, V1PodDNSConfigOption } from '@kubernetes/client-node';
+import type { Undo } from '../../mesh/record.ts';
+import { unlessEmpty, unlessNone, without } from '../draft.ts';
 import type { Plan } from '../plan/plan.ts';
 import type { Part } from './part.ts';
 
@@ -29,9 +29,22 @@ function merge(first: string, base: V1PodDNSConfig, own: V1PodDNSConfig): V1PodD
   };
 }
 
-/** By content alone, as keys change their order on the way through the API server. */
-function dnsChecksum({ nameservers, searches, options }: V1PodDNSConfig): number {
-  return checksum([nameservers, searches, options?.map(({ name, value }) => [name, value])]);
+type DnsUndo = NonNullable<Undo['dns']>;
+type Entry = string | V1PodDNSConfigOption;
+const LISTS = ['nameservers', 'searches', 'options'] as const;
+
+/** By content, as keys change their order on the way through the API server. */
+const spell = (entry: Entry): string => (typeof entry === 'string' ? entry : JSON.stringify([entry.name, entry.value]));
+const entriesOf = (config: V1PodDNSConfig, list: (typeof LISTS)[number]): string[] => (config[list] ?? []).map(spell);
+
+/** For a configuration that someone has changed since: it loses what we added, entry by entry. */
+function withoutOurs(now: V1PodDNSConfig, set: V1PodDNSConfig, was: V1PodDNSConfig): V1PodDNSConfig | undefined {
+  const rest = LISTS.map((list) => {
+    const theirs = new Set(entriesOf(was, list));
+    const ours = new Set(entriesOf(set, list).filter((entry) => !theirs.has(entry)));
+    return [list, without<Entry>(now[list], (entry) => ours.has(spell(entry)))];
+  });
+  return unlessEmpty({ ...now, ...Object.fromEntries(rest) });
 }
 
 /** Puts the dataplane's resolver first. Only the policy `None` allows that, so the rest is spelt out. */
@@ -41,16 +54,21 @@ export const dns: Part = {
     const { dnsPolicy, dnsConfig } = spec;
     spec.dnsConfig = merge(plan.loopback, dnsPolicy === 'None' ? {} : clusterFirst(plan), dnsConfig ?? {});
     spec.dnsPolicy = 'None';
+    const { nameservers, searches, options } = spec.dnsConfig;
     undo.dns = {
-      checksum: dnsChecksum(spec.dnsConfig),
+      set: { nameservers, searches, options } as DnsUndo['set'],
       policyWas: dnsPolicy ?? undefined,
-      configWas: dnsConfig ? { ...dnsConfig } : undefined,
+      configWas: (dnsConfig ?? undefined) as DnsUndo['configWas'],
     };
   },
 
   remove({ spec }, undo) {
-    if (spec.dnsPolicy !== 'None' || undo.dns?.checksum !== dnsChecksum(spec.dnsConfig ?? {})) return;
+    if (!undo.dns || spec.dnsPolicy !== 'None') return;
+    const now = spec.dnsConfig ?? {};
+    const set = undo.dns.set as V1PodDNSConfig;
+    const was = undo.dns.configWas as V1PodDNSConfig | undefined;
+    const isAsSet = LISTS.every((list) => entriesOf(now, list).join() === entriesOf(set, list).join());
     spec.dnsPolicy = undo.dns.policyWas;
-    spec.dnsConfig = undo.dns.configWas;
+    spec.dnsConfig = isAsSet ? was : withoutOurs(now, set, was ?? {});
   },
 };

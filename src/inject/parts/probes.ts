@@ -9,7 +9,11 @@ type Change = { container: string; kind: ProbeKind };
 
 function changeProbes<C extends Change>(draft: Pod, changes: C[], change: (probe: V1Probe, how: C) => V1Probe): void {
   const byContainer = new Map<string, C[]>();
-  for (const how of changes) byContainer.set(how.container, [...(byContainer.get(how.container) ?? []), how]);
+  // At most one of each kind, even where containers share a name.
+  for (const how of changes) {
+    const others = (byContainer.get(how.container) ?? []).filter(({ kind }) => kind !== how.kind);
+    byContainer.set(how.container, [...others, how]);
+  }
   mapContainers(draft, (container) => {
     const own = byContainer.get(container.name);
     if (!own) return container;
@@ -29,8 +33,9 @@ export const probes: Part = {
     const replaced: NonNullable<Undo['probes']> = [];
     changeProbes(draft, rewrites, (probe, { container, kind, port, relayPath }) => {
       const { httpGet, tcpSocket, grpc } = probe;
-      replaced.push({ container, kind, port, was: { httpGet, tcpSocket, grpc } });
-      if (relayPath === undefined) return { ...probe, httpGet: { ...httpGet, port } };
+      const onlyPort = relayPath === undefined && httpGet;
+      replaced.push({ container, kind, port, was: onlyPort ? httpGet.port : { httpGet, tcpSocket, grpc } });
+      if (onlyPort) return { ...probe, httpGet: { ...httpGet, port } };
       return { ...probe, httpGet: { path: relayPath, port, scheme: 'HTTP' }, tcpSocket: undefined, grpc: undefined };
     });
     undo.probes = replaced;
@@ -38,8 +43,11 @@ export const probes: Part = {
 
   remove(draft, undo) {
     if (!undo.probes) return;
-    changeProbes(draft, undo.probes, (probe, { port, was }) =>
-      probe.httpGet?.port === port ? { ...probe, httpGet: undefined, ...was } : probe,
-    );
+    changeProbes(draft, undo.probes, (probe, { port, was }) => {
+      if (probe.httpGet?.port !== port) return probe;
+      return typeof was === 'object'
+        ? { ...probe, httpGet: undefined, ...was }
+        : { ...probe, httpGet: { ...probe.httpGet, port: was } };
+    });
   },
 };

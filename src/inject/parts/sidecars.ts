@@ -1,11 +1,19 @@
 import type { V1Container } from '@kubernetes/client-node';
 import type { Undo } from '../../mesh/record.ts';
-import { sidecarSet } from '../containers/sidecar-set.ts';
+import { ourContainers } from '../containers/containers.ts';
+import { ownVolumes } from '../containers/volumes.ts';
 import { without } from '../draft.ts';
+import { checksum } from '../json-text.ts';
 import type { Pod } from '../pod-shape.ts';
 import type { Part } from './part.ts';
 
 type Named = { name: string };
+
+function checksumsOf(items: Named[]): Record<string, number> {
+  const sums: Record<string, number> = {};
+  for (const item of items) sums[item.name] = checksum(item);
+  return sums;
+}
 
 /** Those that were not there at first keep their places. */
 function inFirstOrder(containers: V1Container[], order: string[]): V1Container[] {
@@ -21,14 +29,17 @@ export const sidecars: Part = {
   add({ spec }, plan, undo) {
     const theirs = spec.initContainers ?? [];
     const ahead = theirs.filter(({ name }) => plan.ahead.has(name));
-    const { containers, volumes, containerSums, volumeSums } = sidecarSet(plan);
+    const containers = ourContainers(plan);
     spec.initContainers = [...ahead, ...containers, ...theirs.filter(({ name }) => !plan.ahead.has(name))];
-    undo.containers = containerSums;
+    undo.containers = checksumsOf(containers);
+    const { image, proxyImage, imagePullPolicy } = plan.settings;
+    undo.supply = checksum([image, proxyImage, imagePullPolicy, plan.resources]);
     const named = ahead.map(({ name }) => name).filter((name) => plan.options.initBefore?.includes(name));
     if (named.length > 0) undo.reordered = { ahead: named, was: theirs.map(({ name }) => name) };
 
+    const volumes = [...ownVolumes(plan), ...(plan.options.userVolumes ?? [])];
     spec.volumes = [...(spec.volumes ?? []), ...volumes];
-    undo.volumes = volumeSums;
+    undo.volumes = checksumsOf(volumes);
 
     const secrets = plan.settings.imagePullSecrets.filter(
       (name) => !spec.imagePullSecrets?.some((own) => own.name === name),
@@ -42,7 +53,8 @@ export const sidecars: Part = {
     spec.initContainers = without(spec.initContainers, ({ name }) => Object.hasOwn(containers, name));
     if (reordered) spec.initContainers &&= inFirstOrder(spec.initContainers, reordered.was);
     spec.volumes = without(spec.volumes, ({ name }) => Object.hasOwn(volumes, name));
-    spec.imagePullSecrets = without(spec.imagePullSecrets, ({ name }) => pullSecrets?.includes(name ?? '') ?? false);
+    const secrets = new Set<string | undefined>(pullSecrets);
+    spec.imagePullSecrets = without(spec.imagePullSecrets, ({ name }) => secrets.has(name));
   },
 };
 
@@ -53,23 +65,28 @@ export function placedAhead({ spec }: Pod, { containers, reordered }: Undo): str
   return names.slice(0, Math.max(first, 0)).filter((name) => !reordered?.ahead.includes(name));
 }
 
-function keep<T extends Named>(
-  wanted: T[],
-  present: T[] | undefined,
-  now: Record<string, number>,
-  before: Record<string, number>,
-): T[] {
-  return wanted.map((item) => {
-    const isSame = Object.hasOwn(now, item.name) && now[item.name] === before[item.name];
-    return (isSame && present?.find(({ name }) => name === item.name)) || item;
-  });
+/** Gives, for something that we add, the pod's own copy of it. */
+function copiesIn<T extends Named>(present: T[] | undefined, ours: Record<string, number>): (item: T) => T | undefined {
+  const byName = new Map(present?.map((item) => [item.name, item]));
+  return ({ name }) => (Object.hasOwn(ours, name) ? byName.get(name) : undefined);
 }
 
 /**
  * Where a second pass would add just what the first did, the pod's own copy stays. The API server has filled in its
- * defaults there, and another webhook may have changed it on purpose, say to pull from a mirror.
+ * defaults there, and others may have changed it on purpose: a webhook to pull from a mirror, a LimitRange to set limits.
+ * Those two kinds of change outlast even a container that must be rebuilt, unless our own settings for them are new.
  */
 export function keepUnchanged({ spec }: Pod, undo: Undo, injected: Pod, earlier: Undo): void {
-  spec.initContainers &&= keep(spec.initContainers, injected.spec.initContainers, undo.containers, earlier.containers);
-  spec.volumes &&= keep(spec.volumes, injected.spec.volumes, undo.volumes, earlier.volumes);
+  const containerCopy = copiesIn(injected.spec.initContainers, undo.containers);
+  spec.initContainers &&= spec.initContainers.map((container) => {
+    const copy = containerCopy(container);
+    if (!copy) return container;
+    if (undo.containers[container.name] === earlier.containers[container.name]) return copy;
+    const { image, imagePullPolicy, resources } = copy;
+    return undo.supply === earlier.supply ? { ...container, image, imagePullPolicy, resources } : container;
+  });
+  const volumeCopy = copiesIn(injected.spec.volumes, undo.volumes);
+  spec.volumes &&= spec.volumes.map(
+    (volume) => (undo.volumes[volume.name] === earlier.volumes[volume.name] && volumeCopy(volume)) || volume,
+  );
 }

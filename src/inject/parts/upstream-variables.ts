@@ -26,20 +26,23 @@ export const upstreamVariables: Part = {
     const own: [string, string[]][] = [];
     mapContainers(draft, (container) => {
       const theirs = container.env ?? [];
-      const defined = theirs.filter(({ name }) => variables.has(name)).map(({ name }) => name);
-      if (defined.length > 0) own.push([container.name, defined]);
-      return { ...container, env: [...all.filter(({ name }) => !defined.includes(name)), ...theirs] };
+      const defined = new Set(theirs.filter(({ name }) => variables.has(name)).map(({ name }) => name));
+      if (defined.size > 0) own.push([container.name, [...defined]]);
+      return { ...container, env: [...all.filter(({ name }) => !defined.has(name)), ...theirs] };
     });
-    undo.variables = { names: [...variables.keys()], own: own.length > 0 ? Object.fromEntries(own) : undefined };
+    undo.variables = {
+      values: Object.fromEntries(all.map(({ name, value }) => [name, value ?? ''])),
+      own: own.length > 0 ? Object.fromEntries(own) : undefined,
+    };
   },
 
   remove(draft, { variables }) {
     if (!variables) return;
-    const names = new Set(variables.names);
-    const own = new Map(Object.entries(variables.own ?? {}));
-    mapContainers(draft, (container) => ({
-      ...container,
-      env: without(container.env, ({ name }) => names.has(name) && !own.get(container.name)?.includes(name)),
-    }));
+    const own = new Map(Object.entries(variables.own ?? {}).map(([container, names]) => [container, new Set(names)]));
+    mapContainers(draft, (container) => {
+      const isOurs = ({ name, value }: V1EnvVar): boolean =>
+        value !== undefined && variables.values[name] === value && !own.get(container.name)?.has(name);
+      return { ...container, env: without(container.env, isOurs) };
+    });
   },
 };

@@ -1,5 +1,6 @@
-import type { AnnotationName } from '../../mesh/annotations.ts';
+import { ANNOTATIONS, type AnnotationName } from '../../mesh/annotations.ts';
 import { DATA_DIR, PORTS } from '../../mesh/pod-contract.ts';
+import type { RecordedService } from '../../mesh/record.ts';
 import { quote } from '../../runtime/errors.ts';
 import { ourContainerNames } from '../containers/containers.ts';
 import { ownVolumes } from '../containers/volumes.ts';
@@ -15,18 +16,41 @@ interface Listener {
   setBy?: AnnotationName;
 }
 
-function ourListeners({ settings, options, services, transparent, metrics, probes }: Plan): Listener[] {
+function appPortsOf({ pod }: Planning, services: RecordedService[]): Set<number> {
+  return new Set([...services.map(({ port }) => port), ...allContainers(pod).flatMap(tcpPorts)]);
+}
+
+/** consul-k8s leaves port 21000 to the app unless it is asked, so ours steps aside for an app that has it. */
+export function planReadyPort(planning: Planning, services: RecordedService[]): number {
+  const used = appPortsOf(planning, services);
+  for (const { catalog } of planning.options.upstreams ?? []) used.add(catalog.LocalBindPort);
+  let first: number = PORTS.envoyReady;
+  while (first < PORTS.envoyReady + 900 && services.some((_, index) => used.has(first + index))) first += 100;
+  return first;
+}
+
+function ourListeners({
+  settings,
+  options,
+  services,
+  readyPort,
+  transparent,
+  consulDns,
+  metrics,
+  probes,
+}: Plan): Listener[] {
   const listeners: Listener[] = [];
   services.forEach((_, index) => {
     listeners.push({ port: PORTS.inbound + index, use: "the proxy's public listener" });
     if (settings.proxy !== 'dataplane') return;
     listeners.push(
       { port: PORTS.envoyAdmin + index, use: "Envoy's admin interface" },
-      { port: PORTS.envoyReady + index, use: "Envoy's readiness listener" },
+      { port: readyPort + index, use: "Envoy's readiness listener" },
       { port: options.gracefulPort + index, use: "the dataplane's lifecycle server", setBy: 'gracefulPort' },
     );
   });
   if (transparent) listeners.push({ port: PORTS.outbound, use: "the proxy's outbound listener" });
+  if (consulDns) listeners.push({ port: PORTS.dns, use: `Consul DNS, unless ${ANNOTATIONS.consulDns.key} is "false"` });
   if (probes.relayed.length > 0) listeners.push({ port: PORTS.probeRelay, use: 'the probe relay' });
   for (const { listenerPort } of probes.exposed) listeners.push({ port: listenerPort, use: 'a rewritten probe' });
   if (metrics) {
@@ -40,7 +64,8 @@ function ourListeners({ settings, options, services, transparent, metrics, probe
 }
 
 /** All containers of a pod share its ports. */
-function checkPorts({ pod, problems, warnings }: Planning, plan: Plan): void {
+function checkPorts(planning: Planning, plan: Plan): void {
+  const { problems, warnings } = planning;
   const taken = new Map<number, Listener>();
   for (const listener of ourListeners(plan)) {
     const other = taken.get(listener.port);
@@ -56,7 +81,7 @@ function checkPorts({ pod, problems, warnings }: Planning, plan: Plan): void {
     taken.set(listener.port, listener);
   }
   const servicePorts = new Set(plan.services.map(({ port }) => port));
-  const appPorts = new Set([...servicePorts, ...allContainers(pod).flatMap(tcpPorts)]);
+  const appPorts = appPortsOf(planning, plan.services);
   for (const port of appPorts) {
     const ours = taken.get(port);
     if (!ours) continue;

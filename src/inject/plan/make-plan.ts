@@ -10,7 +10,7 @@ import type { Finding } from '../../mesh/read-annotations.ts';
 import { readBool } from '../../mesh/values.ts';
 import { quote } from '../../runtime/errors.ts';
 import { about } from '../findings.ts';
-import { checkClashes } from './clashes.ts';
+import { checkClashes, planReadyPort } from './clashes.ts';
 import { planMetrics } from './metrics.ts';
 import { planNaming } from './naming.ts';
 import type { Plan, Planning } from './plan.ts';
@@ -71,7 +71,6 @@ export function makePlan(planning: Planning, keptAhead: string[]): Plan {
   const services = planServices(planning, naming, transparent);
   const plan: Plan = {
     settings,
-    overrides: planning.overrides,
     options,
     namespace: planning.namespace.name,
     account,
@@ -80,6 +79,7 @@ export function makePlan(planning: Planning, keptAhead: string[]): Plan {
     transparent,
     consulDns: planConsulDns(planning, transparent),
     loopback,
+    readyPort: planReadyPort(planning, services),
     users: planUsers(planning),
     metrics: planMetrics(planning, services, loopback),
     probes: transparent ? planProbes(planning, ahead) : NO_PROBES,

@@ -19,9 +19,7 @@ export interface Planning extends Findings {
   settings: InjectionSettings;
   /** What the pod's own annotations say. */
   own: AnnotationValues;
-  /** The same over the namespace's labels. */
-  overrides: AnnotationValues;
-  /** And those over the flags. */
+  /** The same over the namespace's labels and the flags. */
   options: PodOptions;
 }
 
@@ -80,7 +78,6 @@ export type ContainerRole = 'sidecarProxy' | 'init' | 'lifecycle';
 /** All that is decided for a pod. Building the patch from it cannot fail. */
 export interface Plan {
   settings: InjectionSettings;
-  overrides: AnnotationValues;
   options: PodOptions;
   namespace: string;
   account: string;
@@ -89,6 +86,8 @@ export interface Plan {
   transparent: boolean;
   consulDns: boolean;
   loopback: Loopback;
+  /** Envoy's readiness listener; one higher for each further service. */
+  readyPort: number;
   users: Users;
   metrics?: Metrics;
   probes: Probes;

@@ -264,6 +264,8 @@ describe('a denial', () => {
     [podWith({ 'service-tags': 'x'.repeat(300_000) }), /is longer than 262144 characters/],
     [podWith({ 'consul-injector/record': '{"v":1}' }), /record: is damaged at cluster/],
     [podWith({ 'consul-injector/record': '{"v":2}' }), /has version 2, from a later release/],
+    [podWith({ 'consul-injector/init-before': 'z,'.repeat(1001) }), /lists 1001 items; the most is 1000/],
+    [podWith({}, { initContainers: Array.from({ length: 1000 }, () => ({ name: 'z' })) }), /has 1001 containers/],
     [podWith({}, { containers: null }), /a pod needs a container/],
     [podWith({}, { containers: 'app' }), /^spec.containers has a string where Kubernetes wants a list$/],
     [
@@ -332,6 +334,34 @@ describe('a pod that was injected before', () => {
   it('loses our containers where it is no longer to be injected', () => {
     const injected = injectPod(original, { args });
     expect(applied(injected, decideOn(injected, { args: ['--deny-namespace=shop'] }).patch)).toEqual(original);
+  });
+
+  it('keeps later edits to what we rewrote, and still forgets the old namespace', () => {
+    const app = { name: 'app', readinessProbe: { httpGet: { path: '/old', port: 80 } } };
+    const pod = injectPod({ ...original, spec: { ...original.spec, containers: [app] } }, { args });
+    pod.spec.containers[0].readinessProbe.httpGet.path = '/new';
+    pod.spec.containers[0].env[0].value = 'localhost';
+    pod.spec.dnsConfig.options[0].value = '2';
+
+    const second = injectPod(pod, { args, namespace: { name: 'bank' } });
+    expect(second.spec.containers).toEqual(pod.spec.containers);
+    expect(second.metadata.annotations['consul-injector/record']).toContain('"path":"/new"');
+    expect(second.spec.dnsConfig).toEqual({
+      ...pod.spec.dnsConfig,
+      searches: ['bank.svc.cluster.local', 'svc.cluster.local', 'cluster.local'],
+    });
+  });
+
+  it("keeps a mirror's image and a LimitRange's limits in a container that it must rebuild, until our settings change", () => {
+    const pod = injectPod(original, { args });
+    const theirs = { image: 'mirror.example/ours:1', resources: { limits: { cpu: '1' } } };
+    Object.assign(pod.spec.initContainers[0], theirs);
+    pod.spec.containers.push({ name: 'agent', livenessProbe: { tcpSocket: { port: 8200 } } });
+
+    const [lifecycle] = injectPod(pod, { args }).spec.initContainers;
+    expect(lifecycle).toMatchObject(theirs);
+    expect(lifecycle.env.at(-1).name).toBe('CONSUL_INJECTOR_PROBE_RELAY');
+    expect(injectPod(pod, { args: [...args, '--image=ours:2'] }).spec.initContainers[0].image).toBe('ours:2');
   });
 
   it('keeps what other webhooks changed, and covers the containers that they added', () => {

@@ -1,7 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { clusterDnsOf } from '../../../src/cli/cluster-dns.ts';
-import { decide } from '../../../src/inject/decide.ts';
-import { decideOn, injectPod, podWith, serviceNamed, settingsFrom } from '../../support/injection.ts';
+import { decideOn, injectPod, podWith, serviceNamed } from '../../support/injection.ts';
 import { realisticPod } from '../../support/realistic-pod.ts';
 
 const ours = (pod, name) => pod.spec.initContainers.find((container) => container.name === name);
@@ -46,6 +45,13 @@ describe('the patch', () => {
     expect(JSON.stringify(ours(pod, 'consul-lifecycle').env)).not.toContain('$');
     expect(jsonIn(ours(pod, 'consul-lifecycle'), 'CONSUL_INJECTOR_PROBE_RELAY').probes[0].path).toBe('/?$(POD_UID)');
   });
+});
+
+it("moves Envoy's readiness listener aside for an app on its port", () => {
+  const pod = injectPod(podWith({ 'connect-service-port': '21000' }));
+  expect(ours(pod, 'consul-dataplane').startupProbe.httpGet.port).toBe(21100);
+  expect(ours(pod, 'consul-dataplane').args).toContain('-envoy-ready-bind-port=21100');
+  expect(redirection(pod).excludeInboundPorts).toEqual(['21100']);
 });
 
 describe('draining', () => {
@@ -255,6 +261,12 @@ describe('Consul DNS', () => {
     ]);
   });
 
+  it('cannot share its port with the app', () => {
+    expect(decideOn(podWith({ 'connect-service-port': '8600' }), { args }).problems[0].message).toContain(
+      'taken by Consul DNS, unless',
+    );
+  });
+
   it("learns the cluster's settings from a pod's resolv.conf, and nothing from a node's", () => {
     const inPod =
       'search consul.svc.corp.internal svc.corp.internal corp.internal lan\nnameserver 10.0.0.10\noptions ndots:5\n';
@@ -265,17 +277,4 @@ describe('Consul DNS', () => {
     });
     expect(clusterDnsOf([], undefined, 'search lan\nnameserver 127.0.0.53\n')).toBeUndefined();
   });
-});
-
-it("gives a replica Consul's CA bundle of the moment", () => {
-  const settings = settingsFrom();
-  const consul = { ...settings.consul, caBundle: 'old CA' };
-  const reloading = { ...settings, consul };
-  const patch = () =>
-    JSON.stringify(
-      decide({ pod: podWith(), namespace: { name: 'shop', labels: {} }, servicesSelecting: () => [] }, reloading),
-    );
-  expect(patch()).toContain('old CA');
-  consul.caBundle = 'new CA';
-  expect(patch()).toContain('new CA');
 });

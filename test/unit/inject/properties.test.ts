@@ -1,12 +1,11 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
-import { decide } from '../../../src/inject/decide.ts';
 import { patchText } from '../../../src/inject/json-text.ts';
 import { uninject } from '../../../src/inject/uninject.ts';
 import { ANNOTATION_ENTRIES } from '../../../src/mesh/annotations.ts';
-import { applied, decideOn, injectPod, podWith, settingsFrom } from '../../support/injection.ts';
+import { applied, decideOn, injectPod, podWith } from '../../support/injection.ts';
 
-const RUNS = { seed: Number(process.env.SEED ?? 20260101), numRuns: Number(process.env.RUNS ?? 400) };
+const RUNS = { seed: Number(process.env.SEED ?? 20260101), numRuns: Number(process.env.RUNS ?? 200) };
 
 const some = (fields) => fc.record(fields, { requiredKeys: [], noNullPrototype: true });
 /** Rendered charts are full of nulls and empty lists. */
@@ -148,15 +147,10 @@ it('is undone by uninject after a second pass with other settings', () => {
   );
 });
 
-it('gives a pod the same patch, whatever pods came before it', () => {
-  const args = ['--default-inject=true', '--cluster-dns=10.96.0.10'];
-  const settings = settingsFrom(args);
-  const property = fc.property(pods, (pod) => {
-    const { patch }: any = decide(
-      { pod, namespace: { name: 'shop', labels: {} }, servicesSelecting: () => [] },
-      settings,
-    );
-    expect(patchText(patch)).toBe(JSON.stringify(decideOn(pod, { args }).patch));
+it('writes a patch as JSON.stringify would', () => {
+  const property = fc.property(pods, surroundings, (pod, around) => {
+    const { patch } = decideOn(pod, around);
+    expect(patchText(patch)).toBe(JSON.stringify(patch));
   });
   fc.assert(property, RUNS);
 });

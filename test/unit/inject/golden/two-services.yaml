@@ -12,7 +12,7 @@ metadata:
     consul.hashicorp.com/transparent-proxy: "false"
     consul.hashicorp.com/connect-inject-status: injected
     consul.hashicorp.com/connect-k8s-version: consul-injector
-    consul-injector/record: '{"v":1,"cluster":"0c1d2e3f-0000-4000-8000-000000000001","proxy":"dataplane","services":[{"name":"web","port":8080},{"name":"web-admin","port":9090}],"namedBy":"annotation","acls":true,"undo":{"containers":{"consul-lifecycle":1996668293,"consul-connect-inject-init":1063769998,"consul-dataplane-web":3645483506,"consul-dataplane-web-admin":2763433689},"volumes":{"consul-connect-inject-data":542737565,"consul-injector-pod":470906990,"consul-injector-account-1":3044351422},"drain":{"containers":["app"],"seconds":3},"pullSecrets":["registry"]}}'
+    consul-injector/record: '{"v":1,"cluster":"0c1d2e3f-0000-4000-8000-000000000001","proxy":"dataplane","services":[{"name":"web","port":8080},{"name":"web-admin","port":9090}],"namedBy":"annotation","acls":true,"undo":{"containers":{"consul-lifecycle":1996668293,"consul-connect-inject-init":1063769998,"consul-dataplane-web":3645483506,"consul-dataplane-web-admin":2763433689},"volumes":{"consul-connect-inject-data":542737565,"consul-injector-pod":470906990,"consul-injector-account-1":3044351422},"supply":281269503,"drain":{"containers":["app"],"seconds":3},"pullSecrets":["registry"]}}'
 spec:
   serviceAccountName: web
   containers:
