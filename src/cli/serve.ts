@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { hostname } from 'node:os';
-import { destination, pino, stdTimeFunctions } from 'pino';
+import { type DestinationStream, destination, pino, stdTimeFunctions } from 'pino';
 import { collectDefaultMetrics, Registry } from 'prom-client';
 import { ClusterView } from '../kube/cluster-view.ts';
 import { aborted } from '../kube/deadline.ts';
@@ -15,6 +15,7 @@ import { VERSION } from '../runtime/version.ts';
 import { parseListenAddress } from '../webhook/listen.ts';
 import { WebhookMetrics } from '../webhook/metrics.ts';
 import { startOpsServer } from '../webhook/ops-server.ts';
+import { RecentReplicas } from '../webhook/recent-replicas.ts';
 import { startWebhook } from '../webhook/server.ts';
 import { CALLER_FLAGS, callerRules } from './caller-wiring.ts';
 import { CLUSTER_FLAGS, type ClusterConnection, connectServerToCluster } from './cluster-connection.ts';
@@ -61,6 +62,22 @@ interface Cluster extends ClusterConnection {
   events: EventRecorder;
 }
 
+/** Under load, one write for all the lines of a turn of the event loop; and nothing is held back for longer. */
+function batchedByTurn(output: DestinationStream): DestinationStream {
+  let pending = '';
+  const flush = (): void => {
+    if (pending !== '') output.write(pending);
+    pending = '';
+  };
+  process.on('exit', flush);
+  return {
+    write(line) {
+      if (pending === '') setImmediate(flush);
+      pending += line;
+    },
+  };
+}
+
 function makeServices(level: string): Services {
   const registry = new Registry();
   collectDefaultMetrics({ register: registry });
@@ -69,7 +86,11 @@ function makeServices(level: string): Services {
     timestamp: stdTimeFunctions.isoTime,
     formatters: { level: (label: string) => ({ level: label }) },
   };
-  return { clock: systemClock, logger: pino({ level, ...format }, destination({ sync: true })), registry };
+  return {
+    clock: systemClock,
+    logger: pino({ level, ...format }, batchedByTurn(destination({ sync: true }))),
+    registry,
+  };
 }
 
 async function joinCluster(
@@ -102,7 +123,8 @@ async function run(flags: FlagValues<typeof SERVE_FLAGS>, terminal: Terminal): P
   const admitting = new AbortController();
   const certificates = await startCertificates(flags, { cluster, ...services }, admitting.signal);
   const metrics = new WebhookMetrics(registry);
-  const webhook = await startWebhook({ address: flags.listen, settings, cluster, callers, metrics, clock, logger });
+  const replicas = new RecentReplicas(settings);
+  const webhook = await startWebhook({ address: flags.listen, replicas, cluster, callers, metrics, clock, logger });
   const firstPair = certificates.current();
   if (firstPair) webhook.serve(firstPair);
   certificates.onChange((pair) => webhook.serve(pair));

@@ -61,10 +61,8 @@ export class ClusterView {
     return this.#namespaces.get(undefined, name);
   }
 
-  /** From the cache, or else read live. Undefined if there is no such namespace. */
-  async namespace(name: string, signal: AbortSignal): Promise<NamespaceFacts | undefined> {
-    const cached = this.cachedNamespace(name);
-    if (cached) return cached;
+  /** From a read that starts after this call. Undefined if there is no such namespace. */
+  async liveNamespace(name: string, signal: AbortSignal): Promise<NamespaceFacts | undefined> {
     const live = await this.#liveNamespaces.get(name, signal);
     return live && namespaceFacts(live);
   }

@@ -1,6 +1,5 @@
 import type { V1Pod } from '@kubernetes/client-node';
 import type { Decision } from '../inject/decide.ts';
-import type { InjectionSettings } from '../inject/settings.ts';
 import { podPathOf } from '../inject/workload-kinds.ts';
 import type { ClusterView } from '../kube/cluster-view.ts';
 import type { EventRecorder } from '../kube/event-recorder.ts';
@@ -9,11 +8,12 @@ import { messageOf } from '../runtime/errors.ts';
 import type { Logger } from '../runtime/logger.ts';
 import { type Candidate, decideInCluster } from './cluster-decision.ts';
 import type { AdmissionKind, Outcome, WebhookMetrics } from './metrics.ts';
+import type { RecentReplicas } from './recent-replicas.ts';
 import { Refusal } from './refusal.ts';
 import type { AdmissionRequest, Verdict } from './review.ts';
 
 export interface AdmissionParts {
-  settings: InjectionSettings;
+  replicas: RecentReplicas;
   /** Absent when standing alone. */
   cluster?: { view: ClusterView; events: EventRecorder };
   logger: Logger;
@@ -75,7 +75,8 @@ function tellOwner(events: EventRecorder, { pod, namespace }: Candidate, reason:
 
 export async function admit(
   request: AdmissionRequest,
-  { settings, cluster, logger, metrics }: AdmissionParts,
+  reviewBytes: number,
+  { replicas, cluster, logger, metrics }: AdmissionParts,
 ): Promise<Verdict> {
   const startedAt = performance.now();
   const count = (kind: AdmissionKind, outcome: Outcome, reason = ''): void =>
@@ -91,7 +92,7 @@ export async function admit(
   const name = nameOf(request.object);
   let decision: Decision;
   try {
-    decision = await decideInCluster(candidate, cluster?.view, settings);
+    decision = await decideInCluster(candidate, cluster?.view, (subject) => replicas.decide(subject, reviewBytes));
   } catch (error) {
     count(kind, 'error');
     logger.error({ uid, kind: request.kind.kind, namespace, name, error: messageOf(error) }, 'could not decide');

@@ -1,8 +1,7 @@
-import { type Decision, decide } from '../inject/decide.ts';
-import type { InjectionSettings } from '../inject/settings.ts';
-import type { Workload } from '../inject/subject.ts';
+import type { V1Pod } from '@kubernetes/client-node';
+import type { Decision } from '../inject/decide.ts';
+import type { Subject, Workload } from '../inject/subject.ts';
 import type { ClusterView } from '../kube/cluster-view.ts';
-import type { ServiceFacts } from '../mesh/cluster-facts.ts';
 import { messageOf } from '../runtime/errors.ts';
 
 /** Two such reads fit in the API server's ten seconds for a webhook. */
@@ -18,23 +17,30 @@ export interface Candidate {
 export async function decideInCluster(
   { pod, namespace: name, workload }: Candidate,
   view: ClusterView | undefined,
-  settings: InjectionSettings,
+  decide: (subject: Subject) => Decision,
 ): Promise<Decision> {
-  const known = view && (view.cachedNamespace(name) ?? (await view.namespace(name, AbortSignal.timeout(LIVE_READ_MS))));
-  const subject = { pod, workload, namespace: known ?? { name, labels: {} } };
-  let podLabels: Record<string, string> = {};
-  const fromCache = (labels: Record<string, string>): readonly ServiceFacts[] => {
-    podLabels = labels;
-    return view?.servicesSelecting(name, labels) ?? [];
+  const cached = view?.cachedNamespace(name);
+  const subject: Subject = {
+    pod,
+    workload,
+    namespace: cached ?? { name, labels: {} },
+    servicesSelecting: (labels) => view?.servicesSelecting(name, labels) ?? [],
   };
-  const decision = decide({ ...subject, servicesSelecting: fromCache }, settings);
+  if (!view) return decide(subject);
+
+  let decision = cached && decide(subject);
+  // The API server sends only what opts in, so it may have seen a label on the namespace that we have not yet.
+  if (!decision || (decision.kind === 'skip' && decision.code === 'not-opted-in')) {
+    subject.namespace = (await view.liveNamespace(name, AbortSignal.timeout(LIVE_READ_MS))) ?? subject.namespace;
+    decision = decide(subject);
+  }
 
   // The name is for life, and the pod's Service may have been made a moment ago, by the same `kubectl apply`.
-  const mayBeMisnamed = decision.kind === 'inject' && !workload && decision.record.namedBy === 'fallback';
-  if (!view || !mayBeMisnamed) return decision;
+  if (decision.kind !== 'inject' || workload || decision.record.namedBy !== 'fallback') return decision;
   try {
-    const live = await view.liveServicesSelecting(name, podLabels, AbortSignal.timeout(LIVE_READ_MS));
-    return live.length > 0 ? decide({ ...subject, servicesSelecting: () => live }, settings) : decision;
+    const labels = (pod as V1Pod).metadata?.labels ?? {};
+    const live = await view.liveServicesSelecting(name, labels, AbortSignal.timeout(LIVE_READ_MS));
+    return live.length > 0 ? decide({ ...subject, servicesSelecting: () => live }) : decision;
   } catch (error) {
     const message = `named without a fresh list of Services, which could not be read: ${messageOf(error)}`;
     return { ...decision, warnings: [...decision.warnings, { message }] };

@@ -47,7 +47,17 @@ function sentences(findings: Finding[]): string[] {
   return findings.length > MOST_FINDINGS ? [...shown, `and ${findings.length - MOST_FINDINGS} more`] : shown;
 }
 
-export function writeReview(uid: string, verdict: Verdict): string {
+/** Replicas share one patch, which is most of the answer, so it is encoded once and sent as it stands. */
+const endings = new WeakMap<PatchOperation[], Buffer>();
+
+function endingWith(patch: PatchOperation[]): Buffer {
+  const ending =
+    endings.get(patch) ?? Buffer.from(`,"patch":"${Buffer.from(patchText(patch)).toString('base64')}"}}`, 'latin1');
+  endings.set(patch, ending);
+  return ending;
+}
+
+export function writeReview(uid: string, verdict: Verdict): string | Buffer {
   const warnings = verdict.warnings.length > 0 ? sentences(verdict.warnings) : undefined;
   const review = (response: object): string => JSON.stringify({ apiVersion: API_VERSION, kind: KIND, response });
   if (verdict.kind === 'denied') {
@@ -56,7 +66,6 @@ export function writeReview(uid: string, verdict: Verdict): string {
     return review({ uid, allowed: false, status, warnings });
   }
   if (verdict.patch.length === 0) return review({ uid, allowed: true, warnings });
-  const patch = Buffer.from(patchText(verdict.patch)).toString('base64');
-  // Base64 needs no escaping, so the bulk of the answer is put in without a second pass over it.
-  return `${review({ uid, allowed: true, warnings, patchType: 'JSONPatch' }).slice(0, -2)},"patch":"${patch}"}}`;
+  const opening = review({ uid, allowed: true, warnings, patchType: 'JSONPatch' }).slice(0, -'}}'.length);
+  return Buffer.concat([Buffer.from(opening), endingWith(verdict.patch)]);
 }

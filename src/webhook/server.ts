@@ -103,7 +103,7 @@ export async function startWebhook(options: WebhookOptions): Promise<WebhookServ
   app.post<{ Body?: Buffer }>('/mutate', async ({ body = Buffer.alloc(0) }, reply) => {
     lastReviewAt = clock.now();
     const request = readReview(parseBody(body));
-    const verdict = await admit(request, options);
+    const verdict = await admit(request, body.length, options);
     if (isClosing) reply.header('connection', 'close');
     reply.type('application/json; charset=utf-8');
     return writeReview(request.uid, verdict);

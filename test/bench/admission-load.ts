@@ -3,22 +3,27 @@ import { Pool } from 'undici';
 import { reviewOf } from '../support/injection.ts';
 import { cpuMicros, percentile } from './process-usage.ts';
 
+/** In a pod, this stands for five characters that are new in each review. */
+export const RANDOM = 'x7k2p';
+
 export interface Target {
   url: string;
   pid: number;
   ca: string;
-  pod: object;
+  pod: { metadata: { namespace: string } };
 }
 
 /** Sends `count` reviews, `inFlight` at a time over kept connections, and insists on a patch in each answer. */
 export async function sendReviews({ url, pid, ca, pod }: Target, count: number, inFlight: number) {
   const pool = new Pool(new URL(url).origin, { connections: inFlight, connect: { ca } });
-  const [before, after] = JSON.stringify(reviewOf(pod, { uid: '@' })).split('"@"');
+  const [before, after] = JSON.stringify(reviewOf(pod, { uid: '@', namespace: pod.metadata.namespace })).split('"@"');
+  const afterParts = after.split(RANDOM);
   const latencies: number[] = [];
   let patch = '';
   const send = async () => {
     const startedAt = performance.now();
-    const body = `${before}"${randomUUID()}"${after}`;
+    const uid = randomUUID();
+    const body = `${before}"${uid}"${afterParts.join(uid.slice(0, 5))}`;
     const answer = await pool.request({
       method: 'POST',
       path: '/mutate',
@@ -43,8 +48,8 @@ export async function sendReviews({ url, pid, ca, pod }: Target, count: number, 
 }
 
 /** Warms each target, then takes turns between them, so that a busy moment hits all alike. Gives medians of rounds. */
-export async function compareTargets(targets: Target[], { count = 3000, inFlight = 16, rounds = 7 } = {}) {
-  for (const target of targets) await sendReviews(target, count * 3, inFlight);
+export async function compareTargets(targets: Target[], { count = 2000, inFlight = 16, rounds = 5 } = {}) {
+  for (const target of targets) await sendReviews(target, count * 4, inFlight);
   const results = targets.map(() => ({ cpu: [] as number[], p99: [] as number[] }));
   for (let round = 0; round < rounds; round++) {
     for (const [index, target] of targets.entries()) {

@@ -1,0 +1,25 @@
+import { sendReviews } from '../admission-load.ts';
+import type { BenchCase } from '../case.ts';
+import { memoryMiB } from '../process-usage.ts';
+import { startProductionWebhook } from '../production-webhook.ts';
+
+const ADMISSIONS = Number(process.env.ADMISSIONS ?? 1_000_000);
+
+export default {
+  name: 'long-run',
+  onRequest: true,
+  async run() {
+    const { replicas, strangers, pid, stop } = await startProductionWebhook();
+    const resident: number[] = [];
+    for (let tenth = 0; tenth < 10; tenth++) {
+      await sendReviews(strangers, ADMISSIONS / 100, 16);
+      await sendReviews(replicas, (ADMISSIONS * 9) / 100, 16);
+      resident.push(memoryMiB(pid));
+    }
+    await stop();
+    const beside = { what: 'after the first tenth', value: resident[0] };
+    return [
+      { what: `resident memory after ${ADMISSIONS} admissions`, ours: resident[9], unit: 'MiB', beside, atMost: 1.1 },
+    ];
+  },
+} satisfies BenchCase;
