@@ -431,6 +431,7 @@ webhooks:
       matchExpressions:
         - {"key":"kubernetes.io/metadata.name","operator":"NotIn","values":["local-path-storage","openebs","gmp-system","gke-managed-cim"]}
         - {"key":"openshift.io/cluster-monitoring","operator":"DoesNotExist"}
+        - {"key":"consul-injector/inject","operator":"NotIn","values":["true","True","TRUE","t","T","1"]}
     objectSelector:
       matchExpressions:
         - {key: consul-injector/control-plane, operator: NotIn, values: ["true"]}
@@ -442,6 +443,37 @@ webhooks:
         expression: >-
           object.?metadata.?annotations[?"consul-injector/record"].hasValue() ||
           !(object.?metadata.?annotations[?"consul.hashicorp.com/connect-inject"].orValue("false")
+          in ["false","False","FALSE","f","F","0"])
+  - name: skipped.namespace.pods.consul-injector.internal
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    # This entry only warns.
+    failurePolicy: Ignore
+    timeoutSeconds: 3
+    clientConfig:
+      service:
+        name: consul-injector
+        namespace: "consul-injector"
+        path: /mutate
+        port: 443
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+    namespaceSelector:
+      matchExpressions:
+        - {"key":"kubernetes.io/metadata.name","operator":"NotIn","values":["local-path-storage","openebs","gmp-system","gke-managed-cim"]}
+        - {"key":"openshift.io/cluster-monitoring","operator":"DoesNotExist"}
+        - {"key":"consul-injector/inject","operator":"In","values":["true","True","TRUE","t","T","1"]}
+    objectSelector:
+      matchExpressions:
+        - {key: consul-injector/control-plane, operator: NotIn, values: ["true"]}
+    matchConditions:
+      - name: skipped-namespace
+        expression: >-
+          request.namespace in ["kube-system","kube-public","kube-node-lease"]
+      - name: opts-in
+        expression: >-
+          object.?metadata.?annotations[?"consul-injector/record"].hasValue() ||
+          !(object.?metadata.?annotations[?"consul.hashicorp.com/connect-inject"].orValue("true")
           in ["false","False","FALSE","f","F","0"])
   - name: annotated.workloads.consul-injector.internal
     admissionReviewVersions: [v1]
@@ -531,6 +563,7 @@ webhooks:
       matchExpressions:
         - {"key":"kubernetes.io/metadata.name","operator":"NotIn","values":["local-path-storage","openebs","gmp-system","gke-managed-cim"]}
         - {"key":"openshift.io/cluster-monitoring","operator":"DoesNotExist"}
+        - {"key":"consul-injector/inject","operator":"NotIn","values":["true","True","TRUE","t","T","1"]}
     objectSelector:
       matchExpressions:
         - {key: consul-injector/control-plane, operator: NotIn, values: ["true"]}
@@ -542,6 +575,42 @@ webhooks:
         expression: >-
           (has(object.spec.jobTemplate) ? object.spec.jobTemplate : object).?spec.?template.?metadata.?annotations[?"consul-injector/record"].hasValue() ||
           !((has(object.spec.jobTemplate) ? object.spec.jobTemplate : object).?spec.?template.?metadata.?annotations[?"consul.hashicorp.com/connect-inject"].orValue("false")
+          in ["false","False","FALSE","f","F","0"])
+      - name: not-made-by-a-controller
+        expression: >-
+          !object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false))
+  - name: skipped.namespace.workloads.consul-injector.internal
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    # This entry only warns.
+    failurePolicy: Ignore
+    timeoutSeconds: 3
+    clientConfig:
+      service:
+        name: consul-injector
+        namespace: "consul-injector"
+        path: /mutate
+        port: 443
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [replicationcontrollers], operations: [CREATE, UPDATE], scope: Namespaced}
+      - {apiGroups: ["apps"], apiVersions: [v1], resources: [daemonsets, deployments, replicasets, statefulsets], operations: [CREATE, UPDATE], scope: Namespaced}
+      - {apiGroups: ["batch"], apiVersions: [v1], resources: [cronjobs, jobs], operations: [CREATE, UPDATE], scope: Namespaced}
+    namespaceSelector:
+      matchExpressions:
+        - {"key":"kubernetes.io/metadata.name","operator":"NotIn","values":["local-path-storage","openebs","gmp-system","gke-managed-cim"]}
+        - {"key":"openshift.io/cluster-monitoring","operator":"DoesNotExist"}
+        - {"key":"consul-injector/inject","operator":"In","values":["true","True","TRUE","t","T","1"]}
+    objectSelector:
+      matchExpressions:
+        - {key: consul-injector/control-plane, operator: NotIn, values: ["true"]}
+    matchConditions:
+      - name: skipped-namespace
+        expression: >-
+          request.namespace in ["kube-system","kube-public","kube-node-lease"]
+      - name: opts-in
+        expression: >-
+          (has(object.spec.jobTemplate) ? object.spec.jobTemplate : object).?spec.?template.?metadata.?annotations[?"consul-injector/record"].hasValue() ||
+          !((has(object.spec.jobTemplate) ? object.spec.jobTemplate : object).?spec.?template.?metadata.?annotations[?"consul.hashicorp.com/connect-inject"].orValue("true")
           in ["false","False","FALSE","f","F","0"])
       - name: not-made-by-a-controller
         expression: >-

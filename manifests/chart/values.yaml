@@ -265,6 +265,11 @@ callers:
     secretName: ""
     secretKey: ca.crt
 
+networkPolicy:
+  # The addresses that the API server calls from, or the tunnel that it calls through. If any are given, a
+  # NetworkPolicy closes the webhook's port to all others. Health and metrics stay open.
+  apiServerCidrs: []
+
 doctor:
   # Gives the injector's account the further reads that `doctor` needs to run in its pod.
   inPod: true

@@ -39,10 +39,12 @@ or the API server would not call us again for a container that a later webhook a
 {{- $label := dict "key" "consul-injector/inject" "values" (ternary $false $true $inject.default) }}
 {{- $optOut := append $served (merge (dict "operator" (ternary "NotIn" "In" $inject.default)) $label) }}
 {{- $optIn := append $served (merge (dict "operator" (ternary "In" "NotIn" $inject.default)) $label) }}
+{{- $asks := dict "key" "consul-injector/inject" "values" $true }}
 {{- $entries := list
   (dict "name" "annotated" "namespaces" $optIn "unannotated" "false")
   (dict "name" "namespace" "namespaces" $optOut "unannotated" "true")
-  (dict "name" "skipped" "namespaces" $ours "unannotated" "false" "only" $isSkipped)
+  (dict "name" "skipped" "namespaces" (append $ours (merge (dict "operator" "NotIn") $asks)) "unannotated" "false" "only" $isSkipped)
+  (dict "name" "skipped.namespace" "namespaces" (append $ours (merge (dict "operator" "In") $asks)) "unannotated" "true" "only" $isSkipped)
 }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration

@@ -38,6 +38,7 @@ export const VARIANTS = {
     dualStack: true,
     controller: { paused: true },
     callers: { subjects: ['system:apiserver'], caCert: { secretName: 'caller-ca' } },
+    networkPolicy: { apiServerCidrs: ['192.0.2.0/28'] },
     handover: { namespaceSelector: { matchLabels: { mesh: 'ours' } } },
     connectInject: {
       default: true,

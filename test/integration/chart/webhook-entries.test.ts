@@ -155,8 +155,8 @@ describe('with injection by default in some namespaces', () => {
     ['plain', OURS, 'nobody'],
     ['opted-out', SILENT, 'nobody'],
     ['opted-out', YES, 'annotated.pods Fail'],
-    ['labelled', SILENT, 'nobody'],
-    ['labelled', YES, 'skipped.pods Ignore'],
+    ['labelled', SILENT, 'skipped.namespace Ignore'],
+    ['labelled', YES, 'skipped.namespace Ignore'],
     ['kube-system', SILENT, 'nobody'],
   ])('in %s, a pod with %j goes to: %s', async (namespace, metadata, callers) => {
     expect(callersOf(await createPod(namespace, metadata))).toBe(callers);
