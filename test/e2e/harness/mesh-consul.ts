@@ -1,4 +1,7 @@
 import { deepStrictEqual } from 'node:assert';
+import { once } from 'node:events';
+import https from 'node:https';
+import { buffer } from 'node:stream/consumers';
 import { eventually } from '../../support/eventually.ts';
 import { bodyOf, rawRequest } from '../../support/raw-request.ts';
 import type { Cluster } from './cluster.ts';
@@ -63,6 +66,12 @@ export async function openConsul(cluster: Cluster) {
     port,
     request,
     ok,
+    /** What `PUT /v1/snapshot` restores. */
+    async saveSnapshot() {
+      const [response] = await once(https.get(`https://${ip}:${port}/v1/snapshot`, { headers, agent }), 'response');
+      if (response.statusCode !== 200) throw new Error(`GET /v1/snapshot: ${response.resume().statusCode}`);
+      return buffer(response);
+    },
     /** Lets one service call another, or forbids it. */
     async setIntention(source: string, destination: string, action: 'allow' | 'deny') {
       const intention = { SourceName: source, DestinationName: destination, SourceType: 'consul', Action: action };
