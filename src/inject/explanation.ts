@@ -1,4 +1,5 @@
 import { ANNOTATIONS } from '../mesh/annotations.ts';
+import { isOutboundOnly } from '../mesh/catalog-entries.ts';
 import type { ServiceFacts } from '../mesh/cluster-facts.ts';
 import { INJECT_ANNOTATION, NAMESPACE_OPT_IN_LABEL } from '../mesh/keys.ts';
 import type { NamedBy, PodRecord, RecordedService } from '../mesh/record.ts';
@@ -68,7 +69,7 @@ export function membershipOf({ record, optIn, kubernetesServices, upstreams }: J
     services: record.services,
     namedBy: record.namedBy,
     kubernetesServices: kubernetesServices.map(({ name }) => name),
-    outboundOnly: record.namedBy !== 'annotation' && kubernetesServices.length === 0,
+    outboundOnly: isOutboundOnly(record.namedBy, kubernetesServices[0]),
     proxy: record.proxy,
     transparentProxy: record.transparent ?? false,
     acls: record.acls ?? false,

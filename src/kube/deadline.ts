@@ -1,27 +1,15 @@
 import { setMaxListeners } from 'node:events';
-import { formatDuration } from '../runtime/duration.ts';
+import { withTimeLimit } from '../runtime/time-limit.ts';
 
-/**
- * Runs `work` with a signal that aborts after `ms`, or with `parent`.
- * `AbortSignal.any` would do, but on Node 20 a long-lived parent keeps a trace of every signal made from it.
- */
+/** Runs one call with a signal that aborts after `ms`, or with `parent`, which many calls may share. */
 export async function withDeadline<T>(
   ms: number,
   parent: AbortSignal,
   work: (signal: AbortSignal) => Promise<T>,
 ): Promise<T> {
   parent.throwIfAborted();
-  const controller = new AbortController();
-  const follow = (): void => controller.abort(parent.reason);
-  const timer = setTimeout(() => controller.abort(new Error(`no answer within ${formatDuration(ms)}`)), ms);
   setMaxListeners(0, parent);
-  parent.addEventListener('abort', follow);
-  try {
-    return await work(controller.signal);
-  } finally {
-    clearTimeout(timer);
-    parent.removeEventListener('abort', follow);
-  }
+  return withTimeLimit(ms, parent, work, 'no answer');
 }
 
 /** Waits for a promise that others share, and so cannot be cancelled, until `signal` aborts. */

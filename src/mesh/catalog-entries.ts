@@ -13,7 +13,7 @@ import {
   terminatingOutput,
 } from './names.ts';
 import { PORTS } from './pod-contract.ts';
-import type { RecordedService } from './record.ts';
+import type { NamedBy, RecordedService } from './record.ts';
 
 export interface CatalogEntry {
   service: CatalogService;
@@ -37,6 +37,11 @@ export interface Surroundings {
 }
 
 export type Health = Pick<CatalogCheck, 'Status' | 'Output'>;
+
+/** Nothing says that the pod is meant to be called, as with a migration Job that shares a server's account. */
+export function isOutboundOnly(namedBy: NamedBy, bestService: ServiceFacts | undefined): boolean {
+  return namedBy !== 'annotation' && bestService === undefined;
+}
 
 export function healthOf(pod: PodIdentity & Pick<MeshPod, 'deletedAt' | 'healthy'>, outboundOnly: boolean): Health {
   const critical = (text: string): Health => ({
@@ -99,7 +104,7 @@ export function servicesFor(pod: MeshPod, name: string, selecting: readonly Serv
 /** What Consul should hold for a pod that has an address, before any field is dropped for an older server. */
 export function catalogEntries(pod: MeshPod, around: Surroundings): PodEntries {
   const [kubernetesService] = servicesFor(pod, pod.record.services[0]?.name ?? '', around.selecting);
-  const outboundOnly = pod.record.namedBy !== 'annotation' && kubernetesService === undefined;
+  const outboundOnly = isOutboundOnly(pod.record.namedBy, kubernetesService);
   const health = healthOf(pod, outboundOnly);
   const withPodName = (text: string): string => (text === '$POD_NAME' ? pod.name : text);
   const entryOf = (service: CatalogService): CatalogEntry => ({
