@@ -44,6 +44,8 @@ export class WatchCache<T extends Versioned, V> {
   #announceSynced = (): void => {};
   #isSynced = false;
   #resumeAfter?: string;
+  /** What the last audit listed, and as of which version. */
+  #audited = { version: 0, listed: new Map<string, number>() };
 
   constructor(options: WatchCacheOptions<T, V>) {
     this.#options = options;
@@ -97,9 +99,12 @@ export class WatchCache<T extends Versioned, V> {
   async audit(signal: AbortSignal): Promise<void> {
     const { kube, resource, selection } = this.#options;
     const listed = new Map<string, number>();
+    let version = 0;
     for await (const page of kube.pages(resource, { ...selection, metadataOnly: true }, signal)) {
+      version = versionOf(page);
       for (const item of page.items) listed.set(keyOf(item), versionOf(item));
     }
+    this.#audited = { version, listed };
     const behind = [...listed.keys()].filter((key) => (this.#entries.get(key)?.version ?? 0) < (listed.get(key) ?? 0));
     const unlisted = [...this.#entries.keys()].filter((key) => !listed.has(key));
     for (const key of [...behind, ...unlisted]) await this.#readAgain(key, signal);
@@ -122,6 +127,8 @@ export class WatchCache<T extends Versioned, V> {
   async #list(signal: AbortSignal): Promise<string> {
     const { kube, resource, selection = {} } = this.#options;
     const unlisted = new Set(this.#entries.keys());
+    // After a restore from a backup, versions start lower again.
+    this.#audited = { version: 0, listed: new Map() };
     let version = '';
     for await (const page of kube.pages(resource, selection, signal)) {
       version = page.metadata.resourceVersion;
@@ -147,7 +154,13 @@ export class WatchCache<T extends Versioned, V> {
     // An audit may have got ahead of the watch.
     if (type === 'BOOKMARK' || versionOf(object) < (this.#entries.get(keyOf(object))?.version ?? 0)) return;
     if (type === 'DELETED') this.#drop(keyOf(object));
-    else this.#store(object);
+    else if (!this.#isSuperseded(object)) this.#store(object);
+  }
+
+  /** A watch that is catching up tells of states that an audit has seen pass, and would bring a dead pod back. */
+  #isSuperseded(object: T): boolean {
+    const { version, listed } = this.#audited;
+    return versionOf(object) <= version && versionOf(object) !== listed.get(keyOf(object));
   }
 
   #store(object: T): void {

@@ -130,7 +130,7 @@ describe.concurrent('a watch cache', () => {
     };
     const caughtUp = () => eventually(() => expect(changes.toSorted()).toEqual(['+new', '+old', '-old']));
     const lists = () => parts.proxy.calls.filter(({ query }) => !query.has('watch'));
-    return { ...parts, cache, waits, change, caughtUp, lists };
+    return { ...parts, cache, waits, changes, change, caughtUp, lists };
   }
 
   it('lists in pages, passing over an object that it cannot read', async (test) => {
@@ -177,11 +177,24 @@ describe.concurrent('a watch cache', () => {
     await caughtUp();
     expect(lists().length).toBeGreaterThan(1);
   });
+
+  it('does not bring back what an audit found gone, when the watch catches up', async (test) => {
+    const { proxy, cache, change, caughtUp, createSecret, changes, signal } = await watching(test);
+    proxy.fault = ({ query }) => (query.has('watch') ? { status: 500 } : undefined);
+    proxy.cut();
+    await change();
+    await cache.audit(signal);
+    await caughtUp();
+    proxy.fault = () => undefined;
+    await createSecret('last');
+    await eventually(() => expect(changes).toContain('+last'));
+    expect(changes).toEqual(['+old', '+new', '-old', '+last']);
+  });
 });
 
 describe.concurrent('the cluster view', () => {
   it('follows Services and reads a namespace from its cache', async (test) => {
-    const { kube, namespace, home, signal, proxy } = await setUp(test);
+    const { kube, namespace, home, signal } = await setUp(test);
     const view = new ClusterView({ kube, clock, logger });
     void view.run(signal);
     await view.synced;
@@ -190,11 +203,7 @@ describe.concurrent('the cluster view', () => {
     await eventually(() => expect(selecting()).toMatchObject([{ name: 'web' }]));
     await cp.ok('DELETE', `${home}/services/web`);
     await eventually(() => expect(selecting()).toEqual([]));
-    await eventually(async () => {
-      proxy.calls.length = 0;
-      expect(await view.namespace(namespace, signal)).toMatchObject({ name: namespace });
-      expect(proxy.calls).toEqual([]);
-    });
+    await eventually(() => expect(view.cachedNamespace(namespace)).toMatchObject({ name: namespace }));
   });
 
   it('answers a hundred callers with two live lists, and reads a namespace it has not seen', async (test) => {
@@ -204,8 +213,8 @@ describe.concurrent('the cluster view', () => {
     const asking = Array.from({ length: 100 }, () => view.liveServicesSelecting(namespace, { app: 'web' }, signal));
     expect((await Promise.all(asking)).flat()).toHaveLength(100);
     expect(proxy.calls).toHaveLength(2);
-    expect(await view.namespace(namespace, signal)).toMatchObject({ name: namespace });
-    expect(await view.namespace('nowhere', signal)).toBeUndefined();
+    expect(await view.liveNamespace(namespace, signal)).toMatchObject({ name: namespace });
+    expect(await view.liveNamespace('nowhere', signal)).toBeUndefined();
   });
 });
 
