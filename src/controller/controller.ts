@@ -151,7 +151,9 @@ export class Controller {
     for (let isFirst = true; !signal.aborted; isFirst = false) {
       const beganAt = clock.now();
       const audits = isFirst ? [] : [this.#pods.audit(signal), this.#nodes.audit(signal), view.auditServices(signal)];
-      const failures = (await Promise.all([...audits, this.#sweeper.sweep(signal)].map(failuresOf))).flat();
+      // The audits come first, so that what they find is mended by this sweep and not after it.
+      const unaudited = await Promise.all(audits.map(failuresOf));
+      const failures = [...unaudited, await failuresOf(this.#sweeper.sweep(signal))].flat();
       if (signal.aborted) return;
       for (const name of this.#manualIps.names()) this.#queues['virtual-ip'].add(name, 'background');
       failedInARow = failures.length > 0 ? failedInARow + 1 : 0;

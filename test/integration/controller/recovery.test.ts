@@ -115,13 +115,15 @@ describe.concurrent('the sweep', () => {
   it('makes up for watch events that never came', async (test) => {
     const c = await newCluster(test);
     c.kubeProxy.fault = ({ query }) => (query.has('watch') ? { keepLine: () => false } : undefined);
-    await (await c.startController()).swept(0);
+    const controller = await c.startController();
+    await controller.swept(0);
     const pod = await c.runPod('web-1', { annotations: {} });
-    await c.becomes(pod, 'critical');
+    const afterOneSweep = () => controller.swept().then(() => c.health(pod));
+    expect(await afterOneSweep()).toEqual(['critical', 'critical']);
     await c.createService('web', { app: 'web' });
-    await c.becomes(pod, 'passing');
+    expect(await afterOneSweep()).toEqual(['passing', 'passing']);
     await c.removePod(pod);
-    await c.becomes(pod);
+    expect(await afterOneSweep()).toEqual([]);
   });
 
   it('removes nothing while Kubernetes cannot confirm a death', async (test) => {
