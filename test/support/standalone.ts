@@ -26,7 +26,7 @@ export async function startWebhook(args: string[] = []) {
         ca,
       }),
     metrics: async () => (await fetch(`${serve.opsUrl}/metrics`)).text(),
-    async stop() {
+    stop: async () => {
       const ended = await serve.stop();
       await rm(dir, { recursive: true, force: true });
       return ended;
