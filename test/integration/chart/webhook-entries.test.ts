@@ -80,7 +80,7 @@ function withEntries(values: object, probeNamespace: string) {
     await once(server, 'listening');
     const configuration = (await renderChart(values)).find('MutatingWebhookConfiguration');
     for (const webhook of configuration.webhooks) {
-      const entry = `${webhook.name.split('.', 2).join('.')}%20${webhook.failurePolicy}`;
+      const entry = `${webhook.name.replace('.consul-injector.internal', '')}%20${webhook.failurePolicy}`;
       const url = `https://127.0.0.1:${(server.address() as AddressInfo).port}/${entry}`;
       webhook.clientConfig = { url, caBundle: btoa(caPem) };
     }
@@ -114,8 +114,8 @@ describe('by default', () => {
     ['labelled', RESTORED, 'namespace.pods Fail'],
     ['labelled', NO, 'nobody'],
     ['labelled', OURS, 'nobody'],
-    ['denied', YES, 'skipped.pods Ignore'],
-    ['denied', SILENT, 'nobody'],
+    ['denied', YES, 'skipped.namespace.pods Ignore'],
+    ['denied', SILENT, 'skipped.namespace.pods Ignore'],
     ['kube-system', YES, 'skipped.pods Ignore'],
     ['kube-system', SILENT, 'nobody'],
   ])('in %s, a pod with %j goes to: %s', async (namespace, metadata, callers) => {
@@ -131,7 +131,8 @@ describe('by default', () => {
       expect(await callers('plain', SILENT)).toBe('nobody');
       expect(await callers('labelled', SILENT)).toBe('namespace.workloads Ignore');
       expect(await callers('labelled', NO)).toBe('nobody');
-      expect(await callers('denied', YES)).toBe('skipped.workloads Ignore');
+      expect(await callers('denied', YES)).toBe('skipped.namespace.workloads Ignore');
+      expect(await callers('kube-system', YES)).toBe('skipped.workloads Ignore');
     },
   );
 
@@ -155,8 +156,8 @@ describe('with injection by default in some namespaces', () => {
     ['plain', OURS, 'nobody'],
     ['opted-out', SILENT, 'nobody'],
     ['opted-out', YES, 'annotated.pods Fail'],
-    ['labelled', SILENT, 'skipped.namespace Ignore'],
-    ['labelled', YES, 'skipped.namespace Ignore'],
+    ['labelled', SILENT, 'skipped.namespace.pods Ignore'],
+    ['labelled', YES, 'skipped.namespace.pods Ignore'],
     ['kube-system', SILENT, 'nobody'],
   ])('in %s, a pod with %j goes to: %s', async (namespace, metadata, callers) => {
     expect(callersOf(await createPod(namespace, metadata))).toBe(callers);
