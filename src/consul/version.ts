@@ -2,6 +2,9 @@ import type { CatalogProxy, CatalogService } from '../mesh/catalog-types.ts';
 import type { ConsulClient } from './client.ts';
 import { ConsulError } from './errors.ts';
 
+/** The leader keeps an instance with this ID on each server's node; no agent lists it. */
+export const SERVER_SERVICE_ID = 'consul';
+
 export type ConsulVersion = readonly [major: number, minor: number, patch: number];
 
 /** The release from which we use each feature. Older servers refuse a field they do not know, even an empty one. */
@@ -50,8 +53,10 @@ function oldest(texts: (string | undefined)[]): ConsulVersion | undefined {
 export async function serversVersion(consul: ConsulClient, signal: AbortSignal): Promise<ConsulVersion> {
   const read = async <T>(path: string): Promise<T[]> =>
     (await consul.request<T[] | null>({ method: 'GET', path }, signal)).body ?? [];
-  const instances = await read<{ ServiceMeta?: { version?: string } | null }>('/v1/catalog/service/consul');
-  const listed = oldest(instances.map(({ ServiceMeta }) => ServiceMeta?.version));
+  type Instance = { ServiceID: string; ServiceMeta?: { version?: string } | null };
+  const instances = await read<Instance>('/v1/catalog/service/consul');
+  const servers = instances.filter(({ ServiceID }) => ServiceID === SERVER_SERVICE_ID);
+  const listed = oldest(servers.map(({ ServiceMeta }) => ServiceMeta?.version));
   if (listed) return listed;
   // The catalog is empty for a moment after the first election.
   const members = await read<{ Tags: { role?: string; build?: string } }>('/v1/agent/members');

@@ -1,16 +1,23 @@
-import type { KubeClient } from '../kube/client.ts';
 import { SERVICE_ACCOUNTS } from '../kube/resources.ts';
 import type { MeshPod } from '../mesh/mesh-pod.ts';
+import { isReservedName } from '../mesh/names.ts';
 import { quote } from '../runtime/errors.ts';
+import type { Installation } from './context.ts';
 
 /**
- * With ACLs, why a pod may not have the names in its record, if so. Admission has checked this, but whoever can
+ * Why a pod may not have the names in its record, if so. Admission has checked this, but whoever can
  * create or edit a pod can write a record, and we register with a token that may name any service.
  */
-export async function objectionTo(pod: MeshPod, kube: KubeClient, signal: AbortSignal): Promise<string | undefined> {
+export async function objectionTo(
+  pod: MeshPod,
+  { kube, authMethod }: Installation,
+  signal: AbortSignal,
+): Promise<string | undefined> {
   const names = pod.record.services.map(({ name }) => name);
   for (const name of names) {
     const claim = `its record names the service ${quote(name)}`;
+    if (isReservedName(name)) return `${claim}, a name that is kept for Consul's servers or proxies`;
+    if (authMethod === undefined) continue;
     if (name === 'default') return `${claim}, which no pod may be with ACLs on; give it a service account of its own`;
     if (name === pod.account) continue;
     if (names.length === 1) {

@@ -138,8 +138,8 @@ export class PodReconciler {
 
   async #objectionTo(account: PodAccount, pod: MeshPod, signal: AbortSignal): Promise<string | undefined> {
     const names = pod.record.services.map(({ name }) => name).join();
-    if (this.#context.authMethod === undefined || account.approvedNames === names) return undefined;
-    const objection = await objectionTo(pod, this.#context.kube, signal);
+    if (account.approvedNames === names) return undefined;
+    const objection = await objectionTo(pod, this.#context, signal);
     if (!objection) account.approvedNames = names;
     return objection;
   }

@@ -8,6 +8,11 @@ export interface PodIdentity {
 
 export const PROXY_SUFFIX = '-sidecar-proxy';
 
+/** Consul's servers and proxies go by these, so no pod may. */
+export function isReservedName(name: string): boolean {
+  return name.toLowerCase() === 'consul' || name.endsWith(PROXY_SUFFIX);
+}
+
 /** Enough of a UID to tell apart the clusters on one Consul, or the pods that bear one name. */
 export function shortId(uid: string): string {
   return uid.slice(0, 8);

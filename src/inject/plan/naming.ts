@@ -1,7 +1,7 @@
 import { ANNOTATIONS } from '../../mesh/annotations.ts';
 import { meshServices } from '../../mesh/cluster-facts.ts';
 import { SERVICE_IGNORE_LABEL } from '../../mesh/keys.ts';
-import { PROXY_SUFFIX } from '../../mesh/names.ts';
+import { isReservedName } from '../../mesh/names.ts';
 import { parseConsulName } from '../../mesh/syntax.ts';
 import { messageOf, quote } from '../../runtime/errors.ts';
 import { about } from '../findings.ts';
@@ -32,7 +32,7 @@ function checkNames({ problems }: Planning, names: string[]): void {
   if (names.length > MOST_SERVICES) refuse(`lists ${names.length} names; the most is ${MOST_SERVICES}`);
   if (new Set(names.map((name) => name.toLowerCase())).size < names.length) refuse('lists a name twice; keep one');
   for (const name of names.slice(0, MOST_SERVICES)) {
-    if (name.toLowerCase() === 'consul' || name.endsWith(PROXY_SUFFIX)) {
+    if (isReservedName(name)) {
       refuse(`the name ${quote(name)} is kept for Consul's servers or proxies; set another here`);
     }
     try {

@@ -1,6 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { startConsul } from '../../support/consul.ts';
 import { eventually } from '../../support/eventually.ts';
+import { serviceNamed } from '../../support/injection.ts';
 import { type Cluster, NEVER, shareServers } from './fixture.ts';
 
 const newCluster = shareServers();
@@ -182,7 +183,7 @@ describe.concurrent('a pod in the catalog', () => {
     const [{ Meta }] = await c.nodes();
     expect([Meta.team, Meta.rack]).toEqual([undefined, '7']);
 
-    const newer = { status: 200, body: JSON.stringify([{ ServiceMeta: { version: '1.21.0' } }]) };
+    const newer = { status: 200, body: JSON.stringify([{ ServiceID: 'consul', ServiceMeta: { version: '1.21.0' } }]) };
     c.consulProxy.fault = ({ path }) => (path === '/v1/catalog/service/consul' ? newer : undefined);
     const localities = () => c.consulProxy.writes().map(({ body }) => JSON.parse(body).Service?.Locality);
     await eventually(() => expect(localities()).toContainEqual({ Region: 'eu', Zone: 'eu-1' }));
@@ -206,6 +207,7 @@ describe.concurrent('a pod in the catalog', () => {
 describe.concurrent('a forged record', () => {
   it.for([
     ['another service', ['billing'], /service "billing", but its service account is "web"/],
+    ['a proxy', ['web', 'db-sidecar-proxy'], /"db-sidecar-proxy", a name that is kept/],
     ['default', ['default'], /"default", which no pod may be/],
     ['a second service with no account', ['web', 'billing'], /"billing", but its namespace has no service acc/],
   ] as const)('that names %s is refused', async ([, names, message], test) => {
@@ -219,6 +221,16 @@ describe.concurrent('a forged record', () => {
     await controller.swept();
     expect([c.consulProxy.writes(), await c.gate(pod)]).toEqual([[], undefined]);
     expect(await controller.metric('pods_not_registered')).toBe(1);
+  });
+
+  it("that names Consul's servers is refused with ACLs off too", async (test) => {
+    const consul = await startConsul();
+    test.onTestFinished(() => consul.stop());
+    const c = await newCluster(test, consul);
+    await c.startController();
+    const pod = await c.runPod('web-1', { tamper: forge('consul') });
+    expect((await c.eventOf(pod, 'RegistrationRefused')).message).toMatch(/"consul", a name that is kept/);
+    expect(c.consulProxy.writes()).toEqual([]);
   });
 
   it('is no bar to a second service whose account exists', async (test) => {
@@ -307,30 +319,41 @@ describe.concurrent('as Services change', () => {
     }
   });
 
-  it("Consul's list of a name's virtual IPs follows, and is written only when it differs", async (test) => {
-    const c = await newCluster(test);
-    let listed: string[] = [];
-    const answer = (body: object) => ({ status: 200, body: JSON.stringify(body) });
-    // The Consul of the tests is too old for these calls, so a stand-in answers them, and for the proxy's mode.
-    c.consulProxy.fault = (call) => {
-      const { path, body } = call;
-      call.body = body.replace(',"Mode":"transparent"', '');
-      if (path === '/v1/catalog/service/consul') return answer([{ ServiceMeta: { version: '1.16.4' } }]);
-      if (path === '/v1/discovery-chain/vip') return answer({ Chain: { ManualVirtualIPs: listed } });
-      if (path !== '/v1/internal/service-virtual-ip') return undefined;
-      listed = JSON.parse(body).ManualVIPs;
-      return answer({ Found: true });
-    };
-    const { clusterIP } = (await c.createService('vip', { app: 'vip' })).spec;
-    const pod = await c.runPod('vip-1', { app: 'vip', args: [] });
-    const controller = await c.startController();
-    await eventually(() => expect(listed).toEqual([clusterIP]));
-    await c.removePod(pod);
-    await c.becomes(pod);
-    await controller.swept();
-    await controller.swept();
-    expect(c.consulProxy.writes().filter(({ path }) => path.endsWith('virtual-ip'))).toHaveLength(1);
-    await c.cp.ok('DELETE', `${c.home}/services/vip`);
-    await eventually(() => expect(listed).toEqual([]));
-  });
+  it.for(['deleted', 'reused'])(
+    "Consul's list of a name's virtual IPs is written only when it differs, and loses one that is %s",
+    async (name, test) => {
+      const c = await newCluster(test);
+      let swapping: Promise<void> | undefined;
+      let listed: string[] = [];
+      const answer = (body: object) => ({ status: 200, body: JSON.stringify(body) });
+      // The Consul of the tests is too old for these calls, so a stand-in answers them, and for the proxy's mode.
+      c.consulProxy.fault = async (call) => {
+        await swapping;
+        const { path, body } = call;
+        call.body = body.replace(',"Mode":"transparent"', '');
+        if (path === '/v1/catalog/service/consul')
+          return answer([{ ServiceID: 'consul', ServiceMeta: { version: '1.16.4' } }]);
+        if (path === `/v1/discovery-chain/${name}`) return answer({ Chain: { ManualVirtualIPs: listed } });
+        if (path !== '/v1/internal/service-virtual-ip') return undefined;
+        listed = JSON.parse(body).ManualVIPs;
+        return answer({ Found: true });
+      };
+      const { clusterIP } = (await c.createService(name, { app: name })).spec;
+      const pod = await c.runPod('vip-1', { app: name, args: [] });
+      const controller = await c.startController();
+      await eventually(() => expect(listed).toEqual([clusterIP]));
+      await c.removePod(pod);
+      await c.becomes(pod);
+      await controller.swept();
+      await controller.swept();
+      expect(c.consulProxy.writes().filter(({ path }) => path.endsWith('virtual-ip'))).toHaveLength(1);
+      const swap = async () => {
+        await c.cp.ok('DELETE', `${c.home}/services/${name}`);
+        if (name === 'reused')
+          await eventually(() => c.cp.ok('POST', `${c.home}/services`, serviceNamed('other', { clusterIP })));
+      };
+      await (swapping = swap());
+      await eventually(() => expect(listed).toEqual([]));
+    },
+  );
 });

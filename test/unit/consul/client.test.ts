@@ -6,6 +6,7 @@ import { ConsulClient, type ConsulClientOptions } from '../../../src/consul/clie
 import { classifyAnswer } from '../../../src/consul/errors.ts';
 import { ServerRotation } from '../../../src/consul/servers.ts';
 import { login, loginMetaOf, type TokenSummary } from '../../../src/consul/tokens.ts';
+import { serversVersion } from '../../../src/consul/version.ts';
 import { systemClock } from '../../../src/runtime/clock.ts';
 import { freePort } from '../../support/daemon.ts';
 
@@ -26,6 +27,13 @@ async function faultyServer(listener: RequestListener) {
 const answering = (status: number, text: string) => faultyServer((_, response) => response.writeHead(status).end(text));
 const connect = (addresses: string[], options: Partial<ConsulClientOptions> = {}) =>
   new ConsulClient({ addresses, clock: systemClock, backoff: { firstMs: 1, longestMs: 1 }, ...options });
+
+test("the servers' version is not taken from another instance of their service", async () => {
+  const instance = (ServiceID: string, version: string) => ({ ServiceID, ServiceMeta: { version } });
+  const catalog = [instance('consul', '1.21.0'), instance('consul', '1.20.2'), instance('web-1-consul', '1.0.0')];
+  const { url } = await answering(200, JSON.stringify(catalog));
+  expect(await serversVersion(connect([url]), signal)).toEqual([1, 20, 2]);
+});
 
 describe('a call', () => {
   test('passes servers that refuse, reset or have no leader, and stays with the one that answers', async () => {
