@@ -76,6 +76,10 @@ acls:
     anonymousDns: false
     # The Kubernetes API as the Consul servers reach it.
     authMethodHost: https://kubernetes.default.svc
+    # The CA of that address, where it is not the cluster's own.
+    authMethodCaCert:
+      secretName: ""
+      secretKey: ca.crt
     extraArgs: []
     resources:
       requests: {cpu: 50m, memory: 96Mi}

@@ -3,6 +3,8 @@ import { ownerMark } from './grants.ts';
 import type { Reviewer } from './reviewer.ts';
 import type { Run } from './run.ts';
 
+export const IN_CLUSTER_API_SERVER = 'https://kubernetes.default.svc';
+
 export interface AuthMethodSettings {
   name: string;
   /** The API server, as Consul's servers reach it. */
@@ -63,7 +65,9 @@ export async function ensureAuthMethod(
       return;
     }
     const Host = settings.host ?? found?.Config.Host ?? settings.defaultHost;
-    const keptCa = settings.host === undefined && Host !== settings.defaultHost ? found?.Config.CACert : undefined;
+    // Only the in-cluster address is sure to show the cluster's own CA.
+    const keptCa =
+      Host === found?.Config.Host && !Host.startsWith(IN_CLUSTER_API_SERVER) ? found.Config.CACert : undefined;
     const Config = { Host, CACert: settings.caBundle ?? keptCa ?? reviewer.caBundle, ServiceAccountJWT: reviewer.jwt };
     const fields = Object.keys(Config) as (keyof typeof Config)[];
     if (fields.some((field) => found?.Config[field] !== Config[field])) {

@@ -1,3 +1,4 @@
+import { BlockList, isIPv6 } from 'node:net';
 import {
   type AgentSelf,
   agentHasSynced,
@@ -10,15 +11,22 @@ import {
 import { deregisterService, nodeServices } from '../consul/catalog.ts';
 import type { ConsulClient } from '../consul/client.ts';
 import { isConsulError } from '../consul/errors.ts';
-import { supports } from '../consul/version.ts';
+import type { ConsulServer } from '../consul/servers.ts';
+import { SERVER_SERVICE_ID, supports } from '../consul/version.ts';
 import { messageOf } from '../runtime/errors.ts';
 import { agentGrant } from './grants.ts';
 import { ensureToken } from './policies.ts';
 import { mayPass, NotYet } from './progress.ts';
 import type { Run } from './run.ts';
 
-/** The leader keeps this entry on each server's node; no agent lists it. */
-const SERVER_SERVICE_ID = 'consul';
+const GOAL = "the servers' agent tokens";
+
+function isLoopback(ip: string): boolean {
+  const loopback = new BlockList();
+  loopback.addSubnet('127.0.0.0', 8);
+  loopback.addAddress('::1', 'ipv6');
+  return loopback.check(ip, isIPv6(ip) ? 'ipv6' : 'ipv4');
+}
 
 interface Agent extends AgentSelf {
   client: ConsulClient;
@@ -28,12 +36,20 @@ interface Agent extends AgentSelf {
  * A server's Raft address comes first: it needs no DNS, and no load balancer can pass the token to another server.
  * The configured addresses serve where that one cannot be reached, as through a port-forward.
  */
+export function routesTo(ip: string, configured: ConsulServer[]): ConsulServer[] {
+  const direct = configured
+    // Plain HTTP to loopback may be a tunnel, outside which the token would cross the network in clear text.
+    .filter((server) => server.tls || !isLoopback(server.ip) || isLoopback(ip))
+    .map((server) => ({ ...server, ip, host: server.host === server.ip ? ip : server.host }));
+  return [...new Map([...direct, ...configured].map((server) => [JSON.stringify(server), server])).values()];
+}
+
 async function reach(consul: ConsulClient, { name, ip }: RaftServer, signal: AbortSignal): Promise<Agent> {
-  const configured = await consul.servers(signal);
-  const direct = configured.map((server) => ({ ...server, ip, host: server.host === server.ip ? ip : server.host }));
-  const candidates = new Map([...direct, ...configured].map((server) => [JSON.stringify(server), server]));
-  let problem: string | undefined;
-  for (const server of candidates.values()) {
+  const routes = routesTo(ip, await consul.servers(signal));
+  let problem = routes.some((route) => route.ip === ip)
+    ? undefined
+    : `it is not called at ${ip}, as the token would leave this machine in clear text`;
+  for (const server of routes) {
     const client = consul.with({ server, retries: 0 });
     try {
       const self = await agentSelf(client, signal);
@@ -68,28 +84,38 @@ async function equip(run: Run, server: RaftServer, signal: AbortSignal): Promise
   const { node } = await nodeServices(asAgent, agent.name, {}, signal);
   if (!agentHasSynced(node)) throw new NotYet('it has not written its node with its token yet');
   await finishDeregistrations(run, agent, signal);
-  run.progress.say('ok', `server ${agent.name} has its agent token`);
+  run.progress.say('ok', `server ${agent.name} was given its agent token`);
   if (!agent.persistsTokens) {
     run.progress.say('warning', `server ${agent.name} loses its token on restart; set acl.enable_token_persistence`);
   }
 }
 
 /** Raft is asked again on each try, and a server that is down does not keep the others waiting. */
-export async function giveServersTokens(run: Run, expected: number): Promise<void> {
-  const equipped = new Set<string>();
-  await run.progress.until("the servers' agent tokens", async (signal) => {
-    const servers = await raftServers(run.consul, signal);
-    const problems: string[] = [];
-    for (const server of servers.filter(({ name }) => !equipped.has(name))) {
-      try {
-        await equip(run, server, signal);
-        equipped.add(server.name);
-      } catch (error) {
-        if (!mayPass(error)) throw error;
-        problems.push(`${server.name}: ${messageOf(error)}`);
-      }
+async function equipRest(run: Run, equipped: Set<string>, expected: number, signal: AbortSignal): Promise<string[]> {
+  const servers = await raftServers(run.consul, signal);
+  const problems: string[] = [];
+  for (const server of servers.filter(({ name }) => !equipped.has(name))) {
+    try {
+      await equip(run, server, signal);
+      equipped.add(server.name);
+    } catch (error) {
+      if (!mayPass(error)) throw error;
+      problems.push(`${server.name}: ${messageOf(error)}`);
     }
-    if (servers.length < expected) problems.push(`Raft has only ${servers.length} of ${expected} servers`);
-    if (problems.length > 0) throw new NotYet(problems.join('; '));
-  });
+  }
+  const names = servers.map(({ name }) => name).sort();
+  if (names.length < expected)
+    problems.push(`Raft has only ${names.length} of ${expected} servers: ${names.join(', ')}`);
+  return problems;
+}
+
+/** Tries each server once. Gives the way to wait for those that are left, so that other work can come first. */
+export async function offerServersTokens(run: Run, expected: number): Promise<() => Promise<void>> {
+  const equipped = new Set<string>();
+  await run.progress.until(GOAL, (signal) => equipRest(run, equipped, expected, signal));
+  return () =>
+    run.progress.until(GOAL, async (signal) => {
+      const problems = await equipRest(run, equipped, expected, signal);
+      if (problems.length > 0) throw new NotYet(problems.join('; '));
+    });
 }

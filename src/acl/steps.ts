@@ -11,7 +11,7 @@ import { awaitServers } from './quorum.ts';
 import { obtainReviewer, type ReviewerSecret, removeReviewer } from './reviewer.ts';
 import type { Run } from './run.ts';
 import { describeSecret, type SecretKey, textOf } from './secret-key.ts';
-import { giveServersTokens } from './server-tokens.ts';
+import { offerServersTokens } from './server-tokens.ts';
 import { tryLogin } from './trial-login.ts';
 
 export interface AclPlan {
@@ -44,22 +44,37 @@ function existingToken({ kube, consul, progress }: Run, plan: AclPlan): Promise<
   });
 }
 
-export async function setUpAcls(start: Run, plan: AclPlan, expectedServers: number): Promise<void> {
-  if (!plan.managementToken) await ensureBootstrapSecret(start, plan.bootstrapSecret);
-  await awaitServers(start, expectedServers);
-  const token = plan.managementToken
-    ? await existingToken(start, plan)
-    : await obtainBootstrapToken(start, plan.bootstrapSecret, plan.rivalPatienceMs);
-  const run = withToken(start, token);
-  if (plan.serverTokens) await giveServersTokens(run, expectedServers);
-  if (plan.anonymousDns) await allowAnonymousDns(run, await readClusterId(run));
-  if (!plan.mesh) return;
+/** Raft drops a dead server, so a run that has a token goes ahead with a majority, and waits for the rest last. */
+async function serversToBegin({ kube, progress }: Run, plan: AclPlan, expected: number): Promise<number> {
+  const { managementToken, bootstrapSecret: place } = plan;
+  const stored = (signal: AbortSignal): Promise<string> =>
+    kube.get(SECRETS, place, signal).then((secret) => textOf(secret, place.key));
+  const token = managementToken ?? (await progress.until(describeSecret(place), stored));
+  return token ? Math.floor(expected / 2) + 1 : expected;
+}
+
+async function setUpMesh(run: Run, plan: AclPlan): Promise<void> {
   const clusterId = await readClusterId(run);
   const name = plan.authMethod.name ?? defaultAuthMethod(clusterId);
   const reviewer = await obtainReviewer(run, plan.reviewerSecret);
   await ensureAuthMethod(run, clusterId, { ...plan.authMethod, name }, reviewer);
   await ensureInjectorToken(run, clusterId, plan.tokenSecret);
   await tryLogin(run, clusterId, name, reviewer);
+}
+
+export async function setUpAcls(start: Run, plan: AclPlan, expectedServers: number): Promise<void> {
+  if (!plan.managementToken) await ensureBootstrapSecret(start, plan.bootstrapSecret);
+  const firstServers = await serversToBegin(start, plan, expectedServers);
+  await awaitServers(start, firstServers);
+  const token = plan.managementToken
+    ? await existingToken(start, plan)
+    : await obtainBootstrapToken(start, plan.bootstrapSecret, plan.rivalPatienceMs);
+  const run = withToken(start, token);
+  const awaitServersTokens = plan.serverTokens ? await offerServersTokens(run, expectedServers) : undefined;
+  if (plan.anonymousDns) await allowAnonymousDns(run, await readClusterId(run));
+  if (plan.mesh) await setUpMesh(run, plan);
+  if (awaitServersTokens) await awaitServersTokens();
+  else if (firstServers < expectedServers) await awaitServers(start, expectedServers);
 }
 
 /** Removes what was made for this cluster. The bootstrap Secret and the servers' tokens are Consul's, and stay. */

@@ -1,4 +1,5 @@
 import { readFileSync } from 'node:fs';
+import { IN_CLUSTER_API_SERVER } from '../acl/auth-method.ts';
 import { Progress } from '../acl/progress.ts';
 import { type AclPlan, removeAcls, setUpAcls } from '../acl/steps.ts';
 import { parseBool, parseObjectName, parseText, wholeNumber } from '../mesh/values.ts';
@@ -11,7 +12,6 @@ import { defineCommand, type FlagValues, type Terminal } from './command.ts';
 import { CONSUL_FLAGS, connectConsul, parseCaBundle } from './consul-connection.ts';
 import { defaulted, optional, toggle } from './flag.ts';
 
-const IN_CLUSTER_API_SERVER = 'https://kubernetes.default.svc';
 const LONGEST_RIVAL_PATIENCE_MS = 30_000;
 
 function parseSecretKey(text: string): string {
@@ -50,7 +50,9 @@ const FLAGS = {
   authMethodHost: optional('URL', parseApiServer, "The API server, as Consul's servers reach it", {
     shownDefault: `unchanged; at first ${IN_CLUSTER_API_SERVER} in a pod, else the kubeconfig's`,
   }),
-  authMethodCaFile: optional('FILE', readCaFile, 'The CA of that address', { shownDefault: "the cluster's" }),
+  authMethodCaFile: optional('FILE', readCaFile, 'The CA of that address', {
+    shownDefault: "unchanged while an address outside the cluster is; else the cluster's",
+  }),
   bindingRuleSelector: defaulted('EXPRESSION', parseText, 'serviceaccount.name!=default', 'Which accounts may log in'),
   anonymousDns: toggle('Let the anonymous token read nodes and services, which Consul DNS needs'),
   remove: toggle("Remove this cluster's auth method, policies, token and token Secret instead"),

@@ -35,6 +35,7 @@ template:
             "token-secret" (print $name "-acl-token")
             "reviewer-secret" (print $name "-auth-method")
             "auth-method-host" $init.authMethodHost
+            "auth-method-ca-file" (ternary "" "/secrets/auth-method-ca/value" (empty $init.authMethodCaCert.secretName))
             "binding-rule-selector" .Values.connectInject.aclBindingRuleSelector
           ) | trim | nindent 10 }}
           {{- if $init.anonymousDns }}
@@ -49,8 +50,15 @@ template:
         resources:
           {{- toYaml $init.resources | nindent 10 }}
         {{- include "injector.containerSecurity" . | nindent 8 }}
+    {{- $secrets := dict }}
     {{- with include "injector.consulCa" . | fromYaml }}
-    {{- include "injector.secretVolumes" (dict "consul-ca" .) | nindent 4 }}
+    {{- $_ := set $secrets "consul-ca" . }}
+    {{- end }}
+    {{- if $init.authMethodCaCert.secretName }}
+    {{- $_ := set $secrets "auth-method-ca" $init.authMethodCaCert }}
+    {{- end }}
+    {{- with $secrets }}
+    {{- include "injector.secretVolumes" . | nindent 4 }}
     {{- end }}
 {{- end }}
 

@@ -1,5 +1,8 @@
+import { writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
 import { decodeJwt } from 'jose';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { createAuthority } from '../../support/authority.ts';
 import { type ControlPlane, startControlPlane } from '../../support/control-plane.ts';
 import {
   aclInventory,
@@ -185,6 +188,36 @@ describe.concurrent('acl-init for a mesh', PATIENT, () => {
       tokens: [agent, expect.stringMatching(/^Anonymous Token: (undefined)?$/i), bootstrap],
       methods: [],
     });
+  });
+
+  it("keeps the auth method's CA until its address changes", async (test) => {
+    const mesh = await install(cluster, test, { acls: true });
+    const env = { CONSUL_HTTP_TOKEN: mesh.consul.token };
+    const caFile = join(mesh.consul.dir, 'api-ca.pem');
+    await writeFile(caFile, `${cluster.caPem.trim()}\n${(await createAuthority()).caPem}`);
+    const certificatesAfter = async (host: string, ...args: string[]) => {
+      await mesh.converge(['--server-tokens=false', `--auth-method-host=${host}`, ...args], { env });
+      return (await mesh.admin('GET', `/v1/acl/auth-method/${method}`)).Config.CACert.match(/BEGIN/g).length;
+    };
+    const given = await certificatesAfter(cluster.url, `--auth-method-ca-file=${caFile}`);
+    expect(await certificatesAfter(cluster.url)).toBe(given);
+    expect(await certificatesAfter(`${cluster.url}/`)).toBe(given - 1);
+  });
+
+  it('sets up the mesh while a server is dead or gone from Raft, and then fails for that server', async (test) => {
+    const mesh = await install(cluster, test, { servers: 3, config: { autopilot: { cleanup_dead_servers: false } } });
+    await mesh.converge(['--mesh=false', '--server-tokens=false']);
+    await mesh.consul.servers[2].stop('SIGKILL');
+    for (const [args, missing] of [
+      [[], /agent tokens: .*server-2: /],
+      [['--expect-servers=4'], /agent tokens: .*Raft has only 3 of 4 servers/],
+      [['--expect-servers=4', '--server-tokens=false'], /for a leader and 4 Consul server/],
+    ] as const) {
+      const run = mesh.start([...args]);
+      await eventually(() => expect(run.output.stdout.split('and out again')[1]).toMatch(missing));
+      expect(await run.stop()).toMatchObject({ status: 1, stderr: expect.stringMatching(missing) });
+    }
+    expect((await logIn(mesh, 'web')).body.ServiceIdentities).toEqual([{ ServiceName: 'web' }]);
   });
 
   it('refuses what would break the mesh later, and says why', async (test) => {

@@ -132,6 +132,17 @@ describe.concurrent('values', () => {
 });
 
 describe.concurrent('objects', () => {
+  test("the ACL Job reads the auth method's CA from the Secret that is named, beside Consul's", async () => {
+    const acls = { enabled: true, init: { expectServers: 1, authMethodCaCert: { secretName: 'api-ca' } } };
+    const job = (await renderChart({ acls, consul: { caCert: { secretName: 'consul-ca' } } })).find('Job');
+    const { args, volumeMounts } = containerOf(job);
+    expect(args).toContain(`--auth-method-ca-file=${volumeMounts[0].mountPath}/value`);
+    expect(job.spec.template.spec.volumes).toMatchObject([
+      { name: volumeMounts[0].name, secret: { secretName: 'api-ca', items: [{ key: 'ca.crt', path: 'value' }] } },
+      { secret: { secretName: 'consul-ca' } },
+    ]);
+  });
+
   test('under cert-manager the injector mounts the Certificate that the caBundle comes from, and cannot write it', () => {
     const { find } = rendered['with operators'];
     const configuration = find('MutatingWebhookConfiguration');
