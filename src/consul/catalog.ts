@@ -160,11 +160,16 @@ export async function listNodes(
   consul: ConsulClient,
   nodeMeta: Record<string, string>,
   signal: AbortSignal,
-): Promise<CatalogNode[]> {
-  const query = nodeMetaQuery(nodeMeta);
-  return (
-    (await consul.request<CatalogNode[] | null>({ method: 'GET', path: '/v1/catalog/nodes', query }, signal)).body ?? []
-  );
+): Promise<{ nodes: CatalogNode[]; filtered: boolean }> {
+  const request = { method: 'GET', path: '/v1/catalog/nodes', query: nodeMetaQuery(nodeMeta) } as const;
+  const { body, filtered } = await consul.request<CatalogNode[] | null>(request, signal);
+  return { nodes: body ?? [], filtered };
+}
+
+/** The failure of a reader that needed the whole of a result which came `filtered`. */
+export function hiddenByAcls(): ConsulError {
+  const message = "Consul's ACLs hide part of the catalog; the token needs read on all nodes and services";
+  return new ConsulError('permission-denied', message);
 }
 
 /** The checks of all nodes that have all of this meta. */

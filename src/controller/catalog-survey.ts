@@ -1,6 +1,7 @@
 import {
   type CatalogNode,
   filterText,
+  hiddenByAcls,
   metaFilter,
   nodeChecks,
   nodeServices,
@@ -67,13 +68,14 @@ export async function surveyCatalog(
 ): Promise<CatalogSurvey> {
   const survey: CatalogSurvey = { pods: new Map(), nodes: [], read: new Set(), failures: [] };
   const readNode = async (name: string): Promise<void> => {
-    const { node, services } = await nodeServices(consul, name, {}, signal);
+    const { node, services, filtered } = await nodeServices(consul, name, {}, signal);
     const checks = services.length > 0 ? await nodeChecks(consul, name, {}, signal) : [];
     for (const { pod, held } of holdingsOf(name, services, checks, clusterId)) {
       survey.pods.set(pod.uid, { pod, held: [...(survey.pods.get(pod.uid)?.held ?? []), ...held] });
     }
     if (node) survey.nodes.push(node);
     survey.read.add(name);
+    if (filtered) throw hiddenByAcls();
   };
   survey.failures = await forEachOf(names, readNode, signal);
   return survey;

@@ -1,4 +1,11 @@
-import { type CatalogNode, deregisterNode, nodeServices, type StoredService } from '../consul/catalog.ts';
+import {
+  type CatalogNode,
+  deregisterNode,
+  hiddenByAcls,
+  listNodes,
+  nodeServices,
+  type StoredService,
+} from '../consul/catalog.ts';
 import type { ConsulClient } from '../consul/client.ts';
 import { isConsulError } from '../consul/errors.ts';
 import { deleteToken, type TokenSummary } from '../consul/tokens.ts';
@@ -48,11 +55,19 @@ export class OrphanSearch {
     return this.#failures.length === 0;
   }
 
+  /** The nodes that have all of this meta. */
+  async listNodes(meta: Record<string, string>, signal: AbortSignal): Promise<CatalogNode[]> {
+    const { nodes, filtered } = await listNodes(this.#consul, meta, signal);
+    if (filtered) this.#failures.push(hiddenByAcls());
+    return nodes;
+  }
+
   async readNodes(nodes: CatalogNode[], signal: AbortSignal): Promise<void> {
     const read = async (node: CatalogNode): Promise<void> => {
       const { services, filtered } = await nodeServices(this.#consul, node.Node, {}, signal);
       // What ACLs hide from us would go with the node.
-      if (!filtered) this.#nodes.set(node, services.length);
+      if (filtered) this.#failures.push(hiddenByAcls());
+      else this.#nodes.set(node, services.length);
       for (const service of services) {
         const pod = this.#jurisdiction.podOfInstance(service, node);
         const { ID: id, Service: name, ModifyIndex: index } = service;

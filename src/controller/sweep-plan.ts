@@ -1,4 +1,4 @@
-import { type CatalogNode, listNodes, type StoredService } from '../consul/catalog.ts';
+import type { CatalogNode, StoredService } from '../consul/catalog.ts';
 import type { ConsulClient } from '../consul/client.ts';
 import { isConsulError } from '../consul/errors.ts';
 import { listTokens, loginMetaOf, type TokenSummary } from '../consul/tokens.ts';
@@ -50,7 +50,7 @@ export async function findOwnOrphans(
   const living = await listLiving(installation, signal);
   const search = new OrphanSearch(consul, ownJurisdiction(installation, living, uninstalling));
   if (authMethod !== undefined) search.addTokens(await tokensIfAny(consul, authMethod, signal));
-  await search.readNodes(await listNodes(consul, { [META.clusterId]: clusterId }, signal), signal);
+  await search.readNodes(await search.listNodes({ [META.clusterId]: clusterId }, signal), signal);
   return search.conclude(signal);
 }
 
@@ -68,7 +68,7 @@ export async function findRetiredEntries(
     whyNodeMayGo: async (node) => kubernetesNodeOf(node, clusterId) && 'it stood for a Node of the retired cluster',
   });
   search.addTokens(await tokensIfAny(consul, undefined, signal));
-  await search.readNodes(await listNodes(consul, { [META.clusterId]: clusterId }, signal), signal);
+  await search.readNodes(await search.listNodes({ [META.clusterId]: clusterId }, signal), signal);
   return search.conclude(signal);
 }
 
@@ -115,7 +115,7 @@ export async function findPeerOrphans(
     whyNodeMayGo: async () => undefined,
   };
   const search: OrphanSearch = new OrphanSearch(consul, jurisdiction);
-  const synthetic = await listNodes(consul, { [META.syntheticNode]: 'true' }, signal);
+  const synthetic = await search.listNodes({ [META.syntheticNode]: 'true' }, signal);
   await search.readNodes(
     synthetic.filter(({ Node }) => Node.endsWith(PEER_NODE_SUFFIX)),
     signal,

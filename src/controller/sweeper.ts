@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { type CatalogNode, listNodes, register } from '../consul/catalog.ts';
+import { type CatalogNode, hiddenByAcls, listNodes, register } from '../consul/catalog.ts';
 import { listTokens } from '../consul/tokens.ts';
 import { META } from '../mesh/keys.ts';
 import { type CatalogSurvey, forEachOf, surveyCatalog } from './catalog-survey.ts';
@@ -70,10 +70,11 @@ export class Sweeper {
     const { ledger, version, addresses } = this.#parts;
     await version.refresh(signal);
     const beganAt = ledger.tick();
-    const listed = await listNodes(consul, { [META.clusterId]: clusterId }, signal);
+    const { nodes: listed, filtered } = await listNodes(consul, { [META.clusterId]: clusterId }, signal);
     // A pod's node is read even if unlisted: it may have lost its meta.
     const names = new Set([...listed.map(({ Node }) => Node), ...ledger.all().flatMap(({ node }) => node ?? [])]);
     const survey = await surveyCatalog(this.#context, names, signal);
+    if (filtered) survey.failures.push(hiddenByAcls());
     ledger.adopt(survey, beganAt);
     addresses.knowsAllHolders = true;
     return survey;

@@ -50,7 +50,8 @@ export const agentTokens: Check = {
     const consul = await reachConsulWithAcls(site, signal);
     const members = await aliveMembers(consul, signal);
     if (members.length === 0) throw new Error('Consul shows none of its agents; the token needs node:read');
-    const synced = new Set((await listNodes(consul, {}, signal)).filter(agentHasSynced).map(({ Node }) => Node));
+    const { nodes } = await listNodes(consul, {}, signal);
+    const synced = new Set(nodes.filter(agentHasSynced).map(({ Node }) => Node));
     for (const member of members) if (!synced.has(member.name)) yield finding(member, 'it has never written its node');
     const suspects = members.filter(({ name }) => synced.has(name));
     for (const member of await findSilent({ consul, clock: site.clock }, suspects, members.length, signal)) {

@@ -3,12 +3,14 @@ import { describeOrphan } from '../../controller/orphans.ts';
 import { findOwnOrphans } from '../../controller/sweep-plan.ts';
 import { type Check, warning } from '../check.ts';
 import { reachConsul } from '../consul-access.ts';
+import { requireSettings } from '../site.ts';
 
 export const orphans: Check = {
   id: 'orphans',
   title: 'Consul holds nothing of pods and nodes that are gone',
   async *run(site, signal) {
     const { kube, clusterId, clock, settings } = site;
+    if (!settings.consul.authMethod) requireSettings(site);
     const consul = await reachConsul(site, signal);
     // ACLs would show an empty catalog to a token that may not read it, and this call fails for such a token.
     await serversVersion(consul, signal);

@@ -120,7 +120,7 @@ describe.concurrent('the Consul client', () => {
     await add(node, service('plain', { Meta: { note: 'a' } }));
 
     expect(await idsOn(node, metaFilter({ note: odd }))).toEqual(['odd']);
-    expect(await listNodes(connect(), { group: node }, signal)).toMatchObject([{ Node: node }]);
+    expect((await listNodes(connect(), { group: node }, signal)).nodes).toMatchObject([{ Node: node }]);
     expect(await listChecks(connect(), { group: node }, signal)).toEqual([]);
   });
 

@@ -72,6 +72,21 @@ describe.concurrent('sweep', () => {
     expect(c.consulProxy.writes()).toEqual([]);
   });
 
+  it.for(['nodes', 'node-services'])('fails when ACLs hide some of the %s', async (endpoint, test) => {
+    const c = await newCluster(test);
+    await registered(c, { live: 'node-a' });
+    // The Consul of the tests is too old to send this header.
+    const hidden = { status: 200, body: 'null', headers: { 'x-consul-results-filtered-by-acls': 'true' } };
+    c.consulProxy.fault = ({ path }) => (path.startsWith(`/v1/catalog/${endpoint}`) ? hidden : undefined);
+    expect(await sweep(c)).toMatchObject({
+      status: 1,
+      stderr: expect.stringContaining('ACLs hide part of the catalog'),
+    });
+    expect(c.consulProxy.writes()).toEqual([]);
+    const { warnings } = await c.startController();
+    await eventually(() => expect(JSON.stringify(warnings)).toContain('ACLs hide part of the catalog'));
+  });
+
   it('removes an empty node whose Node remains only with --remove-empty-nodes, also with ACLs off', async (test) => {
     const consul = await startConsul();
     test.onTestFinished(() => consul.stop());

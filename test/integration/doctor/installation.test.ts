@@ -149,6 +149,17 @@ describe('a healthy installation', () => {
     expect(withStatus(report, 'passed')).toEqual(['consul-servers']);
     expect(withStatus(report, 'could-not-run')).toHaveLength(Object.keys(report).length - 1);
   });
+
+  it('does not pass over tokens when it cannot read whether ACLs are on', async () => {
+    const rules = [{ apiGroups: [''], resources: ['namespaces', 'pods', 'nodes'], verbs: ['get', 'list'] }];
+    await cluster.grant('default', 'pod-reader', rules);
+    const kubeconfig = await cluster.kubeconfigFor('default', 'pod-reader');
+    const address = [`--consul-address=${consul.url}`, `--consul-ca-file=${consul.caFile}`];
+    const args = [`--kubeconfig=${kubeconfig}`, `--namespace=${NAMESPACE}`, '--check=orphans', ...address];
+    const report = await examine(args, { CONSUL_HTTP_TOKEN: consul.token });
+    expect(withStatus(report, 'could-not-run')).toEqual(['orphans']);
+    expect(JSON.stringify(report.orphans)).toContain('deployments');
+  });
 });
 
 describe('doctor finds in Kubernetes', () => {
