@@ -44,6 +44,8 @@ export class WatchCache<T extends Versioned, V> {
   #announceSynced = (): void => {};
   #isSynced = false;
   #resumeAfter?: string;
+  #mustRelist = false;
+  #watching?: AbortController;
   /** What the last audit listed, and as of which version. */
   #audited = { version: 0, listed: new Map<string, number>() };
 
@@ -80,6 +82,8 @@ export class WatchCache<T extends Versioned, V> {
       let watchedFrom = Number.POSITIVE_INFINITY;
       let leastWaitMs = 0;
       try {
+        if (this.#mustRelist) this.#resumeAfter = undefined;
+        this.#mustRelist = false;
         this.#resumeAfter ??= await this.#list(signal);
         watchedFrom = clock.now();
         await this.#watch(this.#resumeAfter, signal);
@@ -98,16 +102,29 @@ export class WatchCache<T extends Versioned, V> {
   /** Compares versions with a live list of metadata alone, and reads again whatever the watch has not told us. */
   async audit(signal: AbortSignal): Promise<void> {
     const { kube, resource, selection } = this.#options;
+    const newestBefore = this.#newestVersion();
     const listed = new Map<string, number>();
     let version = 0;
     for await (const page of kube.pages(resource, { ...selection, metadataOnly: true }, signal)) {
       version = versionOf(page);
       for (const item of page.items) listed.set(keyOf(item), versionOf(item));
     }
+    if (version < newestBefore) {
+      this.#mustRelist = true;
+      return this.#watching?.abort(new Error('resource versions went back, as after a restore of etcd'));
+    }
     this.#audited = { version, listed };
-    const behind = [...listed.keys()].filter((key) => (this.#entries.get(key)?.version ?? 0) < (listed.get(key) ?? 0));
+    // Ours may differ only by being newer than the whole list; a restore can leave it in between.
+    const isStale = (held: number, key: string): boolean => held <= version && held !== listed.get(key);
+    const stale = [...listed.keys()].filter((key) => isStale(this.#entries.get(key)?.version ?? 0, key));
     const unlisted = [...this.#entries.keys()].filter((key) => !listed.has(key));
-    for (const key of [...behind, ...unlisted]) await this.#readAgain(key, signal);
+    for (const key of [...stale, ...unlisted]) await this.#readAgain(key, signal);
+  }
+
+  #newestVersion(): number {
+    let newest = Math.max(Number(this.#resumeAfter ?? 0), this.#audited.version);
+    for (const { version } of this.#entries.values()) newest = Math.max(newest, version);
+    return newest;
   }
 
   async #readAgain(key: string, signal: AbortSignal): Promise<void> {
@@ -143,10 +160,18 @@ export class WatchCache<T extends Versioned, V> {
     return version;
   }
 
-  #watch(after: string, signal: AbortSignal): Promise<void> {
+  async #watch(after: string, signal: AbortSignal): Promise<void> {
     const { kube, resource, selection = {}, watchSeconds = WATCH_SECONDS } = this.#options;
     const seconds = Math.round(watchSeconds * (1 + Math.random() / 4));
-    return watch(kube, { resource, selection, after, seconds }, (event) => this.#apply(event), signal);
+    signal.throwIfAborted();
+    const watching = (this.#watching = new AbortController());
+    const stop = (): void => watching.abort(signal.reason);
+    signal.addEventListener('abort', stop);
+    try {
+      await watch(kube, { resource, selection, after, seconds }, (event) => this.#apply(event), watching.signal);
+    } finally {
+      signal.removeEventListener('abort', stop);
+    }
   }
 
   #apply({ type, object }: WatchEvent<T>): void {

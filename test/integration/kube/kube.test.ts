@@ -178,6 +178,23 @@ describe.concurrent('a watch cache', () => {
     expect(lists().length).toBeGreaterThan(1);
   });
 
+  it('lists again when an audit shows that versions went back', async (test) => {
+    const { proxy, cache, change, caughtUp, createSecret, changes, namespace, signal } = await watching(test);
+    // A change that a restore of etcd then undoes. A watch from its version hears nothing.
+    const metadata = { namespace, name: 'old', resourceVersion: '999999999' };
+    const lost = { status: 200, body: `${JSON.stringify({ type: 'MODIFIED', object: { metadata } })}\n` };
+    const isAhead = ({ query }) => query.get('resourceVersion') === metadata.resourceVersion;
+    proxy.fault = () => lost;
+    proxy.cut();
+    await eventually(() => expect(proxy.calls.some(isAhead)).toBe(true));
+    proxy.fault = (call) => (isAhead(call) ? 'hang' : undefined);
+    await change();
+    await cache.audit(signal);
+    await caughtUp();
+    await createSecret('last');
+    await eventually(() => expect(changes).toContain('+last'));
+  });
+
   it('does not bring back what an audit found gone, when the watch catches up', async (test) => {
     const { proxy, cache, change, caughtUp, createSecret, changes, signal } = await watching(test);
     proxy.fault = ({ query }) => (query.has('watch') ? { status: 500 } : undefined);
