@@ -1,8 +1,9 @@
-import type { TestContext } from 'vitest';
+import { expect, type TestContext } from 'vitest';
 import { eventually } from '../../support/eventually.ts';
 import { type CallFault, type LinkState, startHttpProxy, startTcpProxy } from '../../support/fault-proxy.ts';
 import type { Cluster } from '../controller/fixture.ts';
 import type { Dice } from './dice.ts';
+import type { Population } from './population.ts';
 import { leaderOf, leasePath, type Replica } from './replicas.ts';
 import type { Witness } from './witness.ts';
 
@@ -25,6 +26,13 @@ function linkFaults(to: string, links: () => Promise<Link[]>): Faults {
   return { [`cut ${to}`]: hold('refuse'), [`stall ${to}`]: hold('stall'), [`black-hole ${to}`]: hold('black-hole') };
 }
 
+async function spoil({ kubeProxy }: Cluster, fault: typeof kubeProxy.fault, meanwhile: () => Promise<unknown>) {
+  kubeProxy.fault = fault;
+  kubeProxy.cut();
+  await meanwhile();
+  kubeProxy.fault = () => undefined;
+}
+
 /** Faults of the replicas and of their way to the API server. */
 export function kubernetesFaults(c: Cluster, replicas: Replica[]): Faults {
   /** Spares the run the 15 s that the Lease of a silent leader has left. */
@@ -35,14 +43,12 @@ export function kubernetesFaults(c: Cluster, replicas: Replica[]): Faults {
     if (signal === 'SIGKILL') await runOutLease();
     await Promise.all(victims.map((victim) => victim.start()));
   };
-  const spoil = async (fault: typeof c.kubeProxy.fault, ms: number, dice: Dice) => {
-    c.kubeProxy.fault = fault;
-    c.kubeProxy.cut();
-    await dice.linger(ms);
-    c.kubeProxy.fault = () => undefined;
-  };
   const spoilWatches = (fault: CallFault) => (dice: Dice) =>
-    spoil(({ query }) => (query.has('watch') ? fault : undefined), FAULT_MS * 2, dice);
+    spoil(
+      c,
+      ({ query }) => (query.has('watch') ? fault : undefined),
+      () => dice.linger(FAULT_MS * 2),
+    );
   return {
     ...linkFaults('Kubernetes', async () => [(await leaderOf(replicas)).link]),
     'kill the leader': async (dice) => kill([await leaderOf(replicas)], 'SIGKILL', dice),
@@ -61,9 +67,27 @@ export function kubernetesFaults(c: Cluster, replicas: Replica[]): Faults {
     'silence the watches': spoilWatches({ keepLine: () => false }),
     'fail reads of pods': (dice) => {
       const status = dice.pick([429, 500]);
-      return spoil(({ path }) => (path.includes('/pods') ? { status } : undefined), FAULT_MS, dice);
+      return spoil(
+        c,
+        ({ path }) => (path.includes('/pods') ? { status } : undefined),
+        () => dice.linger(FAULT_MS),
+      );
     },
   };
+}
+
+/**
+ * The controller finds the token of a live pod that no list or watch has shown it. This strikes alone, since beside
+ * other faults the controller seldom gets that far.
+ */
+export function hideNewPod(c: Cluster, population: Population, witness: Witness, dice: Dice) {
+  const hide = ({ path }) => (path === '/api/v1/pods' ? { status: 500 } : undefined);
+  return spoil(c, hide, async () => {
+    await population.newcomer(dice);
+    // The first list has been acted on when the next is asked for.
+    const goal = witness.tokenLists() + 2;
+    await eventually(() => expect(witness.tokenLists()).toBeGreaterThanOrEqual(goal));
+  });
 }
 
 /** Puts the witness and a faulty link before each of Consul's servers. */

@@ -3,6 +3,7 @@ import type { Cluster } from '../controller/fixture.ts';
 import type { Dice } from './dice.ts';
 
 const NODES = 3;
+const NEWCOMER_SEAT = 100;
 const STAGE_MS = 700;
 /** Longer than any run, so that a terminating pod counts as alive until it is removed. */
 const GRACE_SECONDS = 86_400;
@@ -42,8 +43,8 @@ export async function startPopulation(c: Cluster) {
     if (stage === 'gone') ended += 1;
   }
 
-  /** Ends the seat's last pod, and takes another some or all of the way through its life. */
-  async function replace(seat: number, dice: Dice) {
+  /** Ends the seat's last pod, and creates another. */
+  async function succeed(seat: number, dice: Dice) {
     const last = seated.get(seat);
     if (last) await move(last, 'gone');
     const number = ++born;
@@ -54,8 +55,17 @@ export async function startPopulation(c: Cluster) {
     const life: Life = { pod: { ...created, ip: `10.244.${number >> 8}.${number & 255}` }, stage: 'pending' };
     lives.set(created.metadata.uid, life);
     seated.set(seat, life);
-    const logIn = async () => void (life.token = await eventually(() => c.login(life.pod), { interval: 300 }));
-    const start = dice.shuffled([logIn, () => move(life, 'unready')]);
+    return life;
+  }
+
+  async function logIn(life: Life) {
+    life.token = await eventually(() => c.login(life.pod), { timeout: 120_000, interval: 300 });
+  }
+
+  /** Takes the seat's next pod some or all of the way through its life. */
+  async function replace(seat: number, dice: Dice) {
+    const life = await succeed(seat, dice);
+    const start = dice.shuffled([() => logIn(life), () => move(life, 'unready')]);
     const changes = ['ready', 'unready', 'ready', 'unready'].slice(0, 1 + dice.below(4));
     const ending = dice.pick([[], ['terminating'], ['finished'], ['terminating', 'finished']]);
     const steps = [...start, ...[...changes, ...ending].map((stage) => () => move(life, stage as keyof typeof moves))];
@@ -65,5 +75,8 @@ export async function startPopulation(c: Cluster) {
     }
   }
 
-  return { lives, replace, lifetimes: () => ended };
+  /** A pod that logs in at once, and lives until the next call replaces it. */
+  const newcomer = (dice: Dice) => succeed(NEWCOMER_SEAT, dice).then(logIn);
+
+  return { lives, replace, newcomer, lifetimes: () => ended };
 }

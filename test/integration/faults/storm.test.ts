@@ -3,7 +3,7 @@ import { startConsul } from '../../support/consul.ts';
 import { eventually } from '../../support/eventually.ts';
 import { shareServers } from '../controller/fixture.ts';
 import { type Dice, diceFor } from './dice.ts';
-import { consulFaults, type Faults, kubernetesFaults } from './faults.ts';
+import { consulFaults, type Faults, hideNewPod, kubernetesFaults } from './faults.ts';
 import { type Population, startPopulation } from './population.ts';
 import { leasePath, quietSweep, startReplica } from './replicas.ts';
 import { differences, witnessOf } from './witness.ts';
@@ -62,9 +62,13 @@ describe.concurrent('under faults', () => {
       const replicas = await Promise.all([startReplica(c, test, urls), startReplica(c, test, urls)]);
       const tables = [kubernetesFaults(c, replicas), faults];
       let faultCount = 0;
+      await quietSweep(replicas);
 
       for (let round = 1; round <= STORMS; round++) {
-        const struck = await storm(population, tables, diceFor(`${seed} ${round}`));
+        const dice = diceFor(`${seed} ${round}`);
+        await hideNewPod(c, population, witness, dice);
+        expect(witness.wrongs).toEqual([]);
+        const struck = ['hide a new pod', ...(await storm(population, tables, dice))];
         const story = `storm ${round}: ${struck.join(', ')}`;
         faultCount += struck.length;
         // A connection that a black hole has left dead is a fault that is still going on.

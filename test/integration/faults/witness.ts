@@ -8,6 +8,7 @@ export type Witness = ReturnType<typeof witnessOf>;
 export function witnessOf(c: Cluster, { lives }: Population) {
   const wrongs: string[] = [];
   const judged = { instance: 0, token: 0 };
+  let tokenLists = 0;
   const find = (isOwner: (life: Life) => boolean) => [...lives.values()].find(isOwner);
 
   function judge(kind: keyof typeof judged, id: string, owner: Life | undefined) {
@@ -35,6 +36,7 @@ export function witnessOf(c: Cluster, { lives }: Population) {
 
   /** Gives a fault for a call that cannot be judged now, and so must not pass. */
   async function see({ method, path, body }: ProxiedCall): Promise<CallFault> {
+    if (path === '/v1/acl/tokens') tokenLists += 1;
     if (method === 'GET' || path === '/v1/catalog/register') return undefined;
     if (method === 'DELETE' && path.startsWith('/v1/acl/token/')) return judgeToken(path.split('/')[4]);
     if (path === '/v1/txn') for (const { Service } of JSON.parse(body)) judgeInstance(Service?.Service.ID ?? body);
@@ -43,7 +45,7 @@ export function witnessOf(c: Cluster, { lives }: Population) {
     return undefined;
   }
 
-  return { see, wrongs, judged };
+  return { see, wrongs, judged, tokenLists: () => tokenLists };
 }
 
 /** How Consul's instances and tokens differ from those of the live pods. */
