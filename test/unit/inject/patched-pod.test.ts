@@ -261,6 +261,14 @@ describe('Consul DNS', () => {
     ]);
   });
 
+  it('stays off for a pod that resolves over TCP, unless the pod asks for it', () => {
+    const overTcp = { dnsConfig: { options: [{ name: 'use-vc' }] } };
+    expect(injectPod(podWith({}, overTcp), { args }).spec.dnsConfig).toEqual(overTcp.dnsConfig);
+    expect(warningsOn(podWith({}, overTcp), { args })).toEqual([expect.stringContaining('is off, as with use-vc')]);
+    const asking = podWith({ 'consul-dns': 'true' }, overTcp);
+    expect(injectPod(asking, { args }).spec.dnsConfig.nameservers[0]).toBe('127.0.0.1');
+  });
+
   it('cannot share its port with the app', () => {
     expect(decideOn(podWith({ 'connect-service-port': '8600' }), { args }).problems[0].message).toContain(
       'taken by Consul DNS, unless',
