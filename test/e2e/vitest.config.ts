@@ -6,6 +6,8 @@ const MINUTE = 60_000;
 const root = fileURLToPath(new URL('.', import.meta.url));
 const shared = { root, globalSetup: 'harness/global-setup.ts', testTimeout: 6 * MINUTE, hookTimeout: 6 * MINUTE };
 
+const sideBySide = ['*.test.ts', ...(process.env.ENVOY_BIN ? ['envoy/*.test.ts'] : [])];
+
 /** Files in alone/ disturb the whole installation. Each is a project, to run by itself, in the order of their names. */
 const alone = readdirSync(`${root}/alone`)
   .filter((file) => file.endsWith('.test.ts'))
@@ -20,7 +22,7 @@ const alone = readdirSync(`${root}/alone`)
   }));
 
 export default defineProject({
-  test: { ...shared, name: 'e2e', include: ['*.test.ts'], maxWorkers: 4, sequence: { groupOrder: 1 } },
+  test: { ...shared, name: 'e2e', include: sideBySide, maxWorkers: 4, sequence: { groupOrder: 1 } },
   plugins: [
     {
       name: 'e2e-alone',

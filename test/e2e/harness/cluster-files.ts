@@ -2,7 +2,7 @@ import { generateKeyPairSync, randomUUID } from 'node:crypto';
 import { mkdir, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { createAuthority } from '../../support/authority.ts';
-import { API_SERVER, API_SERVICE_IP, NODE_IP, PAUSE_IMAGE, POD_CIDR } from './addresses.ts';
+import { API_SERVER, API_SERVICE_IP, NODE_IP, PAUSE_IMAGE, POD_CIDR, POD_CIDR_V6 } from './addresses.ts';
 
 /** Writes the credentials and configuration that the programs of supervisor.ts read. */
 export async function writeClusterFiles(folder: string) {
@@ -43,7 +43,7 @@ async function credentials() {
 }
 
 function nodeConfiguration(folder: string) {
-  const ipam = { type: 'host-local', subnet: POD_CIDR };
+  const ipam = { type: 'host-local', ranges: [[{ subnet: POD_CIDR }], [{ subnet: POD_CIDR_V6 }]] };
   return {
     'cni/pods.conflist': {
       cniVersion: '1.0.0',

@@ -12,6 +12,9 @@ import { loadTestImages, proxyKind } from './test-images.ts';
 export async function prepareMeshCluster() {
   requireRoot();
   console.log(`Preparing a cluster with --proxy ${proxyKind()}`);
+  if (proxyKind() === 'builtin') {
+    console.log('The tests in test/e2e/envoy will not run: they need CONSUL_BIN, DATAPLANE_BIN and ENVOY_BIN');
+  }
   const packages = installDebianPackages();
   const building = packages.then(buildInjectorImage);
   // The build goes on while the cluster starts; its failure is met below.
