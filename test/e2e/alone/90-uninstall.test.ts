@@ -90,7 +90,7 @@ async function contentsOf(consul: MeshConsul) {
     bindingRules: await names('acl/binding-rules', 'ID'),
     roles: await names('acl/roles', 'Name'),
     policies: (await names('acl/policies', 'Name')).filter((name) => !/^(builtin\/|global-management)/.test(name)),
-    tokens: tokens.map(({ Description }) => Description).sort(),
+    tokens: tokens.map(({ Description }) => Description.toLowerCase()).sort(),
   };
 }
 
@@ -123,7 +123,7 @@ test("an uninstall leaves only the bootstrap Secret and the server's token", asy
     bindingRules: [],
     roles: [],
     policies: [expect.stringContaining(`consul-injector-agent-${SERVER}`)],
-    tokens: [`Agent token of ${SERVER}`, 'Anonymous Token', 'Bootstrap Token'].map((text) =>
+    tokens: [`agent token of ${SERVER}`, 'anonymous token', 'bootstrap token'].map((text) =>
       expect.stringContaining(text),
     ),
   });
