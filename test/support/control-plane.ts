@@ -113,6 +113,7 @@ async function launch(dir: string, daemons: Daemon[], { apiServerArgs = [], cont
     ...client,
     caFile,
     kubeconfig,
+    etcdUrl,
     clusterId: metadata.uid as string,
     kubectl: (kubectlArgs: string[], input?: string | object) => kubectl(dir, kubeconfig, kubectlArgs, input),
     logs: () => apiServer.logs(),

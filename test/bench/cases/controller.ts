@@ -1,0 +1,102 @@
+import { loadavg } from 'node:os';
+import type { BenchCase, Figure } from '../case.ts';
+import { changeLatency, rollOut } from '../controller/changes.ts';
+import { coldStart } from '../controller/cold-start.ts';
+import { startFleet } from '../controller/fleet.ts';
+import { type Catalog, onSite, type Site } from '../controller/site.ts';
+import { memoryMiB, percentile } from '../process-usage.ts';
+
+const PODS = Number(process.env.BENCH_PODS ?? 10_000);
+const TENTH = Math.ceil(PODS / 10);
+const HUNDREDTH = Math.ceil(PODS / 100);
+const NO_SWEEPS = ['--sweep-interval=24h'];
+const ENDLESS_SWEEPS = ['--sweep-interval=1ms'];
+
+/** With what the last step found, so that a run which is cut short is not lost. */
+function step(what: string, found?: object) {
+  if (found) console.error(`  ${JSON.stringify(found)}`);
+  console.error(`  (${process.uptime().toFixed(0)} s, load ${loadavg()[0].toFixed(1)}: ${what})`);
+}
+
+/** Starts a controller that sweeps with no pause, and times three sweeps after its first. It is left running. */
+async function timeSweeps(site: Site, catalog: Catalog) {
+  const replica = await site.startReplica(catalog, ENDLESS_SWEEPS);
+  await replica.sweep(0);
+  return { replica, seconds: percentile([await replica.sweep(), await replica.sweep(), await replica.sweep()], 0.5) };
+}
+
+async function measure(site: Site): Promise<Figure[]> {
+  const fleet = await startFleet(site);
+  const early = { site, fleet, catalog: await site.startCatalog() };
+
+  step(`changes among ${HUNDREDTH} pods`);
+  await fleet.growTo(HUNDREDTH);
+  const first = await site.startReplica(early.catalog, NO_SWEEPS);
+  await first.sweep(0);
+  const smallRollout = await rollOut(early, first, HUNDREDTH);
+  const smallQuiet = await changeLatency(early);
+  await first.stop();
+  const second = await timeSweeps(site, early.catalog);
+  const smallSwept = await changeLatency(early);
+  await second.replica.stop();
+
+  step(`sweeps of ${TENTH} pods`, { smallRollout, smallQuiet, smallSwept });
+  await fleet.growTo(TENTH);
+  const filling = await site.startReplica(early.catalog, NO_SWEEPS);
+  await filling.sweep(0);
+  await filling.stop();
+  const tenth = await timeSweeps(site, early.catalog);
+  await tenth.replica.stop();
+  await early.catalog.stop();
+
+  step(`making ${PODS} pods`, { sweep: tenth.seconds });
+  await fleet.growTo(PODS);
+  const full = { site, fleet, catalog: await site.startCatalog() };
+  step('the cold start');
+  const cold = await coldStart(site, full.catalog, PODS);
+  step('changes', cold.figures);
+  const quiet = await changeLatency(full);
+  step(`a rollout of ${TENTH} pods`, quiet);
+  const rollout = await rollOut(full, cold.replica, TENTH);
+  await cold.replica.stop();
+
+  step('a restart, and sweeps', rollout);
+  const restarted = await timeSweeps(site, full.catalog);
+  const restartWrites = await restarted.replica.metric('consul_writes_total');
+  step('changes during sweeps', { sweep: restarted.seconds, restartWrites });
+  const swept = await changeLatency(full);
+  step('done');
+
+  const latency = (when: string, ours: typeof quiet, few: typeof quiet): Figure[] =>
+    (['median', 'p99'] as const).map((rank) => ({
+      what: `a change reaching the catalog ${when}, ${rank}`,
+      ours: ours[rank],
+      unit: 'ms',
+      beside: { what: `${HUNDREDTH} pods`, value: few[rank] },
+      atMost: rank === 'p99' ? 2 : undefined,
+    }));
+  return [
+    ...cold.figures,
+    { what: 'a restart and four sweeps', ours: restartWrites, unit: 'writes', atMost: 0 },
+    {
+      what: 'a sweep',
+      ours: restarted.seconds,
+      unit: 's',
+      beside: { what: `${TENTH} pods`, value: tenth.seconds },
+      atMost: 10,
+    },
+    { what: 'peak memory, sweeping with no pause', ours: memoryMiB(restarted.replica.pid, 'VmHWM'), unit: 'MiB' },
+    ...latency('between sweeps', quiet, smallQuiet),
+    ...latency('during a sweep', swept, smallSwept),
+    {
+      what: `a rollout of ${TENTH} pods`,
+      ours: rollout.writesAPod,
+      unit: 'writes a pod',
+      beside: { what: `of ${HUNDREDTH}`, value: smallRollout.writesAPod },
+      atMost: 1,
+    },
+    { what: `the gates of ${TENTH} pods that turn ready at once are open after`, ours: rollout.gateSeconds, unit: 's' },
+  ];
+}
+
+export default { name: 'controller', onRequest: true, run: () => onSite(measure) } satisfies BenchCase;

@@ -1,0 +1,132 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Pool } from 'undici';
+import { ownNodeMeta } from '../../../src/controller/ownership.ts';
+import { INJECTED_PODS } from '../../../src/controller/watched-pod.ts';
+import { catalogEntries } from '../../../src/mesh/catalog-entries.ts';
+import { serviceFacts } from '../../../src/mesh/cluster-facts.ts';
+import { readMeshPod } from '../../../src/mesh/mesh-pod.ts';
+import { consulNodeName } from '../../../src/mesh/names.ts';
+import { reviewOf, serviceNamed } from '../../support/injection.ts';
+import { sendReviews } from '../admission-load.ts';
+import type { Figure } from '../case.ts';
+import { cpuMicros, memoryMiB, percentile } from '../process-usage.ts';
+import { podOfApp, range } from './fleet.ts';
+import { type Catalog, LEASES, NAMESPACE, type Replica, type Site, until } from './site.ts';
+
+const IN_FLIGHT = 16;
+const ADMIT_EVERY_MS = 40;
+const IDLE_MS = 8000;
+
+function registrationsOf(object, clusterId: string) {
+  const { pod } = readMeshPod(object) as any;
+  const selecting = [serviceFacts(serviceNamed(pod.account))];
+  const node = { Node: consulNodeName(pod.nodeName, clusterId), Address: pod.hostIp, NodeMeta: ownNodeMeta(clusterId) };
+  return catalogEntries(pod, { selecting, ownsAddress: () => false }).entries.map(({ service, check }) =>
+    JSON.stringify({ ...node, SkipNodeUpdate: true, Service: service, Checks: [check] }),
+  );
+}
+
+async function insistOnPassing(catalog: Catalog, pods: number) {
+  const { length } = (await catalog.ok('GET', '/v1/health/state/passing')).filter(({ ServiceID }) => ServiceID);
+  if (length !== pods * 2) throw new Error(`Consul has ${length} passing instances for ${pods} pods`);
+}
+
+/** The seconds of a paged list and then of the writes. Working out what to write is not counted. */
+async function bareColdStart(site: Site, pods: number) {
+  const catalog = await site.startCatalog();
+  const bodies: string[] = [];
+  let listMs = 0;
+  let next = '';
+  do {
+    const query = new URLSearchParams({ ...INJECTED_PODS, limit: '100', continue: next });
+    const askedAt = performance.now();
+    const { items, metadata } = await site.cp.ok('GET', `/api/v1/pods?${query.toString()}`);
+    listMs += performance.now() - askedAt;
+    bodies.push(...items.flatMap((item) => registrationsOf(item, site.cp.clusterId)));
+    next = metadata.continue;
+  } while (next);
+
+  const pool = new Pool(catalog.url);
+  const call = { method: 'PUT', path: '/v1/catalog/register', headers: { 'x-consul-token': catalog.controllerToken } };
+  const remaining = bodies.values();
+  const writer = async () => {
+    for (const body of remaining) await (await pool.request({ ...call, body })).body.dump();
+  };
+  const beganAt = performance.now();
+  await Promise.all(range(IN_FLIGHT).map(writer));
+  const writeMs = performance.now() - beganAt;
+  await pool.close();
+  await insistOnPassing(catalog, pods);
+  await catalog.stop();
+  return { list: listMs / 1000, writes: writeMs / 1000 };
+}
+
+/** Sends reviews at a steady pace, whether or not the last was answered, so that a stall counts for all it delays. */
+async function admitDuring({ url, ca }: Replica, pod: object, work: Promise<unknown>) {
+  const pool = new Pool(url, { connect: { ca } });
+  const headers = { 'content-type': 'application/json' };
+  const call = { method: 'POST', path: '/mutate', headers, body: JSON.stringify(reviewOf(pod)) };
+  let failed = 0;
+  const send = async () => {
+    const sentAt = performance.now();
+    const answer: any = await pool.request({ ...call, signal: AbortSignal.timeout(10_000) }).then(
+      ({ body }) => body.json(),
+      () => undefined,
+    );
+    if (!answer?.response?.patch) failed += 1;
+    return performance.now() - sentAt;
+  };
+  await Promise.all(range(8).map(send)); // Handshakes stay out of the figures.
+  const sent: Promise<number>[] = [];
+  const pace = setInterval(() => sent.push(send()), ADMIT_EVERY_MS);
+  await work.finally(() => clearInterval(pace));
+  const p99 = percentile(await Promise.all(sent), 0.99);
+  await pool.close();
+  return { p99, failed, count: sent.length };
+}
+
+/** A standby that is admitting pods gains the Lease, and finds the catalog empty. It is left running. */
+export async function coldStart(site: Site, catalog: Catalog, pods: number) {
+  const bare = await bareColdStart(site, pods);
+  const lease = (spec: object) => site.cp.ok('PATCH', `${LEASES}/consul-injector`, { spec });
+  await lease({ holderIdentity: 'the benchmark', leaseDurationSeconds: 3600 });
+  const replica = await site.startReplica(catalog, ['--sweep-interval=24h']);
+  const pod = podOfApp('app-0000');
+  await sendReviews({ ...replica, pod }, 500, 4);
+  const idle = await admitDuring(replica, pod, sleep(IDLE_MS));
+
+  const cpuBefore = cpuMicros(replica.pid);
+  await lease({ holderIdentity: null });
+  const busy = await admitDuring(replica, pod, replica.sweep(0));
+  const cpu = (cpuMicros(replica.pid) - cpuBefore) / 1e6;
+  const timeOf = (message: string) => Date.parse(replica.logs().find(({ msg }) => msg === message).time);
+  const [ledAt, completeAt] = [timeOf('leading'), timeOf('swept')];
+  await insistOnPassing(catalog, pods);
+  const events = await settledEvents(site, ledAt);
+
+  const beside = { what: `a list in ${bare.list.toFixed(1)} s, then the writes`, value: bare.list + bare.writes };
+  const figures: Figure[] = [
+    { what: `cold start with ${pods} pods`, ours: (completeAt - ledAt) / 1000, unit: 's', beside, atMost: 1.25 },
+    { what: 'its CPU', ours: cpu, unit: 's' },
+    { what: 'its peak memory', ours: memoryMiB(replica.pid, 'VmHWM'), unit: 'MiB', atMost: 200 },
+    { what: `its Events, ${events.count} in all, are written after`, ours: (events.at - ledAt) / 1000, unit: 's' },
+    { what: 'admission when idle, p99', ours: idle.p99, unit: 'ms' },
+    { what: 'admission during the cold start, p99', ours: busy.p99, unit: 'ms', atMost: 100 },
+    { what: `failed of those ${busy.count}`, ours: busy.failed, unit: 'admissions', atMost: 0 },
+  ];
+  return { replica, figures };
+}
+
+/** Waits until no more Events come. Gives how many have come since `since`, and when the last did. */
+async function settledEvents({ cp }: Site, since: number) {
+  const path = `/api/v1/namespaces/${NAMESPACE}/events`;
+  let last = { total: -1, at: 0 };
+  await until('Events stop', async () => {
+    const total = (await cp.ok('GET', `${path}?limit=1`)).metadata.remainingItemCount ?? 0;
+    if (total !== last.total) last = { total, at: Date.now() };
+    return Date.now() - last.at > 2000;
+  });
+  const { items } = await cp.ok('GET', path);
+  const recent = items.filter(({ firstTimestamp }) => Date.parse(firstTimestamp) > since - 1000);
+  return { count: recent.length, at: last.at };
+}
