@@ -39,7 +39,7 @@ export async function renderChart(
 /** Where the API server keeps objects like this one, which is of a built-in kind. */
 export function collectionOf({ apiVersion, kind, metadata }: any) {
   const scope = metadata.namespace ? `/namespaces/${metadata.namespace}` : '';
-  return `/${apiVersion === 'v1' ? 'api' : 'apis'}/${apiVersion}${scope}/${kind.toLowerCase()}s`;
+  return `/${apiVersion === 'v1' ? 'api' : 'apis'}/${apiVersion}${scope}/${kind.toLowerCase().replace(/y$/, 'ie')}s`;
 }
 
 /** A container's arguments and plain variables as its process gets them from the kubelet. */

@@ -137,7 +137,8 @@ describe.concurrent('the sweep', () => {
     await c.removePod(pod);
     const failedSweeps = () => controller.metric('controller_errors_total', { task: 'sweep' });
     await eventually(async () => expect(await failedSweeps()).toBeGreaterThan(1));
-    expect([await c.health(pod), await c.tokens()]).toEqual([['passing', 'passing'], [token]]);
+    // Not their health: even a forced delete shows the pod as terminating for a moment.
+    expect([(await c.instances(pod)).length, await c.tokens()]).toEqual([2, [token]]);
     c.kubeProxy.fault = () => undefined;
     await controller.swept();
     expect([await c.health(pod), await c.tokens()]).toEqual([[], []]);

@@ -124,7 +124,8 @@ describe.concurrent('sweep', () => {
   });
 });
 
-describe.concurrent('sweep --consul-k8s', () => {
+// One at a time: these entries name no cluster, so each sweep sees those of the other tests.
+describe('sweep --consul-k8s', () => {
   /** A pod as consul-k8s leaves it in Consul. With `object`, Kubernetes has it too. */
   async function peerPod(c: Cluster, name: string, { node = c.namespace, ip = '10.1.0.5', object = false } = {}) {
     const draft = { metadata: { name }, spec: { serviceAccountName: 'web', containers: [{ name: 'a', image: 'a' }] } };
