@@ -68,6 +68,9 @@ async function fill(root: string, { programs = {}, scripts = {}, busybox }: Imag
   await Promise.all(tools.map((tool) => symlink('busybox', join(root, 'bin', tool))));
 }
 
+/** A pod's volume at /tmp would hide what lies there. */
+const inImage = (path: string) => path.replace(/^\/tmp\//, '/opt/tmp/');
+
 /** Copies a program and its shared libraries into a root file system, and puts it on the PATH there as `name`. */
 export async function copyProgram(program: string, root: string, name: string) {
   // Each file keeps its path, since a program may look for its libraries relative to itself.
@@ -75,9 +78,9 @@ export async function copyProgram(program: string, root: string, name: string) {
   // ldd fails on a static program.
   const libraries = (await run(['ldd', original]).catch(() => '')).match(/\/\S+(?= \(0x)/g) ?? [];
   for (const file of [original, ...libraries]) {
-    await mkdir(dirname(join(root, file)), { recursive: true });
-    await copyFile(file, join(root, file));
+    await mkdir(dirname(join(root, inImage(file))), { recursive: true });
+    await copyFile(file, join(root, inImage(file)));
   }
   const onPath = `/usr/local/bin/${name}`;
-  if (original !== onPath) await symlink(original, join(root, onPath));
+  if (original !== onPath) await symlink(inImage(original), join(root, onPath));
 }
