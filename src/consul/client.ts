@@ -1,6 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import { type Backoff, backoffDelay } from '../runtime/backoff.ts';
-import type { Clock } from '../runtime/clock.ts';
+import { type Clock, LONGEST_TIMER_MS } from '../runtime/clock.ts';
 import { withTimeLimit } from '../runtime/time-limit.ts';
 import { ConsulError, classifyAnswer } from './errors.ts';
 import { type ResolveHost, systemResolver } from './resolver.ts';
@@ -63,7 +63,6 @@ const DEFAULT_POLICY: CallPolicy = {
  * instead, and abandoned handshakes would keep them so: each round of failures adds as much again.
  */
 const CONNECT_MS = 3000;
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 const LONGEST_ERROR_TEXT = 500;
 
 function targetOf({ path, query = {} }: ConsulRequest): string {

@@ -1,6 +1,5 @@
+import { LONGEST_TIMER_MS } from './clock.ts';
 import { formatDuration } from './duration.ts';
-
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 export class OutOfTime extends Error {}
 
