@@ -81,10 +81,11 @@ export class Controller {
 
   /** Once `signal` has aborted nothing more is written, and calls in flight are cut off. */
   async run(signal: AbortSignal): Promise<void> {
-    const { view, metrics } = this.#context;
+    const { view, events, metrics } = this.#context;
     setMaxListeners(0, signal);
     this.#pods.onChange((now, before) => this.#onPodChange(now, before));
     const stopListening = view.onServiceChange((now, before) => this.#onServiceChange(now, before));
+    const stopYielding = events.yieldTo(() => this.#queues.pod.isBacklogged);
     const running = [this.#pods.run(signal), this.#nodes.run(signal)];
     metrics.census = this.#census();
     await unlessAborted(Promise.all([view.synced, this.#pods.synced, this.#nodes.synced]), signal).catch(() => {});
@@ -92,6 +93,7 @@ export class Controller {
     await Promise.all(running);
     metrics.census = undefined;
     stopListening();
+    stopYielding();
   }
 
   #queue(task: Task, work: (key: string, signal: AbortSignal) => Promise<void>): WorkQueue {

@@ -46,6 +46,11 @@ export class WorkQueue {
     return new Set([...this.#waiting.urgent, ...this.#waiting.background, ...this.#failures.keys()]).size;
   }
 
+  /** More keys wait for their turn than could run at once. */
+  get isBacklogged(): boolean {
+    return this.#waiting.urgent.size + this.#waiting.background.size > MOST_RUNNING;
+  }
+
   add(key: string, lane: Lane = 'urgent'): void {
     const running = this.#running.get(key);
     if (running) {

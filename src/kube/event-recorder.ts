@@ -8,8 +8,9 @@ import { unlessAborted } from './deadline.ts';
 import { EVENTS, type Resource } from './resources.ts';
 
 const COMPONENT = 'consul-injector';
-/** Of each type, so that a flood of Normal events never crowds out a Warning. */
-const MOST_WAITING = 2000;
+/** Apart, so that a flood of Normal events never crowds out a Warning. A cold start makes one of those for each pod. */
+const MOST_WAITING: Record<EventType, number> = { Normal: 20_000, Warning: 2000 };
+const BUSY_POLL_MS = 200;
 const MOST_REMEMBERED = 2000;
 /** Repeats within this time are counted, and written with the next one after it. */
 const REPEAT_EVERY_MS = 10_000;
@@ -38,7 +39,8 @@ export interface EventRecorderOptions {
 
 /** One Event object, standing for every repeat of the same words about the same thing. */
 interface Series {
-  name: string;
+  /** Given at the first try. */
+  name?: string;
   about: ObjectReference;
   type: EventType;
   reason: string;
@@ -49,12 +51,18 @@ interface Series {
   writtenAt?: number;
 }
 
+function nameFor(about: ObjectReference): string {
+  const stem = about.name.slice(0, 200).replace(/[^a-z0-9]+/g, '-');
+  return `${stem.replace(/^-|-$/g, '') || COMPONENT}.${randomBytes(8).toString('hex')}`;
+}
+
 /** Writes Events in the background. They are a courtesy: when too many wait, or Kubernetes refuses, they are dropped. */
 export class EventRecorder {
   readonly #options: EventRecorderOptions;
   /** Least recently used first. */
   readonly #remembered = new Map<string, Series>();
   readonly #waiting: Record<EventType, Set<Series>> = { Warning: new Set(), Normal: new Set() };
+  readonly #rivals = new Set<() => boolean>();
   #wake = (): void => {};
 
   constructor(options: EventRecorderOptions) {
@@ -65,12 +73,7 @@ export class EventRecorder {
     const now = this.#options.clock.now();
     const message = fullMessage.slice(0, LONGEST_MESSAGE);
     const key = [about.uid, about.kind, about.namespace, about.name, reason, message].join('\n');
-    let series = this.#remembered.get(key);
-    if (!series) {
-      const stem = about.name.slice(0, 200).replace(/[^a-z0-9]+/g, '-');
-      const name = `${stem.replace(/^-|-$/g, '') || COMPONENT}.${randomBytes(8).toString('hex')}`;
-      series = { name, about, type, reason, message, count: 0, firstAt: now, lastAt: now };
-    }
+    const series = this.#remembered.get(key) ?? { about, type, reason, message, count: 0, firstAt: now, lastAt: now };
     series.count += 1;
     series.lastAt = now;
     this.#remembered.delete(key);
@@ -78,15 +81,23 @@ export class EventRecorder {
     const [oldest] = this.#remembered.keys();
     if (oldest !== undefined && this.#remembered.size > MOST_REMEMBERED) this.#remembered.delete(oldest);
     const due = series.writtenAt === undefined || now - series.writtenAt >= REPEAT_EVERY_MS;
-    if (!due || this.#waiting[type].size >= MOST_WAITING) return;
+    if (!due || this.#waiting[type].size >= MOST_WAITING[type]) return;
     this.#waiting[type].add(series);
     this.#wake();
+  }
+
+  /** Normal events wait while `isBusy`: each costs the cluster more than the work that it reports. Gives the way to end that. */
+  yieldTo(isBusy: () => boolean): () => void {
+    this.#rivals.add(isBusy);
+    return () => this.#rivals.delete(isBusy);
   }
 
   async run(signal: AbortSignal): Promise<void> {
     while (!signal.aborted) {
       const [series] = this.#waiting.Warning.size > 0 ? this.#waiting.Warning : this.#waiting.Normal;
-      if (series) {
+      if (series?.type === 'Normal' && [...this.#rivals].some((isBusy) => isBusy())) {
+        await this.#options.clock.sleep(BUSY_POLL_MS, signal);
+      } else if (series) {
         this.#waiting[series.type].delete(series);
         await this.#deliver(series, signal);
       } else {
@@ -120,7 +131,8 @@ export class EventRecorder {
 
   async #write(series: Series, signal: AbortSignal): Promise<void> {
     const { kube, instance } = this.#options;
-    const { name, about, type, reason, message, count } = series;
+    const { about, type, reason, message, count } = series;
+    const name = (series.name ??= nameFor(about));
     const namespace = about.namespace ?? 'default';
     const latest = { count, lastTimestamp: new Date(series.lastAt).toISOString() };
     const repeat = (): Promise<object> => kube.patch(RAW_EVENTS, { namespace, name }, 'merge', latest, signal);

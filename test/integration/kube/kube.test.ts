@@ -338,4 +338,20 @@ describe.concurrent('the Event recorder', () => {
     void recorder.run(signal);
     await eventually(() => expect(JSON.parse(proxy.calls[0].body).reason).toBe('TokenLost'));
   });
+
+  it('holds Normal events back while other work is busy, and loses none', async (test) => {
+    const { kube, namespace, home, signal } = await setUp(test);
+    const recorder = new EventRecorder({ kube, instance: 'test', clock, logger });
+    const pod = { apiVersion: 'v1', kind: 'Pod', namespace, name: 'web' };
+    const reasons = async () => (await cp.ok('GET', `${home}/events`)).items.map(({ reason }) => reason).sort();
+    let timesAsked = 0;
+    const stopYielding = recorder.yieldTo(() => ++timesAsked > 0);
+    recorder.record(pod, 'Normal', 'Registered', 'first');
+    void recorder.run(signal);
+    recorder.record(pod, 'Warning', 'TokenLost', 'second');
+    await eventually(() => expect(timesAsked).toBeGreaterThan(2));
+    expect(await reasons()).toEqual(['TokenLost']);
+    stopYielding();
+    await eventually(async () => expect(await reasons()).toEqual(['Registered', 'TokenLost']));
+  });
 });
