@@ -1,7 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { hostname } from 'node:os';
-import { type DestinationStream, destination, pino, stdTimeFunctions } from 'pino';
 import { collectDefaultMetrics, Registry } from 'prom-client';
 import { ClusterView } from '../kube/cluster-view.ts';
 import { aborted } from '../kube/deadline.ts';
@@ -10,6 +9,7 @@ import { EventRecorder } from '../kube/event-recorder.ts';
 import { refreshVolumesUntil } from '../kube/volume-refresh.ts';
 import { oneOf, parseObjectName } from '../mesh/values.ts';
 import { type Clock, systemClock } from '../runtime/clock.ts';
+import { keepHeapSmall } from '../runtime/heap.ts';
 import type { Logger } from '../runtime/logger.ts';
 import { VERSION } from '../runtime/version.ts';
 import { parseListenAddress } from '../webhook/listen.ts';
@@ -24,6 +24,7 @@ import { CONSUL_FLAGS, connectConsul } from './consul-connection.ts';
 import { CONTROLLER_FLAGS, createController } from './controller-wiring.ts';
 import { defaulted } from './flag.ts';
 import { INJECTION_FLAGS, injectionSettings } from './injection-flags.ts';
+import { serverLogger } from './server-logger.ts';
 import { startCertificates, TLS_FLAGS } from './tls-wiring.ts';
 import { sampleCurl } from './try-it.ts';
 
@@ -62,35 +63,10 @@ interface Cluster extends ClusterConnection {
   events: EventRecorder;
 }
 
-/** Under load, one write for all the lines of a turn of the event loop; and nothing is held back for longer. */
-function batchedByTurn(output: DestinationStream): DestinationStream {
-  let pending = '';
-  const flush = (): void => {
-    if (pending !== '') output.write(pending);
-    pending = '';
-  };
-  process.on('exit', flush);
-  return {
-    write(line) {
-      if (pending === '') setImmediate(flush);
-      pending += line;
-    },
-  };
-}
-
 function makeServices(level: string): Services {
   const registry = new Registry();
   collectDefaultMetrics({ register: registry });
-  const format = {
-    base: undefined,
-    timestamp: stdTimeFunctions.isoTime,
-    formatters: { level: (label: string) => ({ level: label }) },
-  };
-  return {
-    clock: systemClock,
-    logger: pino({ level, ...format }, batchedByTurn(destination({ sync: true }))),
-    registry,
-  };
+  return { clock: systemClock, logger: serverLogger(level), registry };
 }
 
 async function joinCluster(
@@ -111,6 +87,7 @@ async function joinCluster(
 
 async function run(flags: FlagValues<typeof SERVE_FLAGS>, terminal: Terminal): Promise<0> {
   const { env, signal } = terminal;
+  keepHeapSmall();
   const services = makeServices(flags.logLevel);
   const { clock, logger, registry } = services;
   const consul = connectConsul(flags, { env, clock, logger });

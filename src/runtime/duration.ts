@@ -8,7 +8,8 @@ const LONGEST_MS = 2 ** 63 / 1e6;
 export function parseDuration(text: string): number {
   const terms = text.replace(/^\+/, '');
   if (terms === '0') return 0;
-  const term = /(\d+(?:\.\d*)?|\.\d+)(ns|us|µs|μs|ms|s|m|h)/y;
+  // Escaped, as one such character would double the memory that the bundle's text takes.
+  const term = /(\d+(?:\.\d*)?|\.\d+)(ns|us|\u00b5s|\u03bcs|ms|s|m|h)/y;
   let total = 0;
   do {
     const [, amount, unit = ''] = term.exec(terms) ?? [];
