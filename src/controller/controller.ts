@@ -6,6 +6,7 @@ import { WatchCache } from '../kube/watch-cache.ts';
 import type { CatalogService } from '../mesh/catalog-types.ts';
 import { type ServiceFacts, selects } from '../mesh/cluster-facts.ts';
 import { RECORD_ANNOTATION } from '../mesh/keys.ts';
+import { MeshPodReader } from '../mesh/mesh-pod.ts';
 import { backoffDelay } from '../runtime/backoff.ts';
 import { messageOf } from '../runtime/errors.ts';
 import type { ControllerContext } from './context.ts';
@@ -49,8 +50,9 @@ export class Controller {
   constructor(context: ControllerContext) {
     const { kube, consul, clusterId, authMethod, clock, logger } = context;
     this.#context = context;
+    const reader = new MeshPodReader();
     const project = (pod: V1Pod): WatchedPod | undefined =>
-      pod.metadata?.annotations?.[RECORD_ANNOTATION] === undefined ? undefined : watchedPod(pod, clusterId);
+      pod.metadata?.annotations?.[RECORD_ANNOTATION] === undefined ? undefined : watchedPod(pod, clusterId, reader);
     this.#pods = new WatchCache({ kube, clock, logger, resource: PODS, selection: INJECTED_PODS, project });
     this.#nodes = new WatchCache({ kube, clock, logger, resource: NODES, project: nodeFacts });
     const queues = {
@@ -174,7 +176,7 @@ export class Controller {
 
   #census(): Census {
     const { clock } = this.#context;
-    const live = (): PodAccount[] => this.#ledger.all().filter(({ pod }) => looksAlive(pod, clock.now()));
+    const live = (now = clock.now()): PodAccount[] => this.#ledger.all().filter(({ pod }) => looksAlive(pod, now));
     const isMissing = ({ pod, isRegistered }: PodAccount): boolean =>
       !isRegistered && pod?.deletedAt === undefined && pod?.mesh?.podIp !== undefined;
     return {

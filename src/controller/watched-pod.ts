@@ -1,7 +1,7 @@
 import type { V1Pod } from '@kubernetes/client-node';
 import type { ObjectReference } from '../kube/event-recorder.ts';
 import { INJECTED, RECORD_ANNOTATION, STATUS_KEY } from '../mesh/keys.ts';
-import { type MeshPod, readMeshPod, stateOf } from '../mesh/mesh-pod.ts';
+import { type MeshPod, MeshPodReader, stateOf } from '../mesh/mesh-pod.ts';
 import type { PodIdentity } from '../mesh/names.ts';
 import { INIT_CONTAINER, type InitConfig, POD_ENV } from '../mesh/pod-contract.ts';
 import { quote } from '../runtime/errors.ts';
@@ -42,10 +42,10 @@ function authMethodOf({ spec }: V1Pod): string | undefined {
   }
 }
 
-export function watchedPod(pod: V1Pod, clusterId: string): WatchedPod {
+export function watchedPod(pod: V1Pod, clusterId: string, reader = new MeshPodReader()): WatchedPod {
   const graceMs = (pod.spec?.terminationGracePeriodSeconds ?? 30) * 1000;
   const life = { ...lifeOf(pod, clusterId), graceMs, authMethod: authMethodOf(pod) };
-  const read = readMeshPod(pod);
+  const read = reader.read(pod);
   if (read.kind === 'unreadable') return { ...life, fault: read.reason };
   if (read.kind === 'not-injected') return { ...life, fault: `${RECORD_ANNOTATION} was removed; recreate the pod` };
   if (read.pod.clusterId === clusterId) return { ...life, mesh: read.pod };

@@ -1,12 +1,16 @@
 import type { V1Pod } from '@kubernetes/client-node';
 import { InvalidValue } from '../runtime/errors.ts';
+import { RecentValues } from '../runtime/recent-values.ts';
 import type { AnnotationValues } from './annotations.ts';
 import { READINESS_GATE, RECORD_ANNOTATION, TOKEN_LOST_ANNOTATION } from './keys.ts';
 import type { PodIdentity } from './names.ts';
 import { INIT_CONTAINER } from './pod-contract.ts';
-import { namedPorts } from './ports.ts';
-import { readAnnotations } from './read-annotations.ts';
+import { type NamedPorts, namedPorts } from './ports.ts';
+import { mayBeOurs, readAnnotations } from './read-annotations.ts';
 import { type PodRecord, parseRecord } from './record.ts';
+
+/** A list gives replicas one after another, and few workloads change at one time. */
+const MOST_WORKLOADS = 32;
 
 /** What the controller keeps of an injected pod. `clusterId` is the record's, which may be another cluster's. */
 export interface MeshPod extends PodIdentity {
@@ -73,42 +77,73 @@ function isLost(status: V1Pod['status']): boolean {
   return ready !== undefined && ready.status !== 'True' && ready.reason !== 'ReadinessGatesNotReady';
 }
 
-export function readMeshPod(pod: V1Pod): ReadPod {
-  const { metadata = {}, spec, status } = pod;
-  const annotations = metadata.annotations ?? {};
-  const text = annotations[RECORD_ANNOTATION];
-  if (text === undefined) return { kind: 'not-injected' };
-  let whole: PodRecord;
-  try {
-    whole = parseRecord(text);
-  } catch (error) {
-    if (error instanceof InvalidValue) return { kind: 'unreadable', reason: `${RECORD_ANNOTATION}: ${error.message}` };
-    throw error;
-  }
-  const { undo, ...record } = whole;
-  const ports = namedPorts(spec?.containers ?? []);
+/** What the replicas of a workload have in common. */
+type Declared = Pick<MeshPod, 'record' | 'options' | 'meta' | 'problems' | 'ports'> & {
+  ourContainers: Record<string, number>;
+};
+
+function readDeclared(annotations: Record<string, string>, ports: NamedPorts): Declared {
+  const { undo, ...record } = parseRecord(annotations[RECORD_ANNOTATION] ?? '');
   const { values, meta, problems } = readAnnotations(annotations, ports);
   const { upstreams, tags, proxyConfig, kubernetesService } = values;
   return {
-    kind: 'ours',
-    pod: {
-      clusterId: record.cluster,
+    record,
+    options: { upstreams, tags, proxyConfig, kubernetesService },
+    meta,
+    problems: problems.map(({ message }) => message),
+    ports: Object.fromEntries(ports),
+    ourContainers: undo.containers,
+  };
+}
+
+/** Replicas that one reader sees share all that they have in common, which is then parsed and held once. */
+export class MeshPodReader {
+  readonly #declared = new RecentValues<Declared>(MOST_WORKLOADS);
+  readonly #labels = new RecentValues<Record<string, string>>(MOST_WORKLOADS);
+
+  read(pod: V1Pod): ReadPod {
+    const { metadata = {}, spec, status } = pod;
+    const { annotations = {}, labels = {} } = metadata;
+    if (annotations?.[RECORD_ANNOTATION] === undefined) return { kind: 'not-injected' };
+    const ports = namedPorts(spec?.containers ?? []);
+    // Others' annotations are left out, as a network plugin gives each pod its own.
+    const source = JSON.stringify([Object.entries(annotations).filter(([key]) => mayBeOurs(key)), [...ports]]);
+    let declared: Declared;
+    try {
+      declared = this.#declared.get(source, () => readDeclared(annotations, ports));
+    } catch (error) {
+      if (!(error instanceof InvalidValue)) throw error;
+      return { kind: 'unreadable', reason: `${RECORD_ANNOTATION}: ${error.message}` };
+    }
+    const { finished, healthy, gateOpen, joined, containerRuns } = stateOf(pod, declared.ourContainers);
+    // Field by field: an object that is spread together takes more memory, and thousands of these are kept.
+    const meshPod: MeshPod = {
+      clusterId: declared.record.cluster,
       namespace: metadata.namespace ?? '',
       name: metadata.name ?? '',
       uid: metadata.uid ?? '',
-      record,
-      labels: metadata.labels ?? {},
+      record: declared.record,
+      labels: this.#labels.get(JSON.stringify(labels), () => labels ?? {}),
       account: accountOf(pod),
-      options: { upstreams, tags, proxyConfig, kubernetesService },
-      meta,
-      problems: problems.map(({ message }) => message),
-      ports: Object.fromEntries(ports),
+      options: declared.options,
+      meta: declared.meta,
+      problems: declared.problems,
+      ports: declared.ports,
       nodeName: spec?.nodeName,
       hostIp: status?.hostIP,
       podIp: status?.podIP,
       deletedAt: metadata.deletionTimestamp && new Date(metadata.deletionTimestamp).getTime(),
-      ...stateOf(pod, undo.containers),
+      finished,
+      healthy,
+      gateOpen,
+      joined,
+      containerRuns,
       tokenLostMark: annotations[TOKEN_LOST_ANNOTATION],
-    },
-  };
+    };
+    return { kind: 'ours', pod: meshPod };
+  }
+}
+
+export function readMeshPod(pod: V1Pod): ReadPod {
+  return new MeshPodReader().read(pod);
 }

@@ -55,11 +55,16 @@ function readMeta(read: ReadAnnotations, key: string, text: string): void {
   read.meta[name] = text;
 }
 
+/** Misspelt ones too, which get a warning. */
+export function mayBeOurs(key: string): boolean {
+  return /^consul/i.test(key);
+}
+
 /** Parses each of a pod's annotations once. */
 export function readAnnotations(annotations: Record<string, string>, ports: NamedPorts): ReadAnnotations {
   const read: ReadAnnotations = { values: {}, meta: {}, problems: [], warnings: [] };
   for (const key in annotations) {
-    if (!/^consul/i.test(key)) continue;
+    if (!mayBeOurs(key)) continue;
     const text = annotations[key] ?? '';
     const known = BY_KEY.get(key);
     try {
