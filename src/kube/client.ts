@@ -1,4 +1,5 @@
 import type { Readable } from 'node:stream';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Clock } from '../runtime/clock.ts';
 import { messageOf } from '../runtime/errors.ts';
 import { VERSION } from '../runtime/version.ts';
@@ -107,14 +108,20 @@ export class KubeClient {
     const accept = selection.metadataOnly ? METADATA_LIST : undefined;
     const { namespace, labelSelector, fieldSelector } = selection;
     const path = pathOf(resource, { namespace });
-    let next: string | undefined;
-    do {
-      const query = { labelSelector, fieldSelector, limit: String(PAGE_SIZE), continue: next };
-      const page: Page<T> = await this.call({ method: 'GET', path, query, accept }, signal);
+    const ask = (after?: string): Promise<Page<T>> => {
+      const query = { labelSelector, fieldSelector, limit: String(PAGE_SIZE), continue: after };
+      return this.call({ method: 'GET', path, query, accept }, signal);
+    };
+    for (let coming: Promise<Page<T>> | undefined = ask(); coming; ) {
+      const { metadata, items }: Page<T> = await coming;
+      coming = metadata.continue ? ask(metadata.continue) : undefined;
+      // The reader may stop early. If not, it gets the failure above.
+      coming?.catch(() => {});
+      // A turn for the next request to leave, so that the server makes that page while this one is read.
+      if (coming) await nextTurn();
       // An empty list of metadata has null for its items.
-      yield { ...page, items: page.items ?? [] };
-      next = page.metadata.continue;
-    } while (next);
+      yield { metadata, items: items ?? [] };
+    }
   }
 
   async list<T>(resource: Resource<T>, selection: Selection, signal: AbortSignal): Promise<T[]> {
