@@ -154,6 +154,7 @@ export class ConsulClient {
     const limited = (ms: number): number => Math.max(Math.min(ms, deadline - clock.now(), LONGEST_TIMER_MS), 1);
     const server =
       this.#options.server ??
+      this.#rotation.current ??
       (await withTimeLimit(limited(this.#connectTimeoutMs()), signal, (limit) => this.#rotation.next(limit)));
     signal.throwIfAborted();
     const exchange = {

@@ -52,6 +52,11 @@ function oldestFailure({ failures, lookupFailure }: Route): number {
   return failures.size === 0 ? lookupFailure : Math.min(...failures.values());
 }
 
+function bestServerOf({ address, failures }: Route): ConsulServer {
+  const [ip] = [...failures].reduce((best, other) => (other[1] < best[1] ? other : best));
+  return { ...address, ip };
+}
+
 /** Stays with one server until it fails, then moves to the one whose last failure is longest ago. */
 export class ServerRotation {
   readonly #routes: Route[];
@@ -73,10 +78,15 @@ export class ServerRotation {
   }
 
   async next(signal: AbortSignal): Promise<ConsulServer> {
-    const route = this.#routes.reduce((best, other) => (oldestFailure(other) < oldestFailure(best) ? other : best));
+    const route = this.#bestRoute();
     if (this.#clock.now() >= route.freshUntil) await this.#refresh(route, signal);
-    const [ip] = [...route.failures].reduce((best, other) => (other[1] < best[1] ? other : best));
-    return { ...route.address, ip };
+    return bestServerOf(route);
+  }
+
+  /** What `next` would give, if that needs no lookup. */
+  get current(): ConsulServer | undefined {
+    const route = this.#bestRoute();
+    return this.#clock.now() < route.freshUntil ? bestServerOf(route) : undefined;
   }
 
   /** Every server, resolved now. Fails only if no name resolves. */
@@ -108,6 +118,10 @@ export class ServerRotation {
 
   get knownCount(): number {
     return this.#routes.reduce((sum, { failures }) => sum + Math.max(failures.size, 1), 0);
+  }
+
+  #bestRoute(): Route {
+    return this.#routes.reduce((best, other) => (oldestFailure(other) < oldestFailure(best) ? other : best));
   }
 
   async #refresh(route: Route, signal: AbortSignal): Promise<void> {
