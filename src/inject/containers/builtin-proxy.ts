@@ -1,6 +1,7 @@
 import type { V1Container, V1Probe } from '@kubernetes/client-node';
 import type { CatalogUpstream } from '../../mesh/catalog-types.ts';
 import { POD_FILES, PORTS } from '../../mesh/pod-contract.ts';
+import { loopbackAddress } from '../plan/metrics.ts';
 import type { Plan } from '../plan/plan.ts';
 import { literal } from './container-text.ts';
 import { restrictedContext } from './security.ts';
@@ -41,7 +42,7 @@ export function builtinProxyFields(plan: Plan, index: number): Partial<V1Contain
       `-service=${name}`,
       // The public port opens only once the proxy holds its certificate, so even a pod with no port listens on it.
       `-listen=:${PORTS.inbound + index}`,
-      `-service-addr=${plan.loopback === '::1' ? '[::1]' : plan.loopback}:${port}`,
+      `-service-addr=${loopbackAddress(plan.loopback, port)}`,
       ...upstreams.map(({ catalog }) => upstreamArgument(catalog)),
       `-log-level=${plan.settings.proxyLogLevel}`,
     ].map(literal),

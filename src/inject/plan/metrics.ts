@@ -3,8 +3,12 @@ import type { RecordedService } from '../../mesh/record.ts';
 import { about } from '../findings.ts';
 import type { Metrics, Planning } from './plan.ts';
 
+export function loopbackAddress(loopback: Loopback, port: number): string {
+  return `${loopback === '::1' ? '[::1]' : loopback}:${port}`;
+}
+
 export function loopbackUrl(loopback: Loopback, port: number, path: string): string {
-  return `http://${loopback === '::1' ? '[::1]' : loopback}:${port}${path}`;
+  return `http://${loopbackAddress(loopback, port)}${path}`;
 }
 
 function planTls({ options, problems }: Planning): Metrics['tls'] {
