@@ -1,14 +1,16 @@
 import { crc32 } from 'node:zlib';
+import { RecentValues } from '../runtime/recent-values.ts';
 import type { PatchOperation } from './patch.ts';
 
-/** Our containers and volumes are most of a patch, and never change once built, so each is written as JSON once. */
-const written = new WeakMap<object, string>();
+/**
+ * Our containers and volumes are most of a patch, and never change once built, so each is written as JSON once. Only
+ * the latest are kept: in a WeakMap, every text would outlive a collection of the young heap.
+ */
+const written = new RecentValues<object, string>(32);
 
 /** Tells whether a second pass would add the same. `value` must not change afterwards. */
 export function checksum(value: object): number {
-  const text = written.get(value) ?? JSON.stringify(value);
-  written.set(value, text);
-  return crc32(text);
+  return crc32(written.obtain(value, () => JSON.stringify(value)));
 }
 
 function textOf(value: unknown): string {

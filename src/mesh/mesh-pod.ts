@@ -98,8 +98,8 @@ function readDeclared(annotations: Record<string, string>, ports: NamedPorts): D
 
 /** Replicas that one reader sees share all that they have in common, which is then parsed and held once. */
 export class MeshPodReader {
-  readonly #declared = new RecentValues<Declared>(MOST_WORKLOADS);
-  readonly #labels = new RecentValues<Record<string, string>>(MOST_WORKLOADS);
+  readonly #declared = new RecentValues<string, Declared>(MOST_WORKLOADS);
+  readonly #labels = new RecentValues<string, Record<string, string>>(MOST_WORKLOADS);
 
   read(pod: V1Pod): ReadPod {
     const { metadata = {}, spec, status } = pod;
@@ -110,7 +110,7 @@ export class MeshPodReader {
     const source = JSON.stringify([Object.entries(annotations).filter(([key]) => mayBeOurs(key)), [...ports]]);
     let declared: Declared;
     try {
-      declared = this.#declared.get(source, () => readDeclared(annotations, ports));
+      declared = this.#declared.obtain(source, () => readDeclared(annotations, ports));
     } catch (error) {
       if (!(error instanceof InvalidValue)) throw error;
       return { kind: 'unreadable', reason: `${RECORD_ANNOTATION}: ${error.message}` };
@@ -123,7 +123,7 @@ export class MeshPodReader {
       name: metadata.name ?? '',
       uid: metadata.uid ?? '',
       record: declared.record,
-      labels: this.#labels.get(JSON.stringify(labels), () => labels ?? {}),
+      labels: this.#labels.obtain(JSON.stringify(labels), () => labels ?? {}),
       account: accountOf(pod),
       options: declared.options,
       meta: declared.meta,

@@ -5,5 +5,5 @@ import { setFlagsFromString } from 'node:v8';
  * quick to collect, and the pod's request has to cover its peak.
  */
 export function keepHeapSmall(): void {
-  setFlagsFromString('--heap-growing-percent=25');
+  setFlagsFromString('--heap-growing-percent=50');
 }

@@ -1,18 +1,24 @@
-/** Remembers the values last made, by the text that each was made from. Those who get a value must not change it. */
-export class RecentValues<V> {
+/** A cache that starts afresh whenever it is full. Those who get a value must not change it. */
+export class RecentValues<K, V> {
   readonly #most: number;
-  readonly #values = new Map<string, V>();
+  #values = new Map<K, V>();
 
   constructor(most: number) {
     this.#most = most;
   }
 
-  get(source: string, make: () => V): V {
-    const known = this.#values.get(source);
-    if (known !== undefined) return known;
-    const value = make();
-    if (this.#values.size >= this.#most) this.#values.clear();
-    this.#values.set(source, value);
+  get(key: K): V | undefined {
+    return this.#values.get(key);
+  }
+
+  set(key: K, value: V): V {
+    // Not `clear`, which links the old table to the next: every value would then last until a full collection.
+    if (this.#values.size >= this.#most && !this.#values.has(key)) this.#values = new Map();
+    this.#values.set(key, value);
     return value;
+  }
+
+  obtain(key: K, make: () => V): V {
+    return this.get(key) ?? this.set(key, make());
   }
 }

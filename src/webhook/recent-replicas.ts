@@ -3,6 +3,7 @@ import { type Decision, decide, type Inject } from '../inject/decide.ts';
 import type { InjectionSettings } from '../inject/settings.ts';
 import type { Subject } from '../inject/subject.ts';
 import type { ServiceFacts } from '../mesh/cluster-facts.ts';
+import { RecentValues } from '../runtime/recent-values.ts';
 
 /** Together they bound what is kept to some MiB. */
 const [MOST_OWNERS, LARGEST_KEPT_REVIEW] = [64, 32 * 1024];
@@ -53,7 +54,7 @@ function ownerOf(pod: unknown): unknown {
  */
 export class RecentReplicas {
   readonly #settings: InjectionSettings;
-  readonly #byOwner = new Map<string, Precedent>();
+  readonly #byOwner = new RecentValues<string, Precedent>(MOST_OWNERS);
 
   constructor(settings: InjectionSettings) {
     this.#settings = settings;
@@ -73,7 +74,6 @@ export class RecentReplicas {
 
     const decision = decide(subject, this.#settings);
     if (decision.kind !== 'inject') return decision;
-    if (!last && this.#byOwner.size === MOST_OWNERS) this.#byOwner.clear();
     this.#byOwner.set(owner, { pod, namespace, selecting: selecting(), caBundle, decision });
     return decision;
   }
