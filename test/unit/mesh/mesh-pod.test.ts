@@ -1,0 +1,44 @@
+import { describe, expect, it } from 'vitest';
+import { MeshPodReader, readMeshPod } from '../../../src/mesh/mesh-pod.ts';
+import { injectPod } from '../../support/injection.ts';
+import { realisticPod } from '../../support/realistic-pod.ts';
+
+const model = injectPod(realisticPod()).pod;
+const RECORD = 'consul-injector/record';
+
+function replica(change: (pod) => unknown) {
+  const pod = structuredClone(model);
+  change(pod);
+  return pod;
+}
+
+describe('a reader of many pods', () => {
+  it('holds what replicas have in common once, whatever a network plugin has added', () => {
+    const reader = new MeshPodReader();
+    const [first, second] = ['a', 'b'].map((uid) => {
+      const pod = replica(({ metadata }) => Object.assign(metadata, { uid }));
+      pod.metadata.annotations['cni.projectcalico.org/containerID'] = uid;
+      return (reader.read(pod) as any).pod;
+    });
+    expect([first.uid, second.uid]).toEqual(['a', 'b']);
+    for (const part of ['record', 'labels', 'options', 'meta', 'ports']) expect(second[part]).toBe(first[part]);
+  });
+
+  it.each<[string, (pod) => unknown]>([
+    ['tags', ({ metadata }) => (metadata.annotations['consul.hashicorp.com/service-tags'] = 'edited')],
+    ['meta', ({ metadata }) => (metadata.annotations['consul.hashicorp.com/service-meta-team'] = 'edited')],
+    ['label', ({ metadata }) => (metadata.labels.track = 'canary')],
+    ['named port', ({ spec }) => spec.containers[0].ports.push({ name: 'extra', containerPort: 7 })],
+    [
+      'record',
+      ({ metadata: { annotations } }) => (annotations[RECORD] = annotations[RECORD].replace('"v":1', '"v":9')),
+    ],
+  ])('sees that one replica has another %s', (_, change) => {
+    const reader = new MeshPodReader();
+    const usual = reader.read(model);
+    const odd = reader.read(replica(change));
+    expect(odd).not.toEqual(usual);
+    expect(odd).toEqual(readMeshPod(replica(change)));
+    expect(reader.read(model)).toEqual(readMeshPod(model));
+  });
+});
