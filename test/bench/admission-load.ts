@@ -11,6 +11,8 @@ export interface Target {
   pid: number;
   ca: string;
   pod: { metadata: { namespace: string } };
+  /** Reviews a round, for a server that is too slow for as many as the others get. */
+  count?: number;
 }
 
 /** Sends `count` reviews, `inFlight` at a time over kept connections, and insists on a patch in each answer. */
@@ -49,11 +51,11 @@ export async function sendReviews({ url, pid, ca, pod }: Target, count: number, 
 
 /** Warms each target, then takes turns between them, so that a busy moment hits all alike. Gives medians of rounds. */
 export async function compareTargets(targets: Target[], { count = 2000, inFlight = 16, rounds = 5 } = {}) {
-  for (const target of targets) await sendReviews(target, count * 4, inFlight);
+  for (const target of targets) await sendReviews(target, (target.count ?? count) * 4, inFlight);
   const results = targets.map(() => ({ cpu: [] as number[], p99: [] as number[] }));
   for (let round = 0; round < rounds; round++) {
     for (const [index, target] of targets.entries()) {
-      const { cpu, p99 } = await sendReviews(target, count, inFlight);
+      const { cpu, p99 } = await sendReviews(target, target.count ?? count, inFlight);
       results[index].cpu.push(cpu);
       results[index].p99.push(p99);
     }

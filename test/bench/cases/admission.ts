@@ -21,7 +21,7 @@ export default {
     const beside = { what: 'bare node:https', value: bare.cpu };
     return [
       { what, ours: same.cpu, unit: 'µs', beside, atMost: 1.5 },
-      { what: "the same for a workload's first pod", ours: different.cpu, unit: 'µs', beside },
+      { what: "the same for a workload's first pod", ours: different.cpu, unit: 'µs', beside, atMost: 1.5 },
     ];
   },
 } satisfies BenchCase;

@@ -3,6 +3,7 @@ import type { BenchCase, Figure } from '../case.ts';
 import { changeLatency, rollOut } from '../controller/changes.ts';
 import { coldStart } from '../controller/cold-start.ts';
 import { startFleet } from '../controller/fleet.ts';
+import { logIn } from '../controller/logins.ts';
 import { type Catalog, onSite, type Site } from '../controller/site.ts';
 import { memoryMiB, percentile } from '../process-usage.ts';
 
@@ -30,7 +31,7 @@ async function measure(site: Site): Promise<Figure[]> {
   const early = { site, fleet, catalog: await site.startCatalog() };
 
   step(`changes among ${HUNDREDTH} pods`);
-  await fleet.growTo(HUNDREDTH);
+  await logIn(site, early.catalog, await fleet.growTo(HUNDREDTH));
   const first = await site.startReplica(early.catalog, NO_SWEEPS);
   await first.sweep(0);
   const smallRollout = await rollOut(early, first, HUNDREDTH);
@@ -41,7 +42,7 @@ async function measure(site: Site): Promise<Figure[]> {
   await second.replica.stop();
 
   step(`sweeps of ${TENTH} pods`, { smallRollout, smallQuiet, smallSwept });
-  await fleet.growTo(TENTH);
+  await logIn(site, early.catalog, await fleet.growTo(TENTH));
   const filling = await site.startReplica(early.catalog, NO_SWEEPS);
   await filling.sweep(0);
   await filling.stop();
@@ -52,6 +53,8 @@ async function measure(site: Site): Promise<Figure[]> {
   step(`making ${PODS} pods`, { sweep: tenth.seconds });
   await fleet.growTo(PODS);
   const full = { site, fleet, catalog: await site.startCatalog() };
+  step('their logins');
+  await logIn(site, full.catalog, fleet.members);
   step('the cold start');
   const cold = await coldStart(site, full.catalog, PODS);
   step('changes', cold.figures);

@@ -1,3 +1,4 @@
+import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Pool } from 'undici';
 import { ownNodeMeta } from '../../../src/controller/ownership.ts';
@@ -85,6 +86,12 @@ async function admitDuring({ url, ca }: Replica, pod: object, work: Promise<unkn
   return { p99, failed, count: sent.length };
 }
 
+/** Polling the metrics would add a tenth to the CPU that is being measured. */
+async function nextLogLine({ child }: Replica, message: string) {
+  for await (const line of createInterface(child.stdout)) if (line.includes(`"msg":"${message}"`)) break;
+  child.stdout.resume();
+}
+
 /** A standby that is admitting pods gains the Lease, and finds the catalog empty. It is left running. */
 export async function coldStart(site: Site, catalog: Catalog, pods: number) {
   const bare = await bareColdStart(site, pods);
@@ -96,8 +103,9 @@ export async function coldStart(site: Site, catalog: Catalog, pods: number) {
   const idle = await admitDuring(replica, pod, sleep(IDLE_MS));
 
   const cpuBefore = cpuMicros(replica.pid);
+  const swept = nextLogLine(replica, 'swept');
   await lease({ holderIdentity: null });
-  const busy = await admitDuring(replica, pod, replica.sweep(0));
+  const busy = await admitDuring(replica, pod, swept);
   const cpu = (cpuMicros(replica.pid) - cpuBefore) / 1e6;
   const timeOf = (message: string) => Date.parse(replica.logs().find(({ msg }) => msg === message).time);
   const [ledAt, completeAt] = [timeOf('leading'), timeOf('swept')];

@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { Agent } from 'node:http';
+import { INIT_CONTAINER } from '../../../src/mesh/pod-contract.ts';
 import { injectPod, serviceNamed } from '../../support/injection.ts';
 import { bodyOf, rawRequest } from '../../support/raw-request.ts';
 import { realisticPod } from '../../support/realistic-pod.ts';
@@ -13,8 +14,8 @@ export const PROBE_APP = 'app-9998';
 const PODS_EACH = 100;
 const WRITES_IN_FLIGHT = 8;
 
-/** `ready` is with its gate still closed, and `serving` with it open. */
-type Stage = 'starting' | 'ready' | 'serving' | 'terminating';
+/** `ready` is with its gate still closed, and `serving` with it open. Only `joined` is expected to have a token. */
+type Stage = 'starting' | 'ready' | 'serving' | 'joined' | 'terminating';
 
 export type Fleet = Awaited<ReturnType<typeof startFleet>>;
 export type Member = ReturnType<typeof member>;
@@ -41,6 +42,16 @@ export const readiness = (isReady: boolean) => ({
 });
 export const STRATEGIC = { contentType: 'application/strategic-merge-patch+json' };
 
+/** As the kubelet reports a pod whose init has ended. */
+function containerStatuses({ initContainers, containers }) {
+  const startedAt = '2026-01-01T00:00:00Z';
+  const statusOf = ({ name, image }) => {
+    const state = name === INIT_CONTAINER ? { terminated: { exitCode: 0, startedAt } } : { running: { startedAt } };
+    return { name, image, imageID: image, ready: true, restartCount: 0, state };
+  };
+  return { initContainerStatuses: initContainers.map(statusOf), containerStatuses: containers.map(statusOf) };
+}
+
 /**
  * Pods by the thousand. One model pod goes through the API server, and copies of what that stored are written straight
  * to etcd, at a fraction of the CPU. The API server lists, watches and patches them like any other.
@@ -63,6 +74,7 @@ export async function startFleet({ cp }: Site) {
     starting: await report({ status: { phase: 'Running', hostIP: '192.0.2.1', podIP: model.ip } }),
     ready: await report(readiness(true)),
     serving: await report({ status: { conditions: [{ type: GATE, status: 'True' }] } }),
+    joined: await report({ status: containerStatuses(pod.spec) }),
     terminating: await cp.ok('DELETE', path).then(stored),
   };
   await cp.ok('DELETE', `${path}?gracePeriodSeconds=0`);
@@ -91,7 +103,7 @@ export async function startFleet({ cp }: Site) {
     remove: (pods: Member[]) => write(pods, 'deleterange', () => ({})),
     /** A new pod on the same Node. It does not exist until it is `put`. */
     successorOf: ({ app, node }: Member, ownApp = app) => ({ ...member(serial++, 0, 0), app: ownApp, node }),
-    /** Adds serving pods, with a Node and a Service for each hundred. */
+    /** Adds pods, with a Node and a Service for each hundred, and gives them. */
     async growTo(size: number) {
       const first = members.length;
       while (members.length < size) {
@@ -103,7 +115,8 @@ export async function startFleet({ cp }: Site) {
         }
         members.push(added);
       }
-      await put(members.slice(first), 'serving');
+      await put(members.slice(first), 'joined');
+      return members.slice(first);
     },
   };
 }

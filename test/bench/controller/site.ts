@@ -49,13 +49,13 @@ async function prepare(cp: ControlPlane, stops: (() => Promise<unknown>)[]) {
   await writeFile(join(certDir, 'tls.key'), key);
   return {
     cp,
-    /** An empty Consul with ACLs, and a token with the controller's rights. */
+    /** An empty Consul with ACLs, an auth method, and a token with the controller's rights. */
     async startCatalog() {
       const consul = await startConsul({ acls: true });
       stops.push(() => consul.stop());
       const { ID } = await consul.ok('PUT', '/v1/acl/policy', { Name: 'controller', Rules: CONTROLLER_RULES });
       const { SecretID } = await consul.ok('PUT', '/v1/acl/token', { Policies: [{ ID }] });
-      return { ...consul, controllerToken: SecretID as string };
+      return { ...consul, controllerToken: SecretID as string, authMethod: await consul.addAuthMethod(cp) };
     },
     async startReplica(catalog: { url: string; controllerToken: string }, args: string[]) {
       const places = [`--kubeconfig=${kubeconfig}`, `--tls-cert-dir=${certDir}`, `--consul-address=${catalog.url}`];
