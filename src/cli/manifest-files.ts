@@ -1,8 +1,9 @@
 import { createReadStream } from 'node:fs';
 import { addAbortSignal, type Readable } from 'node:stream';
 import type { Manifests } from '../manifest/decisions.ts';
-import { type Format, type ManifestDocument, readDocuments } from '../manifest/documents.ts';
-import { Allowance, BadInput, OverLimit } from '../manifest/limits.ts';
+import { type Format, type ManifestDocument, measureDocuments, readDocuments } from '../manifest/documents.ts';
+import { decodeText } from '../manifest/encoding.ts';
+import { Allowance, BadInput, MOST_BYTES, OverLimit } from '../manifest/limits.ts';
 import { findWorkloads, objectsIn } from '../manifest/objects.ts';
 import { type Patches, writeManifests } from '../manifest/output.ts';
 import type { Report } from '../manifest/report.ts';
@@ -24,12 +25,12 @@ const FILE_FAULTS: Record<string, string> = {
   EISDIR: 'this is a directory; name the files in it',
 };
 
-async function readBytes(stream: Readable, allowance: Allowance, signal: AbortSignal): Promise<Buffer> {
-  const chunks: Buffer[] = [];
+async function readBytes(stream: Readable, room: Buffer, allowance: Allowance, signal: AbortSignal): Promise<Buffer> {
+  let length = 0;
   try {
     for await (const chunk of addAbortSignal(signal, stream) as AsyncIterable<Buffer>) {
       allowance.spend('bytes', chunk.length);
-      chunks.push(chunk);
+      length += chunk.copy(room, length);
     }
   } catch (error) {
     signal.throwIfAborted();
@@ -38,7 +39,33 @@ async function readBytes(stream: Readable, allowance: Allowance, signal: AbortSi
       FILE_FAULTS[(error as NodeJS.ErrnoException).code ?? ''] ?? `cannot read it: ${messageOf(error)}`,
     );
   }
-  return Buffer.concat(chunks);
+  return room.subarray(0, length);
+}
+
+interface FileText {
+  file: string;
+  text: string;
+}
+
+/** All the files are measured before any is parsed, since parsing is what takes the memory. Past a limit it gives none. */
+async function readTexts(operands: string[], terminal: Terminal, report: Report): Promise<FileText[]> {
+  const allowance = new Allowance();
+  // Only the pages that are written take memory, and joining chunks would hold the input twice.
+  const room = Buffer.allocUnsafe(MOST_BYTES);
+  const texts: FileText[] = [];
+  for (const operand of operands) {
+    const file = operand === '-' ? '<stdin>' : operand;
+    try {
+      const stream = operand === '-' ? terminal.stdin : createReadStream(operand);
+      const text = decodeText(await readBytes(stream, room, allowance, terminal.signal));
+      measureDocuments(text, allowance);
+      texts.push({ file, text });
+    } catch (error) {
+      report.refuse(file, error);
+      if (error instanceof OverLimit) return [];
+    }
+  }
+  return texts;
 }
 
 /** Reads what it can of the files, or of standard input, and reports the rest. */
@@ -51,11 +78,9 @@ export async function readManifestFiles(
   if (operands.indexOf('-') !== operands.lastIndexOf('-')) throw new UsageError('"-" is given twice; give it once');
   const allowance = new Allowance();
   const files: ManifestInput[] = [];
-  for (const operand of operands.length > 0 ? operands : ['-']) {
-    const file = operand === '-' ? '<stdin>' : operand;
+  for (const { file, text } of await readTexts(operands.length > 0 ? operands : ['-'], terminal, report)) {
     try {
-      const stream = operand === '-' ? terminal.stdin : createReadStream(operand);
-      const { documents, faults } = readDocuments(file, await readBytes(stream, allowance, terminal.signal), allowance);
+      const { documents, faults } = readDocuments(file, text, allowance);
       for (const fault of faults) report.refuse(file, fault);
       const objects = documents.flatMap((document) => objectsIn(document));
       files.push({ documents, objects, workloads: findWorkloads(objects, allowance, report) });

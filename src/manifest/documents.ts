@@ -1,8 +1,9 @@
-import { countLineBreaks, decodeText } from './encoding.ts';
+import { countLineBreaks } from './encoding.ts';
 import { type Allowance, BadInput, MIB, OverLimit } from './limits.ts';
 import { JsonReader } from './read-json.ts';
 import { parseYaml, readYaml } from './read-yaml.ts';
 import type { Value } from './value.ts';
+import { measureYaml } from './yaml-extent.ts';
 
 export type Format = 'yaml' | 'json';
 
@@ -87,19 +88,43 @@ function readJsonFile(file: string, whole: string, allowance: Allowance): Manife
   return documents;
 }
 
+const mayBeJson = (text: string): boolean => /^\s*[{[]/.test(text);
+const looksLikeJson = (text: string): boolean => /^[\s[]*\{\s*"/.test(text) && !/^---/m.test(text);
+/** YAML in flow style starts with a brace too, but is never as large as JSON can be. */
+const canOnlyBeJson = (text: string): boolean => text.length > MIB && looksLikeJson(text);
+
+/** Throws `OverLimit` for too many documents, values or tokens, at a small part of the memory that reading them takes. */
+export function measureDocuments(text: string, allowance: Allowance): void {
+  if (mayBeJson(text)) {
+    try {
+      const reader = new JsonReader(text, allowance, { keeps: false });
+      while (reader.peek() !== undefined) {
+        allowance.spend('documents', 1, reader.line);
+        reader.read();
+      }
+      return;
+    } catch (error) {
+      if (!(error instanceof BadInput) || error instanceof OverLimit) throw error;
+      if (canOnlyBeJson(text)) return;
+    }
+  }
+  let line = 1;
+  for (const part of splitYaml(text)) {
+    allowance.spend('documents', 1, line);
+    measureYaml(part, line, allowance);
+    line += countLineBreaks(part);
+  }
+}
+
 /** Throws `BadInput` where the file as a whole cannot be read. */
-export function readDocuments(file: string, bytes: Buffer, allowance: Allowance): FileContents {
-  const text = decodeText(bytes);
-  if (!/^\s*[{[]/.test(text)) return readYamlFile(file, text, allowance);
+export function readDocuments(file: string, text: string, allowance: Allowance): FileContents {
+  if (!mayBeJson(text)) return readYamlFile(file, text, allowance);
   try {
     return { documents: readJsonFile(file, text, allowance), faults: [] };
   } catch (error) {
-    if (!(error instanceof BadInput) || error instanceof OverLimit) throw error;
-    // YAML in flow style starts with a brace too, but is never as large as JSON can be.
-    const looksLikeJson = /^[\s[]*\{\s*"/.test(text) && !/^---/m.test(text);
-    if (looksLikeJson && text.length > MIB) throw error;
+    if (!(error instanceof BadInput) || error instanceof OverLimit || canOnlyBeJson(text)) throw error;
     const asYaml = readYamlFile(file, text, allowance);
-    if (looksLikeJson && asYaml.faults.length > 0) throw error;
+    if (looksLikeJson(text) && asYaml.faults.length > 0) throw error;
     return asYaml;
   }
 }

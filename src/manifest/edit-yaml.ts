@@ -36,8 +36,8 @@ class YamlEditor {
     const isSame = wanted === (isAlias(node) ? this.#anchors.get(node.source) : this.#valueOf(node));
     let text = isSame ? this.#slice(valueStart, end) : undefined;
     if (node && !isAlias(node)) {
-      // A lone pair in a flow list, as in `[a: b]`, has no braces to add to and no token of its own.
-      const isEditable = !isScalar(node) && node.srcToken && node.items.length > 0 && sizeOf(wanted) > 0;
+      // A lone pair in a flow list, as in `[a: b]`, has no braces to add to.
+      const isEditable = !isScalar(node) && (node as Collection).marks && node.items.length > 0 && sizeOf(wanted) > 0;
       if (isEditable && originOf(wanted) === this.#valueOf(node))
         text = this.#editCollection(span, node, wanted, place);
       if (node.anchor && text !== undefined) this.#anchors.set(node.anchor, wanted);
@@ -168,7 +168,7 @@ class YamlEditor {
 }
 
 function rewrite(source: string, changes: Change[]): { text: string; wanted: Value } {
-  const parsed = parseYaml(source, 1);
+  const parsed = parseYaml(source, 1, { forEditing: true });
   const values = new Map<ParsedNode, Value>();
   const wanted = applyChanges(readYaml(parsed, new Allowance(), values), changes);
   const whole = { node: parsed.contents, gapStart: 0, start: 0, valueStart: 0, end: parsed.text.length };
@@ -185,7 +185,8 @@ export function editYaml(source: string, line: number, changes: Change[]): strin
   const { text, wanted } = rewrite(source, changes);
   try {
     if (haveSameData(wanted, readYaml(parseYaml(text, 1), new Allowance()))) {
-      return text.replaceAll('\n', /\r\n?|\n/.exec(source)?.[0] ?? '\n');
+      // `replaceAll` would give a string of many small pieces, which takes several times the memory.
+      return text.split('\n').join(/\r\n?|\n/.exec(source)?.[0] ?? '\n');
     }
   } catch (error) {
     if (error instanceof OverLimit) throw new OverLimit(`once changed, ${error.message}`, line);

@@ -3,7 +3,8 @@ import { BadInput } from './limits.ts';
 
 export function countLineBreaks(text: string): number {
   let count = 0;
-  for (const _ of text.matchAll(/\r\n?|\n/g)) count++;
+  for (let at = text.indexOf('\n'); at !== -1; at = text.indexOf('\n', at + 1)) count++;
+  for (let at = text.indexOf('\r'); at !== -1; at = text.indexOf('\r', at + 1)) if (text[at + 1] !== '\n') count++;
   return count;
 }
 

@@ -9,10 +9,13 @@ const WORD = /[\w.+-]*/y;
 export class JsonReader {
   readonly #text: string;
   readonly #allowance: Allowance;
+  readonly #keeps: boolean;
   offset = 0;
   line = 1;
 
-  constructor(text: string, allowance: Allowance) {
+  /** Unless it `keeps` them, it only counts what is in maps and lists, and gives them empty. */
+  constructor(text: string, allowance: Allowance, { keeps = true } = {}) {
+    this.#keeps = keeps;
     this.#text = text;
     this.#allowance = allowance;
   }
@@ -34,7 +37,10 @@ export class JsonReader {
     if (char === '"') return { kind: 'scalar', line, data: this.#string() };
     if (this.#accept('[')) {
       const items: Value[] = [];
-      this.#until(']', () => items.push(this.read(depth + 1)));
+      this.#until(']', () => {
+        const item = this.read(depth + 1);
+        if (this.#keeps) items.push(item);
+      });
       return { kind: 'list', line, items };
     }
     if (!this.#accept('{')) return this.#word();
@@ -42,7 +48,8 @@ export class JsonReader {
     this.#until('}', () => {
       const key = this.peek() === '"' ? this.#string() : this.#refuse('a key in double quotes');
       if (!this.#accept(':')) this.#refuse('":"');
-      entries.set(key, this.read(depth + 1));
+      const value = this.read(depth + 1);
+      if (this.#keeps) entries.set(key, value);
     });
     return { kind: 'map', line, entries };
   }

@@ -1,10 +1,11 @@
-import { Composer, CST, isAlias, isMap, isScalar, LineCounter, Parser } from 'yaml';
+import { CST, isAlias, isMap, isScalar, LineCounter, Parser } from 'yaml';
 import type { Alias, ParsedNode, Scalar, YAMLMap } from 'yaml';
 import { quote } from '../runtime/errors.ts';
 import { type Allowance, BadInput, checkNesting } from './limits.ts';
 import type { MapValue, ScalarValue, Value } from './value.ts';
-import { tokensOf } from './yaml-lexer.ts';
+import { normalizeLines, tokensOf } from './yaml-lexer.ts';
 import { readInteger, readPlain } from './yaml-scalars.ts';
+import { YamlTree } from './yaml-tree.ts';
 
 export interface YamlComment {
   offset: number;
@@ -19,15 +20,8 @@ export interface ParsedYaml {
   lineAt(offset: number): number;
 }
 
-/** Every scalar comes as text, to be read as Kubernetes does. Of a key given twice kubectl takes the last, and so do we. */
-const OPTIONS = {
-  schema: 'failsafe',
-  merge: false,
-  resolveKnownTags: false,
-  uniqueKeys: false,
-  strict: false,
-  keepSourceTokens: true,
-};
+/** Characters whose tokens are held at once: few enough that they die young, which costs the collector nothing. */
+const PART_LENGTH = 8192;
 const TAG = 'tag:yaml.org,2002:';
 const TEMPLATE_HINT = 'if this is a template, render it first';
 /** Causes that the parser's own message would not lead anyone to. */
@@ -38,49 +32,39 @@ const HINTS: [sign: RegExp, hint: string][] = [
   [/\{\{/, TEMPLATE_HINT],
 ];
 
-type ErrorHandler = (source: unknown, code: string, message: string, isWarning?: boolean) => void;
-
-/** Left to itself it keeps an error, stack trace and all, for each of what may be a million faults. */
-function composerOfOneError(): Composer {
-  const composer = new Composer(OPTIONS);
-  const open = composer as unknown as { onError: ErrorHandler };
-  let keep: ErrorHandler | undefined = open.onError;
-  open.onError = (source, code, message, isWarning) => {
-    if (isWarning) return;
-    keep?.(source, code, message);
-    keep = undefined;
-  };
-  return composer;
-}
-
 /** Parses one document. The tokens are fed by hand, so that deep nesting is refused before it exhausts the stack. */
-export function parseYaml(source: string, firstLine: number): ParsedYaml {
-  // Files that were joined with `cat` have byte order marks in the middle.
-  const text = source.replace(/\r\n?/g, '\n').replace(/(^|\n)\uFEFF/g, '$1');
+export function parseYaml(
+  source: string,
+  firstLine: number,
+  { forEditing = false, partLength = PART_LENGTH } = {},
+): ParsedYaml {
+  const text = normalizeLines(source);
   const lines = new LineCounter();
   lines.addNewLine(0);
   const lineAt = (offset: number): number => firstLine + lines.linePos(offset).line - 1;
   const parser = new Parser(lines.addNewLine);
-  const tokens: CST.Token[] = [];
+  const tree = new YamlTree(forEditing, (fault, offset) => {
+    const hint = HINTS.find(([sign]) => sign.test(text))?.[1];
+    const message = `this is not valid YAML: ${fault.slice(0, 200)}`;
+    throw new BadInput(hint ? `${message}; ${hint}` : message, lineAt(offset));
+  });
   const comments: YamlComment[] = [];
   let previous = '';
+  let partEnd = partLength;
   for (const token of tokensOf(text, firstLine)) {
     if (token.startsWith('#') && previous !== CST.SCALAR) comments.push({ offset: parser.offset, text: token });
     previous = token;
-    tokens.push(...parser.next(token));
+    const given = [...parser.next(token)];
+    for (const whole of given) tree.add(whole);
     // The stack also holds the document and the scalar being read.
     checkNesting(parser.stack.length - 2, firstLine + lines.lineStarts.length - 1);
-    if (tokens.at(-1)?.type === 'error') break;
+    if (given.at(-1)?.type === 'error') break;
+    if (parser.offset < partEnd) continue;
+    tree.composeFinished(parser);
+    partEnd = parser.offset + partLength;
   }
-  tokens.push(...parser.end());
-  const [document] = composerOfOneError().compose(tokens, true, text.length);
-  const [error] = document?.errors ?? [];
-  if (error) {
-    const hint = HINTS.find(([sign]) => sign.test(text))?.[1];
-    const message = `this is not valid YAML: ${error.message.slice(0, 200)}`;
-    throw new BadInput(hint ? `${message}; ${hint}` : message, lineAt(error.pos[0]));
-  }
-  return { text, contents: document?.contents ?? null, comments, lineAt };
+  for (const whole of parser.end()) tree.add(whole);
+  return { text, contents: tree.finish(text.length), comments, lineAt };
 }
 
 export function isMergeKey(key: ParsedNode): boolean {

@@ -1,6 +1,9 @@
-import { type CST, isMap, isScalar, isSeq, type ParsedNode, type YAMLMap, type YAMLSeq } from 'yaml';
+import { type CST, isMap, isPair, isScalar, isSeq, type ParsedNode, type YAMLMap, type YAMLSeq } from 'yaml';
 
-export type Collection = YAMLMap.Parsed | YAMLSeq.Parsed;
+export type Collection = (YAMLMap.Parsed | YAMLSeq.Parsed) & {
+  /** `start` and `valueStart` of each entry in turn. A lone pair in a flow list, as in `[a: b]`, has none. */
+  marks?: number[];
+};
 
 /** Where an entry of a map or list lies in the text. */
 export interface EntrySpan {
@@ -50,32 +53,33 @@ function firstGapStart(text: string, start: number, floor: number): number {
   return gapStart;
 }
 
-type Opening = Omit<EntrySpan, 'gapStart' | 'end'> & { last: ParsedNode };
-
-function openingsOf(collection: Collection): Opening[] {
+/** What only the tokens tell of a collection's entries, so that the tokens need not be kept. */
+export function marksOf(collection: Collection): number[] {
   if (isMap(collection)) {
-    return collection.items.map(({ key, value: node, srcToken }) => {
+    return collection.items.flatMap(({ key, srcToken }) => {
       const colon = srcToken?.sep?.find(({ type }) => type === 'map-value-ind');
-      const start = firstMark(srcToken) ?? key.range[0];
-      return { key, node, start, valueStart: colon ? colon.offset + 1 : key.range[1], last: node ?? key };
+      return [firstMark(srcToken) ?? key.range[0], colon ? colon.offset + 1 : key.range[1]];
     });
   }
   const { srcToken } = collection;
   const tokens: CST.CollectionItem[] = srcToken && 'items' in srcToken ? srcToken.items : [];
   const written = tokens.filter((item) => item.value ?? item.sep ?? firstMark(item) !== undefined);
-  return collection.items.map((node, index) => {
+  return collection.items.flatMap((node, index) => {
     const start = firstMark(written[index]) ?? node.range[0];
-    return { node, start, valueStart: collection.flow ? start : start + 1, last: node };
+    return [start, collection.flow ? start : start + 1];
   });
 }
 
 /** `floor` is where the collection's own key or dash ends. */
 export function entrySpans(text: string, collection: Collection, floor: number): EntrySpan[] {
   let previousEnd = collection.flow ? collection.range[0] + 1 : undefined;
-  return openingsOf(collection).map(({ last, ...opening }) => {
-    const gapStart = previousEnd ?? firstGapStart(text, opening.start, floor);
-    const end = Math.max(contentEnd(text, last), opening.valueStart);
+  const { items, marks = [] } = collection;
+  return items.map((item, index) => {
+    const [key, node, last] = isPair(item) ? [item.key, item.value, item.value ?? item.key] : [undefined, item, item];
+    const [start = 0, valueStart = 0] = [marks[2 * index], marks[2 * index + 1]];
+    const gapStart = previousEnd ?? firstGapStart(text, start, floor);
+    const end = Math.max(contentEnd(text, last), valueStart);
     previousEnd = collection.flow ? end : lineEnd(text, end);
-    return { ...opening, gapStart, end: previousEnd };
+    return { key, node, gapStart, start, valueStart, end: previousEnd };
   });
 }

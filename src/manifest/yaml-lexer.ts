@@ -1,5 +1,6 @@
 import { Lexer } from 'yaml';
-import { MOST_YAML_TOKENS, OverLimit } from './limits.ts';
+import { countLineBreaks } from './encoding.ts';
+import { LONGEST_YAML_TOKEN, MOST_YAML_TOKENS, OverLimit } from './limits.ts';
 
 /** Members that the package keeps private. A test of under-indented input shows if a release changes them. */
 declare class OpenLexer {
@@ -28,13 +29,25 @@ class LenientLexer extends (Lexer as unknown as typeof OpenLexer) {
   }
 }
 
-/** Counted before any is parsed, since parsing is what takes the memory. */
-export function tokensOf(text: string, firstLine: number): string[] {
-  const tokens: string[] = [];
+/** Ends every line with LF. Files that were joined with `cat` have byte order marks in the middle, which go too. */
+export function normalizeLines(source: string): string {
+  // In pieces, as one `replace` holds a list of all its matches.
+  const pieces = source.includes('\r') ? (source.match(/.{1,65536}\n?/gs) ?? []) : [];
+  const text = pieces.length > 0 ? pieces.map((piece) => piece.split(/\r\n?/).join('\n')).join('') : source;
+  return text.replace(/(^|\n)\uFEFF/g, '$1');
+}
+
+export function* tokensOf(text: string, firstLine: number): Generator<string> {
+  let count = 0;
   for (const token of new LenientLexer().lex(text)) {
-    if (tokens.push(token) > MOST_YAML_TOKENS) {
+    if (token.length > LONGEST_YAML_TOKEN) {
+      throw new OverLimit('a YAML document has a value longer than 4 MiB, which Kubernetes would not take', firstLine);
+    }
+    // Each line of a long scalar costs as much as a token.
+    count += token.length > 2 ? 1 + countLineBreaks(token) : 1;
+    if (count > MOST_YAML_TOKENS) {
       throw new OverLimit('a YAML document has more than 2,000,000 tokens; split it up, or use JSON', firstLine);
     }
+    yield token;
   }
-  return tokens;
 }

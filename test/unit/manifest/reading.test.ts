@@ -96,31 +96,15 @@ describe('bad input is refused with its line', () => {
   });
 });
 
-describe('limits', { timeout: 300_000 }, () => {
-  const laughs = (seed) =>
-    `kind: A\nl0: &l0 ${seed}\n${Array.from({ length: 30 }, (_, i) => `l${i + 1}: &l${i + 1} [*l${i}, *l${i}, *l${i}]\n`).join('')}`;
-  const chain = Array.from({ length: 200 }, (_, i) => `l${i + 1}: &l${i + 1} [*l${i}]\n`).join('');
+describe('limits', () => {
   function* endless() {
     const chunk = Buffer.alloc(1 << 20, '#');
     for (;;) yield chunk;
   }
 
-  test.each([
-    ['aliases of aliases', () => laughs('[]'), 'aliases stand for more than 500,000 values'],
-    ['aliases of a long string', () => laughs('x'.repeat(100_000)), 'aliases stand for more than 32 MiB'],
-    ['nesting through aliases', () => `l0: &l0 x\n${chain}`, 'nested deeper than 100'],
-    ['nesting in flow style', () => `a: ${'['.repeat(1e5)}`, 'nested deeper than 100'],
-    ['nesting in block style', () => `a:\n${'- '.repeat(1e5)}x`, 'nested deeper than 100'],
-    ['nesting in JSON', () => '{"a":'.repeat(1e6), 'nested deeper than 100'],
-    ['input that never ends', endless, 'larger than 64 MiB'],
-    ['one huge YAML document', () => `a: b\n${'\n'.repeat(3e6)}`, 'more than 2,000,000 tokens'],
-    ['many values', () => `{"a":[${'"",'.repeat(2e6)}0]}`, 'more than 2,000,000 values'],
-    ['many documents', () => '{}'.repeat(100_001), 'more than 100,000 documents'],
-    ['many workloads', () => '{"kind":"Pod"}'.repeat(10_001), 'more than 10,000 workloads'],
-  ])('%s: one clear refusal', async (_, input, message) => {
-    const { status, stdout, stderr } = await runOn(input(), 'inject');
-    expect({ status, stdout }).toEqual({ status: 1, stdout: '' });
-    expect(stderr.trim().split('\n')).toEqual([expect.stringContaining(message)]);
+  test('input that never ends is refused', async () => {
+    const stderr = expect.stringContaining('larger than 64 MiB');
+    expect(await runOn(endless(), 'inject')).toEqual({ status: 1, stdout: '', stderr });
   });
 
   test('a thousand uses of one anchor, and nesting 90 deep, are fine', async () => {

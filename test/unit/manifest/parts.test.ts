@@ -1,0 +1,86 @@
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { Document, isCollection, isScalar, visit } from 'yaml';
+import { Allowance, BadInput } from '../../../src/manifest/limits.ts';
+import { parseYaml, readYaml } from '../../../src/manifest/read-yaml.ts';
+
+const { data } = fc.letrec((tie) => ({
+  data: fc.oneof({ maxDepth: 3 }, fc.constantFrom('a', 'two\nlines\n', '', ' b', 1, null), tie('list'), tie('map')),
+  list: fc.array(tie('data'), { maxLength: 8, size: 'max' }),
+  map: fc.dictionary(fc.constantFrom(...'abcdefghij'), tie('data'), { maxKeys: 8, size: 'max', noNullPrototype: true }),
+}));
+const SLIPS = [
+  '',
+  ' ',
+  '\n',
+  ',',
+  ':',
+  ': ',
+  '- ',
+  '? ',
+  ' # c\n',
+  '\n  # c\n',
+  '&x ',
+  '*x',
+  '!e!t ',
+  ']',
+  '{',
+  '"',
+  '\t',
+];
+
+/** Documents in mixed styles, of which some have slips of the hand. */
+const documents = fc
+  .tuple(
+    fc.array(data, { minLength: 4, maxLength: 6 }),
+    fc.infiniteStream(fc.nat(9)),
+    fc.array(fc.tuple(fc.nat(), fc.constantFrom(...SLIPS), fc.nat(1)), { maxLength: 2 }),
+    fc.constantFrom('', '%TAG !e! tag:e,\n---\n'),
+  )
+  .map(([items, dice, slips, opening]) => {
+    const document = new Document(items);
+    visit(document, (_, node) => {
+      const roll = dice.next().value;
+      if (isCollection(node) && roll < 3) node.flow = true;
+      if (isScalar(node) && roll === 0) node.commentBefore = ' note';
+      if (isCollection(node) && roll % 4 === 0) node.anchor = 'x';
+    });
+    return slips.reduce((text, [at, slip, cut]) => {
+      const offset = at % text.length;
+      return text.slice(0, offset) + slip + text.slice(offset + cut);
+    }, opening + document.toString());
+  });
+
+/** All that reading and editing go by. */
+function readIn(partLength: number, text: string) {
+  try {
+    const parsed = parseYaml(text, 1, { forEditing: true, partLength });
+    const nodes = new Map();
+    const root = readYaml(parsed, new Allowance(), nodes);
+    const layout = [...nodes.keys()].map(({ range, marks, anchor, tag, flow }) => {
+      return [range[0], flow === undefined && marks ? 'block' : range[1], marks, anchor, tag];
+    });
+    return { root, layout };
+  } catch (error) {
+    if (error instanceof BadInput) return 'refused';
+    throw error;
+  }
+}
+
+test('a document that is composed in parts is the one that is composed whole', () => {
+  fc.assert(
+    fc.property(documents, fc.integer({ min: 1, max: 40 }), (text, partLength) => {
+      expect(readIn(partLength, text)).toEqual(readIn(Infinity, text));
+    }),
+    { seed: Number(process.env.SEED ?? 1), numRuns: Number(process.env.RUNS ?? 60) },
+  );
+});
+
+test('a fault far into a long document is reported on its line', () => {
+  const before = 'key: value\n'.repeat(20);
+  for (const partLength of [1, 7, 50, Infinity]) {
+    expect(() => parseYaml(`${before}a: "\\q"\n${before}`, 1, { partLength })).toThrow(
+      expect.objectContaining({ line: 21 }),
+    );
+  }
+});
