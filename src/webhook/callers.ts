@@ -90,13 +90,26 @@ export function tokenCheck({ subjects, audience }: TokenRules, kube: KubeClient,
   };
 }
 
+const CERTIFICATE_FAULTS: Record<string, string> = {
+  CERT_HAS_EXPIRED: 'has expired, or its CA has',
+  CERT_NOT_YET_VALID: 'is not valid yet',
+  INVALID_PURPOSE: 'is not for client authentication',
+};
+
 /** A client certificate from the CA that the server was given; with no `subjects`, of any common name. */
 export function certificateCheck(subjects: string[]): CallerCheck {
   return async (request) => {
     const socket = request.socket as TLSSocket;
-    const { subject } = socket.getPeerCertificate();
-    if (!socket.authorized || !subject)
-      throw new Refusal(401, 'this webhook needs a client certificate from its --caller-ca-file');
+    const { subject, issuer } = socket.getPeerCertificate();
+    // Not 401, whose cause the API server would replace with words of its own.
+    if (!subject)
+      throw new Refusal(403, "the caller sent no client certificate; the injector's --caller-ca-file asks for one");
+    if (!socket.authorized) {
+      const code = String(socket.authorizationError);
+      const fault = CERTIFICATE_FAULTS[code] ?? "does not lead to a root CA in the injector's --caller-ca-file";
+      const whose = `${quote(String(subject.CN ?? ''))}, issued by ${quote(String(issuer?.CN ?? ''))}`;
+      throw new Refusal(403, `the client certificate of ${whose}, ${fault} (${code})`);
+    }
     if (subjects.length > 0) checkSubject(String(subject.CN), subjects);
   };
 }

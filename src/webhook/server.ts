@@ -1,5 +1,7 @@
+import type { OutgoingHttpHeaders } from 'node:http';
 import type { Server } from 'node:https';
-import { type FastifyError, type FastifyInstance, fastify } from 'fastify';
+import { finished } from 'node:stream';
+import { type FastifyError, type FastifyInstance, type FastifyReply, fastify } from 'fastify';
 import type { Clock } from '../runtime/clock.ts';
 import { type AdmissionParts, admit } from './admission.ts';
 import { LARGEST_BODY, parseBody } from './body.ts';
@@ -15,6 +17,11 @@ const IDLE_CONNECTION_MS = 120_000;
 const MOST_CONNECTIONS = 2048;
 /** Bodies above the first size share a budget of the second, which bounds memory however many arrive at once. */
 const [LARGE_BODY, LARGE_BODY_BUDGET] = [64 * 1024, 6 * LARGEST_BODY];
+/**
+ * A parsed review is held while the API server is asked about it. It takes up to 30 times its text, and at most 30 MiB
+ * by the limit on values. The budget is three of the largest, or some 800 ordinary ones.
+ */
+const [PARSED_PER_BYTE, LARGEST_PARSED, PARSED_BUDGET] = [30, 30 * 2 ** 20, 120 * 2 ** 20];
 /** Before closing, answers ask for a new connection for this long, so that busy ones end between two requests. */
 const LINGER_MS = 1000;
 
@@ -42,6 +49,23 @@ export interface WebhookServer {
   close(): Promise<void>;
 }
 
+/**
+ * Answers at once, but ends only when the rest of the request has been read and dropped. To close on a caller that is
+ * still sending would give it a broken pipe in place of the answer.
+ */
+function sendRefusal(reply: FastifyReply, status: number, message: string): void {
+  // The API server passes a cause on to its user only from a 403 in plain text.
+  const [type, body] = status === 403 ? ['text/plain', message] : ['application/json', JSON.stringify({ message })];
+  reply.headers({ 'content-type': `${type}; charset=utf-8`, 'content-length': Buffer.byteLength(body) }).hijack();
+  reply.raw.writeHead(status, reply.getHeaders() as OutgoingHttpHeaders).write(body);
+  finished(reply.request.raw.resume(), () => reply.raw.end());
+}
+
+function tooBusy(reply: FastifyReply, cause: string): Refusal {
+  reply.header('retry-after', '1');
+  return new Refusal(429, `${cause}; try again`);
+}
+
 function refuseTheRest(app: FastifyInstance<Server>, { logger, metrics }: AdmissionParts): void {
   app.setNotFoundHandler(({ url }, reply) => {
     if (url.split('?')[0] !== '/mutate') throw new Refusal(404, 'no such path; reviews go to POST /mutate');
@@ -53,7 +77,18 @@ function refuseTheRest(app: FastifyInstance<Server>, { logger, metrics }: Admiss
     const message = FASTIFY_REFUSALS[error.code] ?? error.message;
     metrics.refused(status);
     logger.warn({ status, from: ip, cause: message }, 'refused a request');
-    return reply.code(status).send({ message });
+    sendRefusal(reply, status, message);
+  });
+}
+
+/** A connection past the limit is closed before its handshake, so only the log can say why. */
+function limitConnections(server: Server, { clock, logger }: WebhookOptions): void {
+  server.maxConnections = MOST_CONNECTIONS;
+  let loggedAt = Number.NEGATIVE_INFINITY;
+  server.on('drop', () => {
+    if (clock.now() - loggedAt < SLOWEST_CLIENT_MS) return;
+    loggedAt = clock.now();
+    logger.warn({ most: MOST_CONNECTIONS }, 'too many connections are open, so new ones are closed');
   });
 }
 
@@ -62,10 +97,7 @@ function budgetLargeBodies(app: FastifyInstance<Server>): void {
   app.addHook('onRequest', ({ headers }, reply, done) => {
     const size = headers['transfer-encoding'] ? LARGEST_BODY : Number(headers['content-length'] ?? 0);
     if (size <= LARGE_BODY || size > LARGEST_BODY) return done();
-    if (reserved + size > LARGE_BODY_BUDGET) {
-      reply.header('retry-after', '1');
-      return done(new Refusal(429, 'too many large reviews are in flight; try again'));
-    }
+    if (reserved + size > LARGE_BODY_BUDGET) return done(tooBusy(reply, 'too many large reviews are in flight'));
     reserved += size;
     reply.raw.once('close', () => {
       reserved -= size;
@@ -91,7 +123,7 @@ export async function startWebhook(options: WebhookOptions): Promise<WebhookServ
     keepAliveTimeout: IDLE_CONNECTION_MS,
     return503OnClosing: false,
   });
-  app.server.maxConnections = MOST_CONNECTIONS;
+  limitConnections(app.server, options);
   app.removeAllContentTypeParsers();
   app.addContentTypeParser('application/json', { parseAs: 'buffer' }, (_request, body, done) => done(null, body));
   refuseTheRest(app, options);
@@ -99,14 +131,22 @@ export async function startWebhook(options: WebhookOptions): Promise<WebhookServ
   budgetLargeBodies(app);
 
   let isClosing = false;
+  let parsed = 0;
   let lastReviewAt = Number.NEGATIVE_INFINITY;
   app.post<{ Body?: Buffer }>('/mutate', async ({ body = Buffer.alloc(0) }, reply) => {
     lastReviewAt = clock.now();
-    const request = readReview(parseBody(body));
-    const verdict = await admit(request, body.length, options);
-    if (isClosing) reply.header('connection', 'close');
-    reply.type('application/json; charset=utf-8');
-    return writeReview(request.uid, verdict);
+    const weight = body.length + Math.min(body.length * PARSED_PER_BYTE, LARGEST_PARSED);
+    if (parsed + weight > PARSED_BUDGET) throw tooBusy(reply, 'too many reviews are waiting for the API server');
+    parsed += weight;
+    try {
+      const request = readReview(parseBody(body));
+      const verdict = await admit(request, body.length, options);
+      if (isClosing) reply.header('connection', 'close');
+      reply.type('application/json; charset=utf-8');
+      return writeReview(request.uid, verdict);
+    } finally {
+      parsed -= weight;
+    }
   });
 
   return {

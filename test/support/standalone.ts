@@ -6,13 +6,13 @@ import { startServe } from './cli.ts';
 import { rawRequest } from './raw-request.ts';
 
 /** `serve` with a certificate of its own, and a way to call it. */
-export async function startWebhook(args: string[] = []) {
+export async function startWebhook(args: string[] = [], env?: Record<string, string>) {
   const dir = await mkdtemp(join(tmpdir(), 'webhook-'));
   const authority = await createAuthority();
   const { cert, key } = await authority.issue(['127.0.0.1']);
   await writeFile(join(dir, 'tls.crt'), cert);
   await writeFile(join(dir, 'tls.key'), key);
-  const serve = await startServe([`--tls-cert-dir=${dir}`, ...args]);
+  const serve = await startServe([`--tls-cert-dir=${dir}`, ...args], { env });
   const ca = authority.caPem;
   return {
     ...serve,

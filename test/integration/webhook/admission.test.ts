@@ -3,10 +3,13 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { type ControlPlane, startControlPlane } from '../../support/control-plane.ts';
+import { freePort } from '../../support/daemon.ts';
 import { eventually } from '../../support/eventually.ts';
+import { startTcpProxy } from '../../support/fault-proxy.ts';
 import { podWith, reviewOf, serviceNamed } from '../../support/injection.ts';
 import { type Installation, installChart } from '../../support/installation.ts';
 import { rawRequest } from '../../support/raw-request.ts';
+import { denseReview, outcomeOf, startCappedWebhook } from '../../support/review-limits.ts';
 
 const OURS = ['consul-lifecycle', 'consul-connect-inject-init', 'consul-dataplane'];
 let dir: string;
@@ -251,4 +254,26 @@ describe.concurrent('through a real API server, under the chart', () => {
     const tokens = [good, undefined, 'junk', forged, await tokenFor('api-server', 'another'), otherSubject];
     expect(await Promise.all(tokens.map(statusWith))).toEqual([200, 401, 401, 401, 401, 403]);
   });
+});
+
+it('dense reviews that wait for a stalled API server are refused before they fill the heap', async ({
+  onTestFinished,
+}) => {
+  const link = await startTcpProxy(cp.url);
+  const webhook = await startCappedWebhook([
+    `--kubeconfig=${await cp.kubeconfigWith(cp.token, 'default', link.url)}`,
+    `--consul-address=http://127.0.0.1:${await freePort()}`,
+  ]);
+  onTestFinished(async () => {
+    link.stop();
+    await webhook.stop();
+  });
+  await eventually(async () => expect((await fetch(`${webhook.opsUrl}/readyz`)).status).toBe(200));
+  const review = denseReview(499_000);
+  link.set('stall');
+  const answers = Array.from({ length: 20 }, () => webhook.review(review).then(outcomeOf));
+  await Promise.any(answers.map(async (answer) => expect(await answer).toMatch(/^429 too many reviews are waiting/)));
+  link.set('open');
+  await Promise.all(answers);
+  expect(outcomeOf(await webhook.review(review))).toBe('injected');
 });
