@@ -3,12 +3,14 @@ import { expect, test } from 'vitest';
 import { Document, isCollection, isScalar, visit } from 'yaml';
 import { Allowance, BadInput } from '../../../src/manifest/limits.ts';
 import { parseYaml, readYaml } from '../../../src/manifest/read-yaml.ts';
+import { measureYaml } from '../../../src/manifest/yaml-extent.ts';
 
 const { data } = fc.letrec((tie) => ({
   data: fc.oneof({ maxDepth: 3 }, fc.constantFrom('a', 'two\nlines\n', '', ' b', 1, null), tie('list'), tie('map')),
   list: fc.array(tie('data'), { maxLength: 8, size: 'max' }),
   map: fc.dictionary(fc.constantFrom(...'abcdefghij'), tie('data'), { maxKeys: 8, size: 'max', noNullPrototype: true }),
 }));
+const RUNS = { seed: Number(process.env.SEED ?? 1), numRuns: Number(process.env.RUNS ?? 60) };
 const SLIPS = [
   '',
   ' ',
@@ -72,7 +74,7 @@ test('a document that is composed in parts is the one that is composed whole', (
     fc.property(documents, fc.integer({ min: 1, max: 40 }), (text, partLength) => {
       expect(readIn(partLength, text)).toEqual(readIn(Infinity, text));
     }),
-    { seed: Number(process.env.SEED ?? 1), numRuns: Number(process.env.RUNS ?? 60) },
+    RUNS,
   );
 });
 
@@ -83,4 +85,21 @@ test('a fault far into a long document is reported on its line', () => {
       expect.objectContaining({ line: 21 }),
     );
   }
+});
+
+function valuesSpentBy(spender: (allowance: Allowance) => unknown) {
+  let spent = 0;
+  spender({ spend: (what, amount) => void (spent += what === 'values' ? amount : 0) } as Allowance);
+  return spent;
+}
+
+test('measuring never refuses a document that reading would take', () => {
+  fc.assert(
+    fc.property(documents, (text) => {
+      fc.pre(readIn(Infinity, text) !== 'refused');
+      const read = valuesSpentBy((allowance) => readYaml(parseYaml(text, 1), allowance));
+      expect(valuesSpentBy((allowance) => measureYaml(text, 1, allowance))).toBeLessThanOrEqual(read);
+    }),
+    RUNS,
+  );
 });
