@@ -3,7 +3,7 @@ import { MeshPodReader, readMeshPod } from '../../../src/mesh/mesh-pod.ts';
 import { injectPod } from '../../support/injection.ts';
 import { realisticPod } from '../../support/realistic-pod.ts';
 
-const model = injectPod(realisticPod()).pod;
+const model = injectPod(realisticPod());
 const RECORD = 'consul-injector/record';
 
 function replica(change: (pod) => unknown) {
