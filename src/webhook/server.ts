@@ -5,6 +5,7 @@ import { type FastifyError, type FastifyInstance, type FastifyReply, fastify } f
 import type { Clock } from '../runtime/clock.ts';
 import { type AdmissionParts, admit } from './admission.ts';
 import { LARGEST_BODY, parseBody } from './body.ts';
+import { largeBodyBudget, parsedReviewBudget } from './budgets.ts';
 import type { CallerCheck } from './callers.ts';
 import { type ListenAddress, listen } from './listen.ts';
 import { Refusal } from './refusal.ts';
@@ -15,13 +16,6 @@ const SLOWEST_CLIENT_MS = 10_000;
 /** Longer than the API server's 90 s, so that it is the one to close an idle connection and never writes to a closed one. */
 const IDLE_CONNECTION_MS = 120_000;
 const MOST_CONNECTIONS = 2048;
-/** Bodies above the first size share a budget of the second, which bounds memory however many arrive at once. */
-const [LARGE_BODY, LARGE_BODY_BUDGET] = [64 * 1024, 6 * LARGEST_BODY];
-/**
- * A parsed review is held while the API server is asked about it. It takes up to 30 times its text, and at most 30 MiB
- * by the limit on values. The budget is three of the largest, or some 800 ordinary ones.
- */
-const [PARSED_PER_BYTE, LARGEST_PARSED, PARSED_BUDGET] = [30, 30 * 2 ** 20, 120 * 2 ** 20];
 /** Before closing, answers ask for a new connection for this long, so that busy ones end between two requests. */
 const LINGER_MS = 1000;
 
@@ -56,14 +50,11 @@ export interface WebhookServer {
 function sendRefusal(reply: FastifyReply, status: number, message: string): void {
   // The API server passes a cause on to its user only from a 403 in plain text.
   const [type, body] = status === 403 ? ['text/plain', message] : ['application/json', JSON.stringify({ message })];
+  // Or callers who may not call could keep every connection to themselves.
+  if (status === 401 || status === 403) reply.header('connection', 'close');
   reply.headers({ 'content-type': `${type}; charset=utf-8`, 'content-length': Buffer.byteLength(body) }).hijack();
   reply.raw.writeHead(status, reply.getHeaders() as OutgoingHttpHeaders).write(body);
   finished(reply.request.raw.resume(), () => reply.raw.end());
-}
-
-function tooBusy(reply: FastifyReply, cause: string): Refusal {
-  reply.header('retry-after', '1');
-  return new Refusal(429, `${cause}; try again`);
 }
 
 function refuseTheRest(app: FastifyInstance<Server>, { logger, metrics }: AdmissionParts): void {
@@ -92,20 +83,6 @@ function limitConnections(server: Server, { clock, logger }: WebhookOptions): vo
   });
 }
 
-function budgetLargeBodies(app: FastifyInstance<Server>): void {
-  let reserved = 0;
-  app.addHook('onRequest', ({ headers }, reply, done) => {
-    const size = headers['transfer-encoding'] ? LARGEST_BODY : Number(headers['content-length'] ?? 0);
-    if (size <= LARGE_BODY || size > LARGEST_BODY) return done();
-    if (reserved + size > LARGE_BODY_BUDGET) return done(tooBusy(reply, 'too many large reviews are in flight'));
-    reserved += size;
-    reply.raw.once('close', () => {
-      reserved -= size;
-    });
-    return done();
-  });
-}
-
 export async function startWebhook(options: WebhookOptions): Promise<WebhookServer> {
   const { clock, callers } = options;
   const ca = callers?.caBundle;
@@ -128,16 +105,14 @@ export async function startWebhook(options: WebhookOptions): Promise<WebhookServ
   app.addContentTypeParser('application/json', { parseAs: 'buffer' }, (_request, body, done) => done(null, body));
   refuseTheRest(app, options);
   if (callers) app.addHook('onRequest', ({ raw }) => callers.check(raw));
-  budgetLargeBodies(app);
+  app.addHook('onRequest', largeBodyBudget());
+  const reserveParsed = parsedReviewBudget();
 
   let isClosing = false;
-  let parsed = 0;
   let lastReviewAt = Number.NEGATIVE_INFINITY;
   app.post<{ Body?: Buffer }>('/mutate', async ({ body = Buffer.alloc(0) }, reply) => {
     lastReviewAt = clock.now();
-    const weight = body.length + Math.min(body.length * PARSED_PER_BYTE, LARGEST_PARSED);
-    if (parsed + weight > PARSED_BUDGET) throw tooBusy(reply, 'too many reviews are waiting for the API server');
-    parsed += weight;
+    const release = reserveParsed(body.length, reply);
     try {
       const request = readReview(parseBody(body));
       const verdict = await admit(request, body.length, options);
@@ -145,7 +120,7 @@ export async function startWebhook(options: WebhookOptions): Promise<WebhookServ
       reply.type('application/json; charset=utf-8');
       return writeReview(request.uid, verdict);
     } finally {
-      parsed -= weight;
+      release();
     }
   });
 
