@@ -61,6 +61,7 @@ export function parseYaml(
     if (given.at(-1)?.type === 'error') break;
     if (parser.offset < partEnd) continue;
     tree.composeFinished(parser);
+    if (tree.hasFault) break;
     partEnd = parser.offset + partLength;
   }
   for (const whole of parser.end()) tree.add(whole);

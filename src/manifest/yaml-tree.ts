@@ -64,10 +64,16 @@ export class YamlTree {
   readonly #directives: CST.Token[] = [];
   /** The items so far of each collection whose last ones are still tokens. */
   readonly #begun = new Map<CST.Token | undefined, Collection>();
+  #earliestFault?: { message: string; offset: number };
 
   constructor(forEditing: boolean, refuse: (message: string, offset: number) => never) {
     this.#forEditing = forEditing;
     this.#refuse = refuse;
+  }
+
+  /** Nothing further need be parsed. What is still open may hold an earlier fault, which `finish` will find. */
+  get hasFault(): boolean {
+    return this.#earliestFault !== undefined;
   }
 
   /** Takes what the parser gives out, which is nothing while it is inside the document. */
@@ -87,6 +93,7 @@ export class YamlTree {
         part,
       );
       const node = this.#compose([...this.#directives, ...closer.end()]) as Collection;
+      if (this.hasFault) return;
       this.#begun.set(token, this.#joined(token, node));
       // A fault in the next item is reported from here.
       if (token.type !== 'flow-collection') token.offset = node.range[1];
@@ -94,13 +101,18 @@ export class YamlTree {
   }
 
   finish(length: number): ParsedNode | null {
-    return this.#compose(this.#tokens.splice(0), length);
+    const contents = this.#compose(this.#tokens.splice(0), length);
+    if (this.#earliestFault) this.#refuse(this.#earliestFault.message, this.#earliestFault.offset);
+    return contents;
   }
 
   #compose(tokens: CST.Token[], length?: number): ParsedNode | null {
     const [document] = composerOfOneError().compose(tokens, true, length);
     const [error] = document?.errors ?? [];
-    if (error) this.#refuse(error.message, error.pos[0]);
+    if (error && error.pos[0] < (this.#earliestFault?.offset ?? Number.POSITIVE_INFINITY)) {
+      this.#earliestFault = { message: error.message, offset: error.pos[0] };
+    }
+    if (this.hasFault) return null;
     this.#dropTokens(document?.contents ?? null);
     return document?.contents ?? null;
   }

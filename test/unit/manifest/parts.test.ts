@@ -47,10 +47,12 @@ const documents = fc
       if (isScalar(node) && roll === 0) node.commentBefore = ' note';
       if (isCollection(node) && roll % 4 === 0) node.anchor = 'x';
     });
-    return slips.reduce((text, [at, slip, cut]) => {
+    // The opening stays whole, or there would be two documents.
+    const body = slips.reduce((text, [at, slip, cut]) => {
       const offset = at % text.length;
       return text.slice(0, offset) + slip + text.slice(offset + cut);
-    }, opening + document.toString());
+    }, document.toString());
+    return opening + body;
   });
 
 /** All that reading and editing go by. */
@@ -85,6 +87,24 @@ test('a fault far into a long document is reported on its line', () => {
       expect.objectContaining({ line: 21 }),
     );
   }
+});
+
+test.each([
+  ['a brace', '{app: web}', '{app: web'],
+  ['a bracket', '["a", "b"]', '["a", "b"'],
+  ['a quote', '"b"]', '"b]'],
+])('%s dropped early in a long document is reported as in a short one', (_, right, wrong) => {
+  const variables = '    - name: E\n      value: v\n'.repeat(40);
+  const pod = `metadata:\n  labels: {app: web}\nspec:\n  containers:\n  - args: ["a", "b"]\n    env:\n${variables}`;
+  const faultIn = (partLength: number) => {
+    try {
+      return parseYaml(pod.replace(right, wrong), 1, { partLength });
+    } catch ({ line, message }: any) {
+      return { line, message };
+    }
+  };
+  expect(faultIn(Infinity)).toHaveProperty('message', expect.stringContaining('not valid YAML'));
+  expect(faultIn(400)).toEqual(faultIn(Infinity));
 });
 
 function valuesSpentBy(spender: (allowance: Allowance) => unknown) {
