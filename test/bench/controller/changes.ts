@@ -18,6 +18,7 @@ export async function changeLatency({ site: { cp }, fleet, catalog }: Stage) {
   async function shows(status: string | undefined) {
     for (let isFirst = true; ; isFirst = false) {
       const { body, headers } = await catalog.request('GET', isFirst ? checks : `${checks}?index=${index}&wait=80s`);
+      if (!Array.isArray(body)) throw new Error(`Consul answered: ${body}`);
       if (body[0]?.Status === status) return;
       if (!isFirst && headers['x-consul-index'] === index) throw new Error(`the probe never became ${status}`);
       index = headers['x-consul-index'] as string;

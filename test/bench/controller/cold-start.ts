@@ -98,7 +98,9 @@ export async function coldStart(site: Site, catalog: Catalog, pods: number) {
   const lease = (spec: object) => site.cp.ok('PATCH', `${LEASES}/consul-injector`, { spec });
   await lease({ holderIdentity: 'the benchmark', leaseDurationSeconds: 3600 });
   const replica = await site.startReplica(catalog, ['--sweep-interval=24h']);
+  // With no owner it is decided afresh each time.
   const pod = podOfApp('app-0000');
+  delete (pod.metadata as any).ownerReferences;
   await sendReviews({ ...replica, pod }, 500, 4);
   const idle = await admitDuring(replica, pod, sleep(IDLE_MS));
 

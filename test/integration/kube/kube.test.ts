@@ -142,6 +142,18 @@ describe.concurrent('a watch cache', () => {
     expect(lists().map(({ query }) => query.get('limit'))).toEqual(['100', '100']);
   });
 
+  it('tells of a page that failed ahead of time only to a reader that goes on to it', async (test) => {
+    const { kube, namespace, signal, proxy, createSecret } = await setUp(test);
+    await Promise.all(Array.from({ length: 101 }, (_, n) => createSecret(`s${n}`)));
+    const isSecondPage = ({ query }) => query.has('continue');
+    proxy.fault = (call) => (isSecondPage(call) ? 'lose-reply' : undefined);
+    const [leaving, staying] = [1, 2].map(() => kube.pages(SECRETS, { namespace }, signal));
+    for (const pages of [leaving, staying]) expect((await pages.next()).value.items).toHaveLength(100);
+    await eventually(() => expect(proxy.calls.filter(isSecondPage).length).toBeGreaterThan(1));
+    await leaving.return(undefined);
+    await expect(staying.next()).rejects.toThrow('cannot reach Kubernetes');
+  });
+
   it.for(['black-hole', 'refuse', 'stall'] as const)('resumes after the link does %s', async (state, test) => {
     const { link, change, caughtUp, lists, proxy } = await watching(test);
     await eventually(() => expect(proxy.calls.at(-1)?.query.has('watch')).toBe(true));

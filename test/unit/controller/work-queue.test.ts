@@ -32,6 +32,16 @@ it('runs a key once for all that came while it waited, and once more for all tha
   expect(started).toEqual(['a', 'a', 'b']);
 });
 
+it('is backlogged while more keys wait than could run at once', async () => {
+  const { queue } = running(() => undefined);
+  for (let n = 0; n < 128; n++) queue.add(`swept-${n}`, 'background');
+  expect(queue.isBacklogged).toBe(false);
+  const last = queue.attempt('one more');
+  expect(queue.isBacklogged).toBe(true);
+  await last;
+  expect(queue.isBacklogged).toBe(false);
+});
+
 it('takes an urgent key before those in the background', async () => {
   const { queue, started } = running(() => undefined);
   for (let n = 0; n < 1000; n++) queue.add(`swept-${n}`, 'background');
