@@ -39,10 +39,26 @@ export async function createTestNamespace(cluster: Cluster, labels: Record<strin
   const untilReady = (podName: string) =>
     eventually(async () => {
       const found = await getPod(podName);
-      const ready = found.status.conditions?.find(({ type }) => type === 'Ready');
+      const ready = condition(found, 'Ready');
       if (ready?.status !== 'True') throw new Error(`pod ${podName} is not ready: ${ready?.message}`);
       return found;
     }, PATIENCE);
+
+  /** Resolves once the watch is open. `seen` then gives the pod at the first change that `wanted` accepts. */
+  async function watchPod(podName: string, wanted: (type: string, pod: any) => boolean) {
+    const changes = await cluster.stream(
+      `${podsPath}?watch=true&resourceVersion=0&fieldSelector=metadata.name=${podName}`,
+    );
+    const first = async () => {
+      for await (const line of changes) {
+        const { type, object } = JSON.parse(line);
+        if (type === 'ERROR') throw new Error(`watching pod ${podName}: ${object.message}`);
+        if (wanted(type, object)) return object;
+      }
+      throw new Error(`the watch on pod ${podName} ended early`);
+    };
+    return { seen: first() };
+  }
 
   return {
     name,
@@ -53,6 +69,7 @@ export async function createTestNamespace(cluster: Cluster, labels: Record<strin
     getPod,
     podsOf,
     untilReady,
+    watchPod,
     exec,
 
     /** Starts one meshed pod, with its account and Service, and gives it once it is ready. */
@@ -81,8 +98,9 @@ export async function createTestNamespace(cluster: Cluster, labels: Record<strin
     },
 
     /** Follows a running container's log, which goes with its pod. `whole` resolves when the container ends. */
-    async followLog({ metadata }: Pod, container: string) {
-      const lines = await cluster.stream(`${podsPath}/${metadata.name}/log?container=${container}&follow=true`);
+    async followLog({ metadata }: Pod, container: string, { timestamps = false } = {}) {
+      const query = `container=${container}&follow=true&timestamps=${timestamps}`;
+      const lines = await cluster.stream(`${podsPath}/${metadata.name}/log?${query}`);
       const collect = async () => {
         let log = '';
         for await (const line of lines) log += `${line}\n`;
@@ -93,19 +111,16 @@ export async function createTestNamespace(cluster: Cluster, labels: Record<strin
 
     /** Deletes the pod and waits until it is gone. Gives its last state, with each container's exit status. */
     async deletePod({ metadata }: Pod, options: { gracePeriodSeconds?: number } = {}) {
-      const changes = await cluster.stream(
-        `${podsPath}?watch=true&resourceVersion=0&fieldSelector=metadata.name=${metadata.name}`,
-      );
-      await cluster.ok('DELETE', `${podsPath}/${metadata.name}`, options);
-      for await (const line of changes) {
-        const { type, object } = JSON.parse(line);
-        if (type === 'DELETED') return object;
-        if (type === 'ERROR') throw new Error(`watching pod ${metadata.name}: ${object.message}`);
-      }
-      throw new Error(`the watch on pod ${metadata.name} ended before the pod did`);
+      const { seen } = await watchPod(metadata.name, (type) => type === 'DELETED');
+      const [last] = await Promise.all([seen, cluster.ok('DELETE', `${podsPath}/${metadata.name}`, options)]);
+      return last;
     },
   };
 }
+
+const condition = ({ status }, name: string) => status.conditions?.find(({ type }) => type === name);
+
+export const isTrue = (found: any, name: string) => condition(found, name)?.status === 'True';
 
 export function containerStatus({ status }, container: string) {
   return [...(status.initContainerStatuses ?? []), ...(status.containerStatuses ?? [])].find(
