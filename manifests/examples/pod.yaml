@@ -1,4 +1,9 @@
-# The least that a pod needs to join the mesh. With ACLs on, it also needs a service account of its own.
+# The least that a pod needs to join the mesh. The account is needed only with ACLs on, where it names the service.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: web
+---
 apiVersion: v1
 kind: Pod
 metadata:
@@ -6,6 +11,7 @@ metadata:
   annotations:
     consul.hashicorp.com/connect-inject: "true"
 spec:
+  serviceAccountName: web
   containers:
     - name: web
       image: nginx:1.27
