@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { READINESS_GATE } from '../../../src/mesh/keys.ts';
 import { INIT_CONTAINER, LIFECYCLE_CONTAINER } from '../../../src/mesh/pod-contract.ts';
 import { type Cluster, openCluster } from '../../e2e/harness/cluster.ts';
 import { describeNamespace } from '../../e2e/harness/diagnostics.ts';
@@ -15,9 +16,11 @@ import { account, pod, service } from '../../e2e/harness/workloads.ts';
 import type { BenchCase, Figure } from '../case.ts';
 import { percentile } from '../process-usage.ts';
 
-const ROUNDS = 9;
+const ROUNDS = 7;
 /** The kubelet looks at its containers, and probes them, once in this time. */
 const KUBELET_PERIOD_MS = 1000;
+/** While it is still busy with a pod's start, the kubelet takes up its deletion late. */
+const SETTLING_MS = 3000;
 /** A pod's status has whole seconds only, but the runtime stamps each line of a log to the nanosecond. */
 const ANNOUNCED_APP = {
   args: [
@@ -61,6 +64,7 @@ async function start({ cluster, namespace, name, meshed }: Subject) {
   const { seen } = await namespace.watchPod(name, (_, changed) => {
     at['the pod stored'] ??= Date.now();
     if (isTrue(changed, 'ContainersReady')) at['its containers ready'] ??= Date.now();
+    if (isTrue(changed, READINESS_GATE)) at['its gate open'] ??= Date.now();
     if (isTrue(changed, 'Ready')) at.Ready = Date.now();
     return 'Ready' in at;
   });
@@ -75,7 +79,7 @@ async function start({ cluster, namespace, name, meshed }: Subject) {
   if (meshed) {
     const init = await logOf(INIT_CONTAINER);
     at['init logged in'] = loggedAt(init, 'logged in');
-    at['init done, and the pod registered'] = loggedAt(init, 'ready for the proxy');
+    at['init done'] = loggedAt(init, 'ready for the proxy');
     at["the proxy's first line"] = loggedAt(await logOf(ready.spec.initContainers.at(-1).name), ' ');
   }
   return { ready, moments: since(appliedAt, at) };
@@ -95,11 +99,11 @@ async function end({ namespace, name, meshed }: Subject, ready: Pod) {
 /** Each round pauses for another part of the kubelet's period, or all would fall into step with it. */
 async function lifetime(subject: Subject, round: number) {
   const consul = await openConsul(subject.cluster);
-  const shift = () => sleep((KUBELET_PERIOD_MS * round) / ROUNDS);
-  await shift();
+  const shiftMs = (KUBELET_PERIOD_MS * round) / ROUNDS;
+  await sleep(shiftMs);
   const { ready, moments: starting } = await start(subject);
   await consul.untilEntries(ready, subject.meshed ? entriesAs(subject.name) : NO_ENTRIES);
-  await shift();
+  await sleep(SETTLING_MS + shiftMs);
   const ending = await end(subject, ready);
   await consul.untilEntries(ready, NO_ENTRIES);
   return { starting, ending };
