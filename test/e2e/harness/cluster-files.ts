@@ -74,7 +74,11 @@ cni = { bin_dir = "/usr/lib/cni", conf_dir = ${JSON.stringify(join(folder, 'cni'
       // The machine is not the kubelet's to manage: it may have swap or a full disk, and refuse OOM scores.
       failSwapOn: false,
       oomScoreAdj: 0,
-      featureGates: { KubeletInUserNamespace: true },
+      featureGates: {
+        KubeletInUserNamespace: true,
+        // With no cgroups for pods, the kubelet panics when it takes a container to need resizing, which it may unasked.
+        InPlacePodVerticalScaling: false,
+      },
       imageGCHighThresholdPercent: 100,
       evictionHard: { 'nodefs.available': '0%', 'imagefs.available': '0%' },
       localStorageCapacityIsolation: false,
