@@ -94,8 +94,8 @@ test.each([
   ['a bracket', '["a", "b"]', '["a", "b"'],
   ['a quote', '"b"]', '"b]'],
 ])('%s dropped early in a long document is reported as in a short one', (_, right, wrong) => {
-  const variables = '    - name: E\n      value: v\n'.repeat(40);
-  const pod = `metadata:\n  labels: {app: web}\nspec:\n  containers:\n  - args: ["a", "b"]\n    env:\n${variables}`;
+  const variables = '    - name: E\n      value: "v 1"\n'.repeat(40);
+  const pod = `kind: Pod\nmetadata:\n  name: web\n  labels: {app: web}\nspec:\n  containers:\n  - name: a\n    args: ["a", "b"]\n    env:\n${variables}`;
   const faultIn = (partLength: number) => {
     try {
       return parseYaml(pod.replace(right, wrong), 1, { partLength });
