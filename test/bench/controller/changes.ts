@@ -1,8 +1,9 @@
+import { loginMetaOf } from '../../../src/consul/tokens.ts';
 import { percentile } from '../process-usage.ts';
 import { type Fleet, GATE, PODS, PROBE_APP, readiness, STRATEGIC } from './fleet.ts';
 import { type Catalog, type Replica, type Site, until } from './site.ts';
 
-const PROBES = 100;
+const PROBES = 250;
 
 interface Stage {
   site: Site;
@@ -71,6 +72,12 @@ export async function rollOut({ site: { cp }, fleet, catalog }: Stage, replica: 
   await criticalPods(count);
   await fleet.remove(old);
   await criticalPods(0);
+  const tokensLeft = async () => {
+    const tokens = await catalog.ok('GET', `/v1/acl/tokens?authmethod=${catalog.authMethod}`);
+    const uids = new Set(old.map(({ uid }) => uid));
+    return tokens.some((token) => uids.has(loginMetaOf(token)['pod-uid']));
+  };
+  await until('the old tokens are gone', async () => !(await tokensLeft()), 1000);
   fleet.members.splice(0, count, ...fresh);
   const writes = (await replica.metric('consul_writes_total')) - writesBefore;
   return { writesAPod: writes / count, gateSeconds: (openAt - readyAt) / 1000 };
