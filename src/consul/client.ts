@@ -36,6 +36,8 @@ export interface ConsulRequest {
   path: string;
   query?: Record<string, string | readonly string[] | undefined>;
   body?: unknown;
+  /** Reads the answer, in place of `JSON.parse`. */
+  parse?: (text: string) => unknown;
   /** How long the server may rightly hold the answer back. It is added to both timeouts. */
   holdMs?: number;
   /** Which failures are tried again; the transient ones by default. Narrow it for a call that is unsafe to repeat. */
@@ -72,7 +74,11 @@ function targetOf({ path, query = {} }: ConsulRequest): string {
   return pairs.length > 0 ? `${path}?${pairs.join('&')}` : path;
 }
 
-function readAnswer<T>({ status, headers, text }: Answer, server: ConsulServer): ConsulResponse<T> {
+async function readAnswer<T>(
+  { status, headers, text }: Answer,
+  server: ConsulServer,
+  { parse = JSON.parse }: ConsulRequest,
+): Promise<ConsulResponse<T>> {
   if (status !== 200) {
     const said = text.replace(/\s+/g, ' ').trim().slice(0, LONGEST_ERROR_TEXT);
     throw new ConsulError(
@@ -83,7 +89,7 @@ function readAnswer<T>({ status, headers, text }: Answer, server: ConsulServer):
   }
   try {
     return {
-      body: JSON.parse(text || 'null') as T,
+      body: (await parse(text || 'null')) as T,
       index: Number(headers['x-consul-index']) || 0,
       filtered: headers['x-consul-results-filtered-by-acls'] === 'true',
       server,
@@ -169,7 +175,7 @@ export class ConsulClient {
     try {
       const answer = await this.#transport.send(exchange, signal);
       this.#rotation.answered();
-      return readAnswer<T>(answer, server);
+      return await readAnswer<T>(answer, server, request);
     } catch (error) {
       if (error instanceof ConsulError && error.transient && !signal.aborted) this.#rotation.failed(server);
       throw error;

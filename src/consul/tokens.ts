@@ -1,3 +1,4 @@
+import { parseListInTurns } from '../runtime/json-list.ts';
 import type { ConsulClient } from './client.ts';
 import { type ConsulError, isConsulError } from './errors.ts';
 
@@ -70,11 +71,8 @@ export async function listTokens(
   signal: AbortSignal,
 ): Promise<TokenSummary[]> {
   const query = { authmethod: authMethod };
-  const { body } = await consul.request<TokenSummary[] | null>(
-    { method: 'GET', path: '/v1/acl/tokens', query },
-    signal,
-  );
-  return (body ?? []).map(summarize);
+  const parse = (text: string): Promise<TokenSummary[]> => parseListInTurns(text, summarize);
+  return (await consul.request<TokenSummary[]>({ method: 'GET', path: '/v1/acl/tokens', query, parse }, signal)).body;
 }
 
 /** Already gone is success. */
@@ -90,8 +88,9 @@ export async function deleteToken(consul: ConsulClient, accessorId: string, sign
 export function loginMetaOf({ Description }: TokenSummary): Record<string, string> {
   if (!Description.startsWith(LOGIN_DESCRIPTION)) return {};
   try {
-    const entries = Object.entries(JSON.parse(Description.slice(LOGIN_DESCRIPTION.length)) as object);
-    return Object.fromEntries(entries.filter(([, value]) => typeof value === 'string'));
+    const meta = { ...JSON.parse(Description.slice(LOGIN_DESCRIPTION.length)) };
+    for (const key in meta) if (typeof meta[key] !== 'string') delete meta[key];
+    return meta;
   } catch {
     return {};
   }

@@ -11,6 +11,7 @@ import {
 import type { ConsulClient } from '../consul/client.ts';
 import { META } from '../mesh/keys.ts';
 import { checkId } from '../mesh/names.ts';
+import { Turn } from '../runtime/turns.ts';
 import type { Installation } from './context.ts';
 import { type HeldEntry, heldEntry } from './held-entries.ts';
 import { type OwnPod, podOfInstance } from './ownership.ts';
@@ -26,10 +27,13 @@ export async function forEachOf<T>(
 ): Promise<unknown[]> {
   const failures: unknown[] = [];
   const remaining = [...items].values();
+  const turn = new Turn();
   const worker = async (): Promise<void> => {
     for (const item of remaining) {
       signal.throwIfAborted();
       await work(item).catch((error: unknown) => failures.push(error));
+      // Work that needs no call never lets the event loop turn.
+      if (turn.isOver) await turn.next();
     }
   };
   await Promise.all(Array.from({ length: CALLS_IN_FLIGHT }, worker));

@@ -1,5 +1,6 @@
 import type { TokenSummary } from '../consul/tokens.ts';
 import type { MeshPod } from '../mesh/mesh-pod.ts';
+import { inTurns } from '../runtime/turns.ts';
 import { forEachOf } from './catalog-survey.ts';
 import type { ControllerContext } from './context.ts';
 import { podOfToken } from './ownership.ts';
@@ -49,10 +50,10 @@ export class LostTokens {
   /** Gives the failures. */
   async heal(pods: LoggedInPod[], tokens: TokenSummary[], signal: AbortSignal): Promise<unknown[]> {
     const newest = new Map<string, number>();
-    for (const token of tokens) {
+    await inTurns(tokens, (token) => {
       const key = `${podOfToken(token, this.#context.clusterId)?.uid} ${token.ServiceIdentities?.[0]?.ServiceName}`;
       newest.set(key, Math.max(newest.get(key) ?? 0, Date.parse(token.CreateTime)));
-    }
+    });
     const check = async ({ account, pod }: LoggedInPod): Promise<void> => {
       // A binding rule may give a role in place of a service identity.
       const found = (name: string): number | undefined =>

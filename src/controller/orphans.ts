@@ -9,6 +9,7 @@ import {
 import type { ConsulClient } from '../consul/client.ts';
 import { isConsulError } from '../consul/errors.ts';
 import { deleteToken, type TokenSummary } from '../consul/tokens.ts';
+import { inTurns } from '../runtime/turns.ts';
 import { forEachOf } from './catalog-survey.ts';
 import type { Verdict } from './pod-death.ts';
 import { describePod, type PodName } from './watched-pod.ts';
@@ -77,11 +78,11 @@ export class OrphanSearch {
     this.#failures.push(...(await forEachOf(nodes, read, signal)));
   }
 
-  addTokens(tokens: TokenSummary[]): void {
-    for (const token of tokens) {
+  async addTokens(tokens: TokenSummary[]): Promise<void> {
+    await inTurns(tokens, (token) => {
       const pod = this.#jurisdiction.podOfToken(token);
       if (pod) this.#suspect({ kind: 'token', id: token.AccessorID, pod });
-    }
+    });
   }
 
   async conclude(signal: AbortSignal): Promise<Findings> {

@@ -18,8 +18,7 @@ export function podInMeta({ Meta }: StoredService): PodName | undefined {
   return podNamed(Meta?.[META.namespace], Meta?.[META.podName], Meta?.[META.podUid]);
 }
 
-export function podInLogin(token: TokenSummary): PodName | undefined {
-  const meta = loginMetaOf(token);
+export function podInLogin(token: TokenSummary, meta = loginMetaOf(token)): PodName | undefined {
   const [namespace, name, ...rest] = meta.pod?.split('/') ?? [];
   return rest.length === 0 ? podNamed(namespace, name, meta['pod-uid']) : undefined;
 }
@@ -34,7 +33,8 @@ export function podOfInstance(service: StoredService, clusterId: string): OwnPod
 }
 
 export function podOfToken(token: TokenSummary, clusterId: string): OwnPod | undefined {
-  return token.AuthMethod && loginMetaOf(token).cluster === clusterId ? withUid(podInLogin(token)) : undefined;
+  const meta = loginMetaOf(token);
+  return token.AuthMethod && meta.cluster === clusterId ? withUid(podInLogin(token, meta)) : undefined;
 }
 
 export function ownNodeMeta(clusterId: string): Record<string, string> {

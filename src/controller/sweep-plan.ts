@@ -49,7 +49,7 @@ export async function findOwnOrphans(
   const { consul, clusterId, authMethod } = installation;
   const living = await listLiving(installation, signal);
   const search = new OrphanSearch(consul, ownJurisdiction(installation, living, uninstalling));
-  if (authMethod !== undefined) search.addTokens(await tokensIfAny(consul, authMethod, signal));
+  if (authMethod !== undefined) await search.addTokens(await tokensIfAny(consul, authMethod, signal));
   await search.readNodes(await search.listNodes({ [META.clusterId]: clusterId }, signal), signal);
   return search.conclude(signal);
 }
@@ -67,7 +67,7 @@ export async function findRetiredEntries(
     judge: async () => ({ kind: 'dead', why: 'was in the retired cluster' }),
     whyNodeMayGo: async (node) => kubernetesNodeOf(node, clusterId) && 'it stood for a Node of the retired cluster',
   });
-  search.addTokens(await tokensIfAny(consul, undefined, signal));
+  await search.addTokens(await tokensIfAny(consul, undefined, signal));
   await search.readNodes(await search.listNodes({ [META.clusterId]: clusterId }, signal), signal);
   return search.conclude(signal);
 }
@@ -120,6 +120,6 @@ export async function findPeerOrphans(
     synthetic.filter(({ Node }) => Node.endsWith(PEER_NODE_SUFFIX)),
     signal,
   );
-  search.addTokens(tokens);
+  await search.addTokens(tokens);
   return { ...(await search.conclude(signal)), unprovenPods: unproven.size };
 }

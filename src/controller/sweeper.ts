@@ -61,7 +61,7 @@ export class Sweeper {
   async removeDeadTokens(signal: AbortSignal): Promise<unknown[]> {
     const { consul, authMethod } = this.#context;
     const search = this.#search();
-    search.addTokens(await listTokens(consul, { authMethod }, signal));
+    await search.addTokens(await listTokens(consul, { authMethod }, signal));
     return this.#removeFound(search, signal);
   }
 
@@ -98,7 +98,7 @@ export class Sweeper {
     const loggedIn = this.#lostTokens.loggedIn(this.#parts.ledger.all());
     const tokens = await listTokens(consul, { authMethod }, signal);
     const search = this.#search();
-    search.addTokens(tokens);
+    await search.addTokens(tokens);
     const parts = [this.#lostTokens.heal(loggedIn, tokens, signal), this.#removeFound(search, signal)];
     return (await Promise.all(parts)).flat();
   }
