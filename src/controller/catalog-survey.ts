@@ -11,7 +11,7 @@ import {
 import type { ConsulClient } from '../consul/client.ts';
 import { META } from '../mesh/keys.ts';
 import { checkId } from '../mesh/names.ts';
-import { Turn } from '../runtime/turns.ts';
+import { inTurns, Turn } from '../runtime/turns.ts';
 import type { Installation } from './context.ts';
 import { type HeldEntry, heldEntry } from './held-entries.ts';
 import { type OwnPod, podOfInstance } from './ownership.ts';
@@ -55,13 +55,21 @@ export interface CatalogSurvey {
   failures: unknown[];
 }
 
-function holdingsOf(node: string, services: StoredService[], checks: StoredCheck[], clusterId: string): PodHoldings[] {
+async function holdingsOf(
+  node: string,
+  services: StoredService[],
+  checks: StoredCheck[],
+  clusterId: string,
+): Promise<PodHoldings[]> {
   const checkById = new Map(checks.map((check) => [check.CheckID, check]));
-  return services.flatMap((service) => {
+  const holdings: PodHoldings[] = [];
+  await inTurns(services, (service) => {
     const pod = podOfInstance(service, clusterId);
-    if (!pod) return [];
-    return { pod, held: [heldEntry(node, service, checkById.get(checkId({ ...pod, clusterId }, service.ID)))] };
+    if (!pod) return;
+    const check = checkById.get(checkId({ ...pod, clusterId }, service.ID));
+    holdings.push({ pod, held: [heldEntry(node, service, check)] });
   });
+  return holdings;
 }
 
 /** This cluster's entries on these nodes. */
@@ -74,7 +82,7 @@ export async function surveyCatalog(
   const readNode = async (name: string): Promise<void> => {
     const { node, services, filtered } = await nodeServices(consul, name, {}, signal);
     const checks = services.length > 0 ? await nodeChecks(consul, name, {}, signal) : [];
-    for (const { pod, held } of holdingsOf(name, services, checks, clusterId)) {
+    for (const { pod, held } of await holdingsOf(name, services, checks, clusterId)) {
       survey.pods.set(pod.uid, { pod, held: [...(survey.pods.get(pod.uid)?.held ?? []), ...held] });
     }
     if (node) survey.nodes.push(node);
@@ -104,5 +112,5 @@ export async function readPodEntries(
   if (services.length === 0) return [];
   const filter = services.map(({ ID }) => `ServiceID == ${filterText(ID)}`).join(' or ');
   const checks = await nodeChecks(consul, node, { filter }, signal);
-  return holdingsOf(node, services, checks, clusterId).flatMap(({ held }) => held);
+  return (await holdingsOf(node, services, checks, clusterId)).flatMap(({ held }) => held);
 }

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import type { StoredCheck, StoredService } from '../consul/catalog.ts';
 import type { CatalogProxy, CatalogService } from '../mesh/catalog-types.ts';
 import { META } from '../mesh/keys.ts';
@@ -90,7 +90,7 @@ export function heldEntry(
     node,
     id: service.ID,
     name: service.Service,
-    digest: createHash('sha256').update(text).digest().toString('base64', 0, 15),
+    digest: hash('sha256', text, 'base64'),
     status: check?.Status,
     output: check?.Output,
     outboundOnly: Meta[META.outboundOnly] === 'true',

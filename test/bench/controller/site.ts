@@ -67,7 +67,8 @@ async function prepare(cp: ControlPlane, stops: (() => Promise<unknown>)[]) {
       /** Waits for the end of the next sweep, and gives its seconds. */
       async function sweep(after?: number) {
         const last = after ?? (await metric('last_sweep_success_timestamp_seconds'));
-        await until('a sweep ends', async () => (await metric('last_sweep_success_timestamp_seconds')) > last);
+        // Seldom, as each scrape counts every pod.
+        await until('a sweep ends', async () => (await metric('last_sweep_success_timestamp_seconds')) > last, 1000);
         return metric('sweep_duration_seconds');
       }
       return { ...serve, pid: serve.child.pid!, ca: caPem, metric, sweep };
