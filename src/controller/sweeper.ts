@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { type CatalogNode, hiddenByAcls, listNodes, register } from '../consul/catalog.ts';
 import { listTokens } from '../consul/tokens.ts';
 import { META } from '../mesh/keys.ts';
+import { inTurns } from '../runtime/turns.ts';
 import { type CatalogSurvey, forEachOf, surveyCatalog } from './catalog-survey.ts';
 import type { ControllerContext } from './context.ts';
 import { LostTokens } from './lost-tokens.ts';
@@ -88,7 +89,9 @@ export class Sweeper {
       if ((await pods.attempt(account.identity.uid)) || this.#isAlive(account)) return;
       failures.push(new Error(`cannot remove the entries of pod ${describePod(account.identity)}`));
     };
-    await Promise.all(ledger.all().map(attend));
+    const attempts: Promise<void>[] = [];
+    await inTurns(ledger.all(), (account) => attempts.push(attend(account)));
+    await Promise.all(attempts);
     return failures;
   }
 

@@ -49,6 +49,12 @@ export interface Selection {
   fieldSelector?: string;
 }
 
+interface PagedSelection extends Selection {
+  metadataOnly?: boolean;
+  /** Has the server make the next page while this one is read: quicker, but it keeps both sides busy at once. */
+  readAhead?: boolean;
+}
+
 export interface Page<T> {
   items: T[];
   metadata: { resourceVersion: string; continue?: string };
@@ -100,11 +106,7 @@ export class KubeClient {
     });
   }
 
-  async *pages<T>(
-    resource: Resource<T>,
-    selection: Selection & { metadataOnly?: boolean },
-    signal: AbortSignal,
-  ): AsyncGenerator<Page<T>> {
+  async *pages<T>(resource: Resource<T>, selection: PagedSelection, signal: AbortSignal): AsyncGenerator<Page<T>> {
     const accept = selection.metadataOnly ? METADATA_LIST : undefined;
     const { namespace, labelSelector, fieldSelector } = selection;
     const path = pathOf(resource, { namespace });
@@ -112,16 +114,21 @@ export class KubeClient {
       const query = { labelSelector, fieldSelector, limit: String(PAGE_SIZE), continue: after };
       return this.call({ method: 'GET', path, query, accept }, signal);
     };
-    for (let coming: Promise<Page<T>> | undefined = ask(); coming; ) {
-      const { metadata, items }: Page<T> = await coming;
-      coming = metadata.continue ? ask(metadata.continue) : undefined;
-      // The reader may stop early. If not, it gets the failure above.
-      coming?.catch(() => {});
-      // A turn for the next request to leave, so that the server makes that page while this one is read.
-      if (coming) await nextTurn();
+    let early: Promise<Page<T>> | undefined;
+    let next: string | undefined;
+    do {
+      const { metadata, items }: Page<T> = await (early ?? ask(next));
+      next = metadata.continue;
+      if (next && selection.readAhead) {
+        early = ask(next);
+        // The reader may stop here. If not, it gets the failure above.
+        early.catch(() => {});
+        // A turn for that request to leave.
+        await nextTurn();
+      }
       // An empty list of metadata has null for its items.
       yield { metadata, items: items ?? [] };
-    }
+    } while (next);
   }
 
   async list<T>(resource: Resource<T>, selection: Selection, signal: AbortSignal): Promise<T[]> {

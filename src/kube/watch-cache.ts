@@ -147,7 +147,7 @@ export class WatchCache<T extends Versioned, V> {
     // After a restore from a backup, versions start lower again.
     this.#audited = { version: 0, listed: new Map() };
     let version = '';
-    for await (const page of kube.pages(resource, selection, signal)) {
+    for await (const page of kube.pages(resource, { ...selection, readAhead: true }, signal)) {
       version = page.metadata.resourceVersion;
       for (const item of page.items) {
         unlisted.delete(keyOf(item));

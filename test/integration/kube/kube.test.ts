@@ -147,7 +147,7 @@ describe.concurrent('a watch cache', () => {
     await Promise.all(Array.from({ length: 101 }, (_, n) => createSecret(`s${n}`)));
     const isSecondPage = ({ query }) => query.has('continue');
     proxy.fault = (call) => (isSecondPage(call) ? 'lose-reply' : undefined);
-    const [leaving, staying] = [1, 2].map(() => kube.pages(SECRETS, { namespace }, signal));
+    const [leaving, staying] = [1, 2].map(() => kube.pages(SECRETS, { namespace, readAhead: true }, signal));
     for (const pages of [leaving, staying]) expect((await pages.next()).value.items).toHaveLength(100);
     await eventually(() => expect(proxy.calls.filter(isSecondPage).length).toBeGreaterThan(1));
     await leaving.return(undefined);
