@@ -93,10 +93,10 @@ export class YamlTree {
         part,
       );
       const node = this.#compose([...this.#directives, ...closer.end()]) as Collection;
+      // A fault in the next item is reported from here, and must not seem to come before one in this part.
+      if (token.type !== 'flow-collection') token.offset = this.#earliestFault?.offset ?? node.range[1];
       if (this.hasFault) return;
       this.#begun.set(token, this.#joined(token, node));
-      // A fault in the next item is reported from here.
-      if (token.type !== 'flow-collection') token.offset = node.range[1];
     }
   }
 

@@ -107,6 +107,13 @@ test.each([
   expect(faultIn(400)).toEqual(faultIn(Infinity));
 });
 
+test('a first key that is indented too far is reported at the second, however many follow', () => {
+  const text = `kind: ConfigMap\ndata:\n   first: value\n${'  key: value\n'.repeat(60)}`;
+  for (const partLength of [400, Infinity]) {
+    expect(() => parseYaml(text, 1, { partLength })).toThrow(expect.objectContaining({ line: 4 }));
+  }
+});
+
 function valuesSpentBy(spender: (allowance: Allowance) => unknown) {
   let spent = 0;
   spender({ spend: (what, amount) => void (spent += what === 'values' ? amount : 0) } as Allowance);
