@@ -14,13 +14,18 @@ export async function inTurns<T>(items: Iterable<T>, work: (item: T) => void): P
 
 export class Turn {
   #endsAt = performance.now() + TURN_MS;
+  #break?: Promise<void>;
 
   get isOver(): boolean {
     return performance.now() >= this.#endsAt;
   }
 
-  async next(): Promise<void> {
-    await nextTurn();
-    this.#endsAt = performance.now() + TURN_MS;
+  /** All who wait share the next turn. With one each, they would run back to back. */
+  next(): Promise<void> {
+    this.#break ??= nextTurn().then(() => {
+      this.#break = undefined;
+      this.#endsAt = performance.now() + TURN_MS;
+    });
+    return this.#break;
   }
 }
