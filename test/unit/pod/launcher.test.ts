@@ -16,6 +16,8 @@ afterAll(async () => {
 });
 
 const programsUnder = (pid = 0) => descendantsOf(pid).map(commandOf);
+// Node 24 names its process after the thread.
+const isNode = (pid: number) => ['node', 'MainThread'].includes(commandOf(pid) ?? '');
 const jwt = (claims: object) => `e30.${Buffer.from(JSON.stringify(claims)).toString('base64url')}.AAAA`;
 
 describe.concurrent('the lifecycle container', () => {
@@ -56,7 +58,7 @@ describe.concurrent('the lifecycle container', () => {
     const idle = newPod().start('idle', { [POD_ENV.probeRelay]: JSON.stringify({ loopback: '127.0.0.1', probes }) });
     const relayOtherThan = (earlier?: number) =>
       eventually(async () => {
-        const pid = descendantsOf(idle.child.pid ?? 0).find((each) => commandOf(each) === 'node');
+        const pid = descendantsOf(idle.child.pid ?? 0).find(isNode);
         expect([undefined, earlier]).not.toContain(pid);
         expect((await rawRequest('GET', `http://127.0.0.1:${PORTS.probeRelay}/0`)).status).toBe(503);
         return pid as number;
