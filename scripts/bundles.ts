@@ -15,6 +15,8 @@ const BUNDLES: BuildOptions[] = [
     splitting: true,
     chunkNames: 'chunks/[name]-[hash]',
     minifyWhitespace: true,
+    // The kubeconfig reader loads Node's module of this name, for which Node 21 and later print a warning into our logs.
+    alias: { punycode: 'punycode/punycode.js' },
     // The bundled CommonJS packages call `require` for Node's own modules.
     banner: {
       js: "#!/usr/bin/env node\nimport { createRequire as makeRequire } from 'node:module';\nconst require = makeRequire(import.meta.url);",

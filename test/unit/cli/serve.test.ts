@@ -37,7 +37,8 @@ describe('start-up stops with one line', () => {
     [['--caller-subject=a'], {}, 2, "--caller-subject needs a cluster's keys"],
     [['--consul-ca-file=missing.pem'], {}, 2, '--consul-ca-file: cannot use missing.pem'],
     [['--tls-cert-dir=missing'], {}, 1, '--tls-cert-dir:'],
-    [['--kubeconfig=missing'], {}, 1, 'missing'],
+    // With the warnings that a later Node prints unasked.
+    [['--kubeconfig=missing'], { NODE_PENDING_DEPRECATION: '1' }, 1, 'missing'],
   ])('for %j %j', async (args, env, status, message) => {
     const ended = await runCli(['serve', ...args], { cwd, env });
     expect(ended).toEqual({ status, stdout: '', stderr: expect.stringMatching(/^consul-injector: .+\n$/) });
