@@ -84,16 +84,20 @@ test.concurrent('init and the hook work within the shipped memory limits', async
   const started = await namespace.startPod(namespace.unique('web'));
   const { name } = started.metadata;
   for (const container of ['consul-lifecycle', 'consul-connect-inject-init']) {
-    expect(containerStatus(started, container)).toMatchObject({
-      restartCount: 0,
-      resources: { limits: { memory: SHIPPED_LIMIT } },
-    });
+    expect(started.spec.initContainers.find((each) => each.name === container).resources.limits.memory).toBe(
+      SHIPPED_LIMIT,
+    );
+    expect(containerStatus(started, container).restartCount).toBe(0);
   }
   const workingSet = await eventually(async () => {
     const { pods } = await cluster.ok('GET', '/api/v1/nodes/node/proxy/stats/summary?only_cpu_and_memory=true');
     const { containers } = pods.find(({ podRef }) => podRef.uid === started.metadata.uid);
-    const { workingSetBytes } = containers.find((container) => container.name === 'consul-lifecycle').memory;
+    const { workingSetBytes, availableBytes } = containers.find(
+      (container) => container.name === 'consul-lifecycle',
+    ).memory;
     expect(workingSetBytes).toBeGreaterThan(0);
+    // Together they are the limit that is in force.
+    expect(`${(workingSetBytes + availableBytes) / 2 ** 20}Mi`).toBe(SHIPPED_LIMIT);
     return workingSetBytes;
   }, PATIENCE);
   await annotate(`the working set of ${name}'s idle lifecycle container is ${Math.round(workingSet / 1024)} KiB`);
