@@ -3,6 +3,7 @@ import { addressTaken, type Notice } from '../../mesh/routing/notices.ts';
 import type { Address } from '../../mesh/routing/addresses.ts';
 import { takesCalls } from '../../mesh/routing/placement.ts';
 import type { Route } from '../../mesh/routing/route.ts';
+import { claimsOf } from '../catalog/registered-instances.ts';
 import type { PodState } from '../pods/pod-state.ts';
 import type { PodStates } from '../pods/pod-states.ts';
 import type { RoutedName } from '../routes/routes.ts';
@@ -52,13 +53,32 @@ function mayReachLeavers(ip: string, route: Route, parts: HandoverParts): boolea
   return parts.leavers.mustWait(route.name, ip);
 }
 
+function isGivenUp(ip: string, { addresses }: Route): boolean {
+  return !addresses.some(({ service }) => service.clusterIp === ip);
+}
+
 /** Whether an address that the route has given up still leads to the name. */
-function hasStaleAddress({ name, addresses }: Route, { claims, virtualIps }: HandoverParts): boolean {
-  const isStale = (ip: string): boolean => !addresses.some(({ service }) => service.clusterIp === ip);
+function hasStaleAddress(route: Route, { claims, virtualIps }: HandoverParts): boolean {
+  const { name } = route;
+  const isStale = (ip: string): boolean => isGivenUp(ip, route);
   if (claims.addressesOf(name).some(isStale)) return true;
   if (!virtualIps.listedFor(name).some(isStale)) return false;
   virtualIps.add(name);
   return true;
+}
+
+/**
+ * Whether the pod is about to make way for others and to take an address with it, as when a live Service turns away
+ * from the side that a preview Service selects. That address is still true of the pod, so it can safely stay a while.
+ */
+export function isLeavingWithAddress(state: PodState, { placement, route }: RoutedName): boolean {
+  if (takesCalls(placement) || !isPassing(state, route.name)) return false;
+  const givenUp = claimsOf(state.instances).filter(({ ip, name }) => name === route.name && isGivenUp(ip, route));
+  return (
+    givenUp.length > 0 &&
+    givenUp.every(({ ip }) => placement.services.some(({ clusterIp }) => clusterIp === ip)) &&
+    [...route.placements.values()].some(takesCalls)
+  );
 }
 
 /**

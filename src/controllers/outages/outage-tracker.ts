@@ -2,7 +2,7 @@ import type { ConsulClient } from '../../consul/client.ts';
 import { isConsulError } from '../../consul/errors.ts';
 import type { Clock } from '../../runtime/clock.ts';
 import type { Logger } from '../../runtime/logger.ts';
-import { beginOutage, caughtUpAt, type Outage } from './outage.ts';
+import { BRIEF_MS, beginOutage, caughtUpAt, type Outage } from './outage.ts';
 import type { OutageStore } from './outage-store.ts';
 
 export interface TrackerParts {
@@ -20,6 +20,8 @@ export class OutageTracker {
   #isLoaded = false;
   #latest?: Outage;
   #saved?: Outage;
+  /** When the check that is under way began. */
+  #askedAt?: number;
 
   constructor(parts: TrackerParts) {
     this.#parts = parts;
@@ -28,6 +30,7 @@ export class OutageTracker {
   /** The time until every proxy can have reconnected: 0 if they all can have, and infinite during an outage. */
   async catchUpMs(signal: AbortSignal): Promise<number> {
     await this.#load(signal);
+    this.#noteSlowCheck();
     return this.#latest ? Math.max(caughtUpAt(this.#latest) - this.#parts.clock.now(), 0) : 0;
   }
 
@@ -35,10 +38,13 @@ export class OutageTracker {
   async check(signal: AbortSignal): Promise<void> {
     await this.#load(signal);
     const askedAt = this.#parts.clock.now();
-    const status = await this.#ask(signal);
-    // An election disconnects no proxy, so it begins no outage. But no proxy can connect until there is a leader.
-    if (status === 'silent') this.#noteFailure(askedAt);
-    if (status === 'up') this.#noteRecovery();
+    this.#askedAt = askedAt;
+    const isUp = await this.#hasLeader(signal).finally(() => {
+      this.#noteSlowCheck();
+      this.#askedAt = undefined;
+    });
+    if (isUp) this.#noteRecovery();
+    else this.#noteFailure(askedAt);
     const latest = this.#latest;
     if (!latest || latest === this.#saved) return;
     await this.#parts.store.save(latest, signal);
@@ -53,15 +59,21 @@ export class OutageTracker {
     this.#latest = this.#saved = stored;
   }
 
-  async #ask(signal: AbortSignal): Promise<'up' | 'leaderless' | 'silent'> {
+  /** A lack of a leader may be all that we see of a restart, which has disconnected the proxies. */
+  async #hasLeader(signal: AbortSignal): Promise<boolean> {
     try {
-      return (await this.#parts.consul.get<string>('/v1/status/leader', signal)) ? 'up' : 'leaderless';
+      return Boolean(await this.#parts.consul.get<string>('/v1/status/leader', signal));
     } catch (error) {
       if (!isConsulError(error)) throw error;
-      if (error.kind === 'no-leader') return 'leaderless';
       // A server that refuses us, as for our rate, is still there for the proxies.
-      return error.transient && error.kind !== 'rate-limited' ? 'silent' : 'up';
+      return !error.transient || error.kind === 'rate-limited';
     }
+  }
+
+  /** Tries that get no answer can outlast a whole restart, so a late answer shows an outage too. */
+  #noteSlowCheck(): void {
+    const askedAt = this.#askedAt;
+    if (askedAt !== undefined && this.#parts.clock.now() - askedAt >= BRIEF_MS) this.#noteFailure(askedAt);
   }
 
   /** However short the outage: pods that started during it turn ready as it ends, seconds before proxies are back. */

@@ -5,7 +5,7 @@ export interface Outage {
   endedAt?: number;
   /** The length of earlier outages, so recent that the dataplanes' back-off goes on from where they left it. */
   earlierMs: number;
-  /** The end of the wait after the outage before, which a brief outage must not cut short. */
+  /** The end of the wait after the outage before, which this one must not cut short. */
   earlierCaughtUpAt?: number;
   /** When the dataplanes' back-off starts anew after the earlier outages, which then no longer count. */
   earlierResetAt?: number;
@@ -13,23 +13,26 @@ export interface Outage {
 
 export const CHECK_INTERVAL_MS = 2000;
 /**
- * A shorter outage is not carried over to later ones. It may have been a fault on our own way to Consul, and a sum of
- * such faults would keep every gate closed.
+ * A shorter outage lengthens no other's wait. It may have been a fault on our own way to Consul, and a row of such
+ * faults would keep every gate closed.
  */
-const BRIEF_MS = 5000;
-/** The longest pause between a dataplane's tries, 90 s, and then between Envoy's, 30 s. */
-const MAX_CATCH_UP_MS = 120_000;
-/** Until they reach those limits, the two pauses together stay within this multiple of the outage so far. */
-const CATCH_UP_FACTOR = 2;
+export const BRIEF_MS = 5000;
+/** A dataplane's pause between two tries stays within this multiple of the outage so far, and within the limit. */
+const DATAPLANE_PAUSE_FACTOR = 1.5;
+const MAX_DATAPLANE_PAUSE_MS = 90_000;
+/** Envoy draws each pause between zero and a limit that doubles, so a few short draws bring it here within seconds. */
+const MAX_ENVOY_PAUSE_MS = 30_000;
 /** A dataplane starts its back-off anew only when it has been connected for this long. */
 const BACKOFF_RESET_MS = 180_000;
 
 /** When every proxy can have reconnected. Infinite while the outage lasts. */
 export function caughtUpAt({ beganAt, endedAt, earlierMs, earlierCaughtUpAt = 0 }: Outage): number {
   if (endedAt === undefined) return Infinity;
+  if (endedAt - beganAt < BRIEF_MS && beganAt < earlierCaughtUpAt) return earlierCaughtUpAt;
   // Consul may have gone down just after the check before the one that failed.
   const countedMs = earlierMs + CHECK_INTERVAL_MS + endedAt - beganAt;
-  return Math.max(endedAt + Math.min(CATCH_UP_FACTOR * countedMs, MAX_CATCH_UP_MS), earlierCaughtUpAt);
+  const dataplanePauseMs = Math.min(DATAPLANE_PAUSE_FACTOR * countedMs, MAX_DATAPLANE_PAUSE_MS);
+  return Math.max(endedAt + dataplanePauseMs + MAX_ENVOY_PAUSE_MS, earlierCaughtUpAt);
 }
 
 export function beginOutage(beganAt: number, previous: Outage | undefined): Outage {

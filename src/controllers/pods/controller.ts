@@ -5,6 +5,7 @@ import { NODES } from '../../kube/resources.ts';
 import type { CatalogService } from '../../mesh/catalog/types.ts';
 import { messageOf } from '../../runtime/errors.ts';
 import type { ControllerContext } from '../context.ts';
+import { addOutageWatch } from '../outages/wait-for-callers.ts';
 import { addStatusController } from './status-controller.ts';
 import { PodReconciler, type ReconcilerParts } from './reconciler.ts';
 import { describePod, type WatchedPod } from '../../mesh/pods/watched-pod.ts';
@@ -27,7 +28,7 @@ function nodeFacts({ metadata }: V1Node): { locality: CatalogService['Locality']
 export function addPodController(
   builder: Builder,
   context: ControllerContext,
-  parts: Omit<ReconcilerParts, 'statuses' | 'localityOf' | 'onAddressChange'>,
+  parts: Omit<ReconcilerParts, 'statuses' | 'waitForCallers' | 'localityOf' | 'onAddressChange'>,
 ): PodController {
   const { view, mesh, events, metrics, clock, logger } = context;
   const { states, claims, routes, virtualIps } = parts;
@@ -48,9 +49,11 @@ export function addPodController(
     if (now && pods.isSynced) yield now.uid;
   }
 
+  const waitForCallers = addOutageWatch(builder, context, () => states.all().map(({ pod }) => pod?.mesh));
   const reconciler = new PodReconciler(context, {
     ...parts,
-    statuses: addStatusController(builder, context, parts),
+    waitForCallers,
+    statuses: addStatusController(builder, context, { ...parts, waitForCallers }),
     localityOf: (node) => nodes.get(undefined, node)?.locality,
     // An address that a pod gives up must leave the name's list at once, as new pods may be about to enter rotation.
     onAddressChange: (name, isFirst) =>

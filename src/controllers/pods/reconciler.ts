@@ -7,12 +7,13 @@ import type { CatalogService } from '../../mesh/catalog/types.ts';
 import type { MeshPod } from '../../mesh/pods/mesh-pod.ts';
 import { messageOf } from '../../runtime/errors.ts';
 import type { AddressClaims } from '../addresses/address-claims.ts';
-import { grantRoute } from '../addresses/handover.ts';
+import { grantRoute, isLeavingWithAddress } from '../addresses/handover.ts';
 import type { VirtualIpController } from '../addresses/manual-virtual-ips.ts';
 import { RecentLeavers } from '../addresses/recent-leavers.ts';
 import type { AddressClaim } from '../catalog/registered-instances.ts';
 import type { ServersVersion } from '../catalog/servers-version.ts';
 import type { ControllerContext } from '../context.ts';
+import type { WaitForCallers } from '../outages/wait-for-callers.ts';
 import type { Routes } from '../routes/routes.ts';
 import { type AddressListener, CatalogWriter } from './catalog-writer.ts';
 import { checkLiveness, looksAlive, OVERDUE_MS } from './liveness.ts';
@@ -40,6 +41,7 @@ export interface ReconcilerParts {
   routes: Routes;
   virtualIps: VirtualIpController;
   statuses: StatusController;
+  waitForCallers: WaitForCallers;
   localityOf(node: string): CatalogService['Locality'];
   onAddressChange: AddressListener;
   onPodGone(): void;
@@ -188,7 +190,11 @@ export class PodReconciler {
 
   async #register(state: PodState, pod: MeshPod, signal: AbortSignal): Promise<Requeue> {
     const { clusterId, events, logger, mesh } = this.#context;
-    const { claims, routes, statuses } = this.#parts;
+    const { claims, routes, statuses, waitForCallers } = this.#parts;
+    if (pod.healthy && routes.ofPod(pod.uid).some((each) => isLeavingWithAddress(state, each))) {
+      const wait = await waitForCallers('switch', referenceTo(pod), signal);
+      if (wait) return wait;
+    }
     const version = await this.#parts.version.get(signal);
     const routed = routes.ofPod(pod.uid);
     // The pod has left the cache while the version was read, and is in the queue again.

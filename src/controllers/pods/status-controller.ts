@@ -7,7 +7,7 @@ import { type RoutingCondition, routingCondition } from '../../mesh/pods/routing
 import { describePod, referenceTo } from '../../mesh/pods/watched-pod.ts';
 import { messageOf } from '../../runtime/errors.ts';
 import type { ControllerContext } from '../context.ts';
-import { addGateHold } from '../outages/gate-hold.ts';
+import type { WaitForCallers } from '../outages/wait-for-callers.ts';
 import type { Routes } from '../routes/routes.ts';
 import type { PodStates } from './pod-states.ts';
 
@@ -30,16 +30,15 @@ function conditionFor(uid: string, routes: Routes): RoutingCondition | undefined
 export function addStatusController(
   builder: Builder,
   context: ControllerContext,
-  { states, routes }: { states: PodStates; routes: Routes },
+  { states, routes, waitForCallers }: { states: PodStates; routes: Routes; waitForCallers: WaitForCallers },
 ): StatusController {
   const { kube, clock, events, logger } = context;
-  const hold = addGateHold(builder, context, () => states.all().map(({ pod }) => pod?.mesh));
   const queue = builder.controller({
     name: 'gate',
     async reconcile(uid, signal) {
       const state = states.get(uid);
       const pod = state?.pod?.mesh;
-      const held = pod && !pod.gateOpen ? await hold(referenceTo(pod), signal) : undefined;
+      const held = pod && !pod.gateOpen ? await waitForCallers('gate', referenceTo(pod), signal) : undefined;
       const routing = conditionFor(uid, routes);
       const conditions = [
         ...(pod?.gateOpen || held ? [] : [{ type: READINESS_GATE, status: 'True' }]),

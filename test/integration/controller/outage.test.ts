@@ -1,34 +1,99 @@
 import { expect, it } from 'vitest';
 import { eventually } from '../../support/eventually.ts';
-import { NEVER, shareServers } from './fixture.ts';
+import { type Cluster, NEVER, shareServers } from './fixture.ts';
 
 const newCluster = shareServers();
 
-it('after an outage of Consul a gate waits for callers, also under a new leader, and then opens', async (test) => {
-  const c = await newCluster(test);
+/** Controllers whose clock the test moves, and the outages that they live through. */
+async function withOutages(c: Cluster) {
   const leases = '/apis/coordination.k8s.io/v1/namespaces/default/leases';
   await c.cp.ok('POST', leases, { metadata: { name: c.id } });
   let skewMs = 0;
-  const options = { sweepInterval: NEVER, skewMs: () => skewMs };
-  const first = await c.startController(options);
+  return {
+    startController: () => c.startController({ sweepInterval: NEVER, skewMs: () => skewMs }),
+    /** Resolves once the outage is on the Lease. Each refused call moves the clock on, so that it is long at once. */
+    async begin() {
+      c.consulProxy.fault = () => {
+        skewMs += 30_000;
+        return { status: 502, body: 'no server' };
+      };
+      await eventually(async () =>
+        expect((await c.cp.ok('GET', `${leases}/${c.id}`)).metadata.annotations).toBeDefined(),
+      );
+    },
+    end: () => void (c.consulProxy.fault = () => undefined),
+    skipWait: () => void (skewMs += 120_000),
+  };
+}
+
+it('after an outage of Consul a gate waits for callers, also under a new leader, and then opens', async (test) => {
+  const c = await newCluster(test);
+  const outage = await withOutages(c);
+  const first = await outage.startController();
   const caller = await c.runPod('caller');
   await eventually(async () => expect(await c.gate(caller)).toBe('True'));
 
-  // Each refused call moves the clock on, so that the outage is long at once.
-  c.consulProxy.fault = () => {
-    skewMs += 30_000;
-    return { status: 502, body: 'no server' };
-  };
-  await eventually(async () => expect((await c.cp.ok('GET', `${leases}/${c.id}`)).metadata.annotations).toBeDefined());
+  await outage.begin();
   await first.stop();
-  c.consulProxy.fault = () => undefined;
-  const second = await c.startController(options);
+  outage.end();
+  const second = await outage.startController();
   const pod = await c.runPod('web-1');
   expect((await c.eventOf(pod, 'WaitingForCallers')).message).toMatch(/stays closed until/);
   expect([await c.health(pod), await c.gate(pod)]).toEqual([['passing', 'passing'], undefined]);
 
   await second.stop();
-  skewMs += 120_000;
-  await c.startController(options);
+  outage.skipWait();
+  await outage.startController();
   await eventually(async () => expect(await c.gate(pod)).toBe('True'));
+});
+
+/** Turns the live Service from one side to the other during an outage. A preview Service always selects green. */
+async function switchInOutage(c: Cluster, name: string, from: string, to: string) {
+  const outage = await withOutages(c);
+  await c.createService(name, { track: from });
+  const preview = await c.createService('preview', { track: 'green' });
+  const runSide = (track: string) => c.runPod(track, { app: name, annotations: {}, args: [], labels: { track } });
+  const controller = await outage.startController();
+  const old = await runSide(from);
+  await eventually(async () => expect(await c.gate(old)).toBe('True'));
+  const next = await runSide(to);
+  await c.eventOf(next, 'Registered');
+  const hasPreview = async () => JSON.stringify(await c.instances(old)).includes(`"${preview.spec.clusterIP}"`);
+  await eventually(async () => expect(await hasPreview()).toBe(from === 'green'));
+
+  await outage.begin();
+  await c.cp.ok('PATCH', `${c.home}/services/${name}`, { spec: { selector: { track: to } } });
+  outage.end();
+  return { outage, controller, old, next };
+}
+
+it("a switch away from the preview's side waits for callers too, also under a new leader", async (test) => {
+  const c = await newCluster(test);
+  const { outage, controller, old, next } = await switchInOutage(c, 'shop', 'green', 'blue');
+  expect((await c.eventOf(old, 'WaitingForCallers')).message).toMatch(/stays in rotation until/);
+  await controller.stop();
+  const second = await outage.startController();
+  await second.swept(0);
+  expect([...(await c.health(old)), ...(await c.health(next))]).toEqual(['passing', 'passing', 'critical', 'critical']);
+
+  await second.stop();
+  outage.skipWait();
+  await outage.startController();
+  await Promise.all([c.becomes(old, 'critical'), c.becomes(next, 'passing')]);
+});
+
+it('deleting the old side ends that wait', async (test) => {
+  const c = await newCluster(test);
+  const { old, next } = await switchInOutage(c, 'store', 'green', 'blue');
+  await c.eventOf(old, 'WaitingForCallers');
+  await c.terminatePod(old);
+  await c.becomes(next, 'passing');
+  expect(await c.health(old)).not.toContain('passing');
+});
+
+it("a switch to the preview's side does not wait", async (test) => {
+  const c = await newCluster(test);
+  const { old, next } = await switchInOutage(c, 'mall', 'blue', 'green');
+  await Promise.all([c.becomes(old, 'critical'), c.becomes(next, 'passing')]);
+  expect((await c.events(old)).map(({ reason }) => reason)).not.toContain('WaitingForCallers');
 });
