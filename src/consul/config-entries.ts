@@ -23,7 +23,7 @@ export class EntryRefused extends Error {
 
 /** Consul answers 500 to an invalid entry, to an unmet dependency and for its own trouble. Only the text differs. */
 const SERVER_TROUBLE =
-  /rpc error getting client|\bEOF\b|i\/o (timeout|deadline)|connection (refused|reset)|broken pipe|no path to datacenter|no known consul servers|timed out|deadline exceeded|(session|raft is already) shutdown|stream closed|leadership|read only while|rate limit exceeded/i;
+  /rpc error getting client|\bEOF\b|i\/o (timeout|deadline)|connection (refused|reset)|broken pipe|no path to datacenter|no known consul servers|timed out|deadline exceeded|(session|raft is already) shutdown|stream closed|leadership (lost|transfer)|read only while|rate limit exceeded/i;
 const NEEDS_BY_TEXT: [RegExp, needs: string][] = [
   [
     /does not permit advanced routing|incompatible with L7 intentions|inconsistent protocols|does not match defined listener protocol/,

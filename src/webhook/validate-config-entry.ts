@@ -12,6 +12,7 @@ import {
   FINALIZER,
   readResource,
   syncedCondition,
+  WAITING,
 } from '../mesh/config-entries/resource.ts';
 import {
   chooseOwner,
@@ -81,7 +82,9 @@ function findMove(resource: ConfigResource, { resources }: ValidateOptions): Pro
   const before = [...resources.all()].find(({ uid }) => uid === resource.uid);
   if (!before?.finalizers.includes(FINALIZER)) return undefined;
   const condition = syncedCondition(before);
-  const wasOnlyRefused = condition && !before.status.lastSyncedTime && !condition.message?.startsWith(CALL_FAILED);
+  // After a failed call or a wait, the write may have landed before the status says so.
+  const mayHaveLanded = condition?.reason === WAITING || condition?.message?.startsWith(CALL_FAILED);
+  const wasOnlyRefused = condition && !before.status.lastSyncedTime && !mayHaveLanded;
   return wasOnlyRefused ? undefined : specProblem({ ...resource, entryName: before.entryName });
 }
 

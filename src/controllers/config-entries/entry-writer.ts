@@ -36,6 +36,8 @@ export class EntryWriter {
   readonly #written = new Map<string, Written>();
   /** The UIDs of the resources whose entry this leader has tried to write. */
   readonly #tried = new Set<string>();
+  /** The UIDs of the resources that are going and whose entry has gone. A later entry is theirs only if it has our mark. */
+  readonly #deleted = new Set<string>();
   /** The kinds that were listed before this replica led. Their watch may lag behind an earlier leader's deletions. */
   readonly #inheritedKinds: ConfigKind[];
 
@@ -54,6 +56,8 @@ export class EntryWriter {
   forget({ uid }: ConfigResource): void {
     this.#written.delete(uid);
     this.#tried.delete(uid);
+    this.#deleted.delete(uid);
+    this.lateWrites.forget(uid);
   }
 
   /** Gives `created` for a new entry. The next call reads that back, and gives the outcome. */
@@ -105,11 +109,14 @@ export class EntryWriter {
   async delete(resource: ConfigResource, facts: ConsulFacts, signal: AbortSignal): Promise<void> {
     const { consul, clusterId, metrics, logger } = this.#context;
     const stored = await this.#read(resource, signal);
-    if (!stored || otherOwnerOf(stored, clusterId, facts, this.hasWritten(resource))) return;
+    if (!stored) this.#deleted.add(resource.uid);
+    const mayBeUnmarked = this.hasWritten(resource) && !this.#deleted.has(resource.uid);
+    if (!stored || otherOwnerOf(stored, clusterId, facts, mayBeUnmarked)) return;
     if (!(await deleteEntry(consul, resource.kind.consulKind, resource.entryName, stored.ModifyIndex, signal)))
       throw new Outdated();
     // A Consul leader that is still replaying its log does not find the entry, and answers that it is deleted.
     if (await this.#read(resource, signal)) throw new Outdated();
+    this.#deleted.add(resource.uid);
     metrics.writes.inc({ operation: 'delete' });
     logger.info({ entry: resource.key, resource: describeResource(resource) }, 'deleted a config entry');
   }
@@ -123,7 +130,7 @@ export class EntryWriter {
   }
 
   async #create(resource: ConfigResource, body: EntryBody, hash: string, signal: AbortSignal): Promise<boolean> {
-    const isCreated = await this.lateWrites.track(this.#context.consul, (consul) =>
+    const isCreated = await this.lateWrites.track(resource.uid, this.#context.consul, (consul) =>
       writeEntry(consul, body, 0, signal),
     );
     if (!isCreated) return false;

@@ -8,23 +8,29 @@ const LATE_WRITE_MS = 10_000;
 /** Knows whether a write that nobody waits for any more may still reach Consul. */
 export class LateWrites {
   readonly #clock: Clock;
-  #lastDoubtAt: number;
+  /** The leader before may have left a write to any entry on its way. */
+  readonly #ledSince: number;
+  /** By the resource's UID, when a write of its entry last got no verdict. */
+  readonly #lastDoubtAt = new Map<string, number>();
 
   constructor(clock: Clock) {
     this.#clock = clock;
-    // The leader before may have left a write on its way.
-    this.#lastDoubtAt = clock.now();
+    this.#ledSince = clock.now();
   }
 
-  /** The time until no such write can arrive. */
-  remainingMs(): number {
-    return Math.max(this.#lastDoubtAt + LATE_WRITE_MS - this.#clock.now(), 0);
+  /** The time until no such write can arrive for that resource. */
+  remainingMs(uid: string): number {
+    return Math.max((this.#lastDoubtAt.get(uid) ?? this.#ledSince) + LATE_WRITE_MS - this.#clock.now(), 0);
+  }
+
+  forget(uid: string): void {
+    this.#lastDoubtAt.delete(uid);
   }
 
   /** Makes the write, and notes each of its tries that gets no verdict. */
-  async track<T>(consul: ConsulClient, write: (consul: ConsulClient) => Promise<T>): Promise<T> {
+  async track<T>(uid: string, consul: ConsulClient, write: (consul: ConsulClient) => Promise<T>): Promise<T> {
     const note = (error: unknown): void => {
-      if (isConsulError(error) && error.transient) this.#lastDoubtAt = this.#clock.now();
+      if (isConsulError(error) && error.transient) this.#lastDoubtAt.set(uid, this.#clock.now());
     };
     try {
       return await write(consul.with({ onRetry: note }));

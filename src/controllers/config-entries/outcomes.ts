@@ -6,14 +6,13 @@ import {
   type ConfigResource,
   MIGRATE_ANNOTATION,
   type SyncedEntry,
+  WAITING,
 } from '../../mesh/config-entries/resource.ts';
 import type { Problem } from '../../mesh/config-entries/rules.ts';
 import { messageOf } from '../../runtime/errors.ts';
 
 /** What the `Synced` condition says. Where consul-k8s has a reason for the same thing, it is used. */
 export type Outcome = Problem | { entry: SyncedEntry; message: string };
-
-export const WAITING = 'WaitingForEntry';
 
 export function synced(entry: SyncedEntry, { storesMeta }: ConsulFacts): Outcome {
   const message = storesMeta

@@ -128,7 +128,7 @@ export class ConfigEntryReconciler {
   }
 
   async #delete(resource: ConfigResource, facts: ConsulFacts, signal: AbortSignal): Promise<Requeue> {
-    const requeueAfterMs = this.#consul.lateWrites.remainingMs();
+    const requeueAfterMs = this.#consul.lateWrites.remainingMs(resource.uid);
     await this.#consul.delete(resource, facts, signal);
     // A late write would create the entry again, and without its resource nothing would delete it.
     if (requeueAfterMs > 0) return { requeueAfterMs };

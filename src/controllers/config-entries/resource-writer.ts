@@ -3,9 +3,15 @@ import { apiOf, CRDS } from '../../kube/cache/config-resources.ts';
 import { hasStatus } from '../../kube/client.ts';
 import type { EventType } from '../../kube/event-recorder.ts';
 import { CONFIG_API_VERSION, crdNameOf } from '../../mesh/config-entries/kinds.ts';
-import { type ConfigResource, FINALIZER, readResource, syncedCondition } from '../../mesh/config-entries/resource.ts';
+import {
+  type ConfigResource,
+  FINALIZER,
+  readResource,
+  syncedCondition,
+  WAITING,
+} from '../../mesh/config-entries/resource.ts';
 import type { ConfigEntryContext } from './context.ts';
-import { type Outcome, WAITING } from './outcomes.ts';
+import type { Outcome } from './outcomes.ts';
 
 /** The resource or its entry has changed since it was read. That is no failure: the work starts again. */
 export class Outdated extends Error {}

@@ -7,6 +7,8 @@ export const FINALIZER = 'finalizers.consul.hashicorp.com';
 export const MIGRATE_ANNOTATION = `${CONSUL_PREFIX}migrate-entry`;
 /** How the status begins when Consul gave no verdict. The write may have taken effect all the same. */
 export const CALL_FAILED = 'the call to Consul failed';
+/** The reason of a refusal that ends by itself, once another entry changes. */
+export const WAITING = 'WaitingForEntry';
 
 export interface Condition {
   type: string;

@@ -285,8 +285,8 @@ it('deletes an entry again if Consul only said that it had deleted it', async ()
   expect(await m.entry(defaults)).toBeUndefined();
 });
 
-it('deletes an entry that an unanswered write brings back after its deletion', async () => {
-  const defaults = httpDefaults('late');
+/** Deletes a resource whose first write got no answer, so that it outlasts its entry. Gives that write's body. */
+async function deleteAfterUnansweredWrite(defaults) {
   let lateBody;
   m.consulProxy.fault = ({ query, body }) => {
     if (lateBody || query.get('cas') !== '0') return undefined;
@@ -297,9 +297,30 @@ it('deletes an entry that an unanswered write brings back after its deletion', a
   await m.synced(defaults);
   await m.remove(defaults);
   await eventually(async () => expect(await m.entry(defaults)).toBeUndefined());
-  await m.consul.ok('PUT', '/v1/config', lateBody);
+  return lateBody;
+}
+
+it('deletes an entry that an unanswered write brings back after its deletion', async () => {
+  const defaults = httpDefaults('late');
+  await m.consul.ok('PUT', '/v1/config', await deleteAfterUnansweredWrite(defaults));
   await m.gone(defaults);
   expect(await m.entry(defaults)).toBeUndefined();
+});
+
+it("spares someone else's entry that follows the deletion, where Consul stores our mark", async () => {
+  const defaults = httpDefaults('successor');
+  const { Kind, Name } = await deleteAfterUnansweredWrite(defaults);
+  const reads = () => m.consulProxy.calls.filter(({ path }) => path.endsWith(`/${Name}`));
+  await eventually(() =>
+    expect(
+      reads()
+        .slice(-2)
+        .map(({ method }) => method),
+    ).toEqual(['GET', 'GET']),
+  );
+  await m.consul.ok('PUT', '/v1/config', { Kind, Name, Protocol: 'grpc' });
+  await m.gone(defaults);
+  expect((await m.entry(defaults))?.Protocol).toBe(STORES_MARKS ? 'grpc' : undefined);
 });
 
 describe('a resource that another leader deleted, unseen by a watch that lags,', () => {

@@ -64,6 +64,7 @@ it.for([
   ['is not stored yet', {}, 'denied'],
   ['is that of consul-k8s', { conditions: [{ type: 'Synced', status: 'True' }], lastSyncedTime: '2020' }, 'denied'],
   ['says that nothing was written', { conditions: [{ type: 'Synced', status: 'False' }] }, 'allowed'],
+  ['says that it waits', { conditions: [{ type: 'Synced', status: 'False', reason: 'WaitingForEntry' }] }, 'denied'],
   [
     'says that a write got no answer',
     { conditions: [{ type: 'Synced', status: 'False', ...failed(new ConsulError('no-answer', 'timed out')) }] },
