@@ -7,6 +7,7 @@ import type { ObjectName } from '../kube/resources.ts';
 import type { Clock } from '../runtime/clock.ts';
 import type { Logger } from '../runtime/logger.ts';
 import type { ControllerMetrics } from './metrics.ts';
+import type { OutageTracker } from './outages/outage-tracker.ts';
 
 /** One cluster and its Consul. The `sweep` command and the doctor need no more than this. */
 export interface ClusterClients {
@@ -23,6 +24,7 @@ export interface ControllerContext extends ClusterClients {
   mesh: MeshView;
   events: EventRecorder;
   metrics: ControllerMetrics;
+  outages: OutageTracker;
   logger: Logger;
   /** The meta of our synthetic Consul nodes: the user's, and the marks of this cluster. */
   nodeMeta: Record<string, string>;

@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
 import { collectDefaultMetrics, Registry } from 'prom-client';
+import { OutageTracker } from '../../controllers/outages/outage-tracker.ts';
 import { ClusterView } from '../../kube/cache/cluster-view.ts';
 import { MeshView } from '../../kube/cache/mesh-view.ts';
 import { aborted } from '../../kube/deadline.ts';
@@ -180,9 +181,11 @@ async function serveMesh(flags: FlagValues<typeof SERVE_FLAGS>, terminal: Termin
   if (cluster) {
     const { authMethod } = settings.consul;
     const lease = { namespace: cluster.namespace, name: flags.lease };
+    const needs = { ...cluster, ...runtime, consul: consul.client };
+    const outages = new OutageTracker(needs);
     const controllers = [
       ...certificates.leaderControllers,
-      createCatalogControllers(flags, { ...cluster, ...runtime, consul: consul.client, authMethod, lease }),
+      createCatalogControllers(flags, { ...needs, authMethod, lease, outages }),
       ...(configEntries?.leaderControllers ?? []),
       ...createCatalogSync(flags, { ...cluster, registry, consul: consul.client }),
     ];
@@ -191,7 +194,7 @@ async function serveMesh(flags: FlagValues<typeof SERVE_FLAGS>, terminal: Termin
       cluster.mesh.run(admitting.signal),
       cluster.events.run(admitting.signal),
       runWhileLeading(cluster, flags.lease, controllers, signal),
-      cluster.manager.run(createStandbyControllers(flags, { ...cluster, logger, consul: consul.client }), signal),
+      cluster.manager.run(createStandbyControllers(flags, { ...needs, outages }), signal),
     );
   }
   if (configEntries) work.push(configEntries.run(admitting.signal));

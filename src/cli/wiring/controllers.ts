@@ -1,5 +1,6 @@
 import type { Registry } from 'prom-client';
 import type { ControllerContext } from '../../controllers/context.ts';
+import { outageCheckController } from '../../controllers/outages/controllers.ts';
 import { standbyController, type StandbyContext } from '../../controllers/pods/standby-controller.ts';
 import { catalogControllers } from '../../controllers/set-up.ts';
 import { ControllerMetrics } from '../../controllers/metrics.ts';
@@ -51,11 +52,14 @@ export function createCatalogControllers(
   });
 }
 
-/** What every replica runs, and which acts only while another leads or none does. */
+/** What every replica runs, so that it can stand in for a leader that has failed. */
 export function createStandbyControllers(
   flags: FlagValues<typeof CONTROLLER_FLAGS>,
-  { manager, ...needs }: StandbyContext & { manager: ControllerManager },
+  { manager, outages, ...needs }: StandbyContext & Pick<ControllerNeeds, 'manager' | 'outages'>,
 ): SetUp[] {
   if (flags.pauseController) return [];
-  return [standbyController({ ...needs, consul: needs.consul.with({ retries: 1 }) }, () => manager.isLeading)];
+  return [
+    standbyController({ ...needs, consul: needs.consul.with({ retries: 1 }) }, () => manager.isLeading),
+    outageCheckController(outages),
+  ];
 }

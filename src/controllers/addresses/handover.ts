@@ -1,7 +1,7 @@
 import type { MeshIndex } from '../../mesh/routing/mesh-index.ts';
 import { addressTaken, type Notice } from '../../mesh/routing/notices.ts';
 import type { Address } from '../../mesh/routing/addresses.ts';
-import { takesCalls } from '../../mesh/routing/placement.ts';
+import { type Placement, takesCalls } from '../../mesh/routing/placement.ts';
 import type { Route } from '../../mesh/routing/route.ts';
 import { claimsOf } from '../catalog/registered-instances.ts';
 import type { PodState } from '../pods/pod-state.ts';
@@ -37,11 +37,19 @@ function isPassing(state: PodState | undefined, name: string): boolean {
   return state?.instances.some((instance) => instance.name === name && instance.status === 'passing') ?? false;
 }
 
-/** Whether Consul still sends the name's calls to a pod that the route has taken out of rotation. */
-function hasLeaversPassing({ name, placements }: Route, { index, states }: HandoverParts): boolean {
+type PodLookup = Pick<HandoverParts, 'index' | 'states'>;
+
+const isLeaver = (placement: Placement): boolean => !takesCalls(placement);
+
+/** Whether Consul sends the name's calls to any pod with such a placement. */
+function hasPassing(
+  { name, placements }: Route,
+  matches: (placement: Placement) => boolean,
+  { index, states }: PodLookup,
+): boolean {
   return [...placements].some(
     ([member, placement]) =>
-      !takesCalls(placement) && [...index.podsOf(member)].some((uid) => isPassing(states.get(uid), name)),
+      matches(placement) && [...index.podsOf(member)].some((uid) => isPassing(states.get(uid), name)),
   );
 }
 
@@ -49,7 +57,7 @@ function hasLeaversPassing({ name, placements }: Route, { index, states }: Hando
 function mayReachLeavers(ip: string, route: Route, parts: HandoverParts): boolean {
   const claimed = parts.claims.addressesOf(route.name);
   if (claimed.includes(ip)) return false;
-  if (hasLeaversPassing(route, parts)) parts.leavers.note(route.name, claimed);
+  if (hasPassing(route, isLeaver, parts)) parts.leavers.note(route.name, claimed);
   return parts.leavers.mustWait(route.name, ip);
 }
 
@@ -71,13 +79,15 @@ function hasStaleAddress(route: Route, { claims, virtualIps }: HandoverParts): b
  * Whether the pod is about to make way for others and to take an address with it, as when a live Service turns away
  * from the side that a preview Service selects. That address is still true of the pod, so it can safely stay a while.
  */
-export function isLeavingWithAddress(state: PodState, { placement, route }: RoutedName): boolean {
+export function isLeavingWithAddress(state: PodState, { placement, route }: RoutedName, parts: PodLookup): boolean {
   if (takesCalls(placement) || !isPassing(state, route.name)) return false;
   const givenUp = claimsOf(state.instances).filter(({ ip, name }) => name === route.name && isGivenUp(ip, route));
   return (
     givenUp.length > 0 &&
     givenUp.every(({ ip }) => placement.services.some(({ clusterIp }) => clusterIp === ip)) &&
-    [...route.placements.values()].some(takesCalls)
+    [...route.placements.values()].some(takesCalls) &&
+    // A new leader may have let the new side in before it read this pod. The address must then go at once.
+    !hasPassing(route, takesCalls, parts)
   );
 }
 

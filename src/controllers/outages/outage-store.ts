@@ -14,8 +14,9 @@ const ANNOTATION = `${OWN_PREFIX}consul-outage`;
 function parseOutage(text = ''): Outage | undefined {
   try {
     const outage = JSON.parse(text) as Outage;
-    const { beganAt, endedAt = 0, earlierMs, earlierCaughtUpAt = 0, earlierResetAt = 0 } = outage;
-    return [beganAt, endedAt, earlierMs, earlierCaughtUpAt, earlierResetAt].every(Number.isFinite) ? outage : undefined;
+    const { beganAt, endedAt = 0, earlierMs, earlierCaughtUpAt = 0, earlierResetAt = 0, waitingSince = 0 } = outage;
+    const times = [beganAt, endedAt, earlierMs, earlierCaughtUpAt, earlierResetAt, waitingSince];
+    return times.every(Number.isFinite) ? outage : undefined;
   } catch {
     return undefined;
   }

@@ -1,25 +1,32 @@
 import type { ConsulClient } from '../../consul/client.ts';
 import { isConsulError } from '../../consul/errors.ts';
+import type { WatchedPod } from '../../mesh/pods/watched-pod.ts';
 import type { Clock } from '../../runtime/clock.ts';
 import type { Logger } from '../../runtime/logger.ts';
 import { BRIEF_MS, beginOutage, caughtUpAt, type Outage } from './outage.ts';
-import type { OutageStore } from './outage-store.ts';
 
 export interface TrackerParts {
   consul: ConsulClient;
-  store: OutageStore;
+  mesh: { pods: { values(): Iterable<WatchedPod> } };
   clock: Clock;
   logger: Logger;
-  /** Whether any pod with a dataplane is running. With none, as when Consul is first installed, nobody has to catch up. */
-  hasCallers(): boolean;
 }
 
-/** Notices Consul's outages, and knows how long proxies may need to reconnect after one. */
+/** Enough tries to pass the dead servers of a cluster that still has its quorum. */
+const CHECK_POLICY = { token: () => undefined, retries: 2, attemptTimeoutMs: 3000, onRetry: undefined };
+
+/** A server that is cut off from the others knows no leader. Failing its answer makes the client ask the next. */
+function requireLeader(answer: string): void {
+  if (!JSON.parse(answer)) throw new Error('the server knows no leader');
+}
+
+/**
+ * Notices Consul's outages, and knows how long proxies may need to reconnect after one. Every replica has one, as the
+ * failure that takes Consul down may take the leader with it.
+ */
 export class OutageTracker {
   readonly #parts: TrackerParts;
-  #isLoaded = false;
   #latest?: Outage;
-  #saved?: Outage;
   /** When the check that is under way began. */
   #askedAt?: number;
 
@@ -27,16 +34,23 @@ export class OutageTracker {
     this.#parts = parts;
   }
 
+  get latest(): Outage | undefined {
+    return this.#latest;
+  }
+
+  /** Takes an outage that another replica saw, unless our own keeps us waiting longer. */
+  adopt(outage: Outage): void {
+    if (!this.#latest || caughtUpAt(outage) >= caughtUpAt(this.#latest)) this.#latest = outage;
+  }
+
   /** The time until every proxy can have reconnected: 0 if they all can have, and infinite during an outage. */
-  async catchUpMs(signal: AbortSignal): Promise<number> {
-    await this.#load(signal);
+  catchUpMs(): number {
     this.#noteSlowCheck();
     return this.#latest ? Math.max(caughtUpAt(this.#latest) - this.#parts.clock.now(), 0) : 0;
   }
 
   /** Asks Consul once whether it is there, and records any change. */
   async check(signal: AbortSignal): Promise<void> {
-    await this.#load(signal);
     const askedAt = this.#parts.clock.now();
     this.#askedAt = askedAt;
     const isUp = await this.#hasLeader(signal).finally(() => {
@@ -45,24 +59,14 @@ export class OutageTracker {
     });
     if (isUp) this.#noteRecovery();
     else this.#noteFailure(askedAt);
-    const latest = this.#latest;
-    if (!latest || latest === this.#saved) return;
-    await this.#parts.store.save(latest, signal);
-    this.#saved = latest;
-  }
-
-  async #load(signal: AbortSignal): Promise<void> {
-    if (this.#isLoaded) return;
-    const stored = await this.#parts.store.load(signal);
-    if (this.#isLoaded) return;
-    this.#isLoaded = true;
-    this.#latest = this.#saved = stored;
   }
 
   /** A lack of a leader may be all that we see of a restart, which has disconnected the proxies. */
   async #hasLeader(signal: AbortSignal): Promise<boolean> {
+    const consul = this.#parts.consul.with(CHECK_POLICY);
     try {
-      return Boolean(await this.#parts.consul.get<string>('/v1/status/leader', signal));
+      await consul.request({ method: 'GET', path: '/v1/status/leader', parse: requireLeader }, signal);
+      return true;
     } catch (error) {
       if (!isConsulError(error)) throw error;
       // A server that refuses us, as for our rate, is still there for the proxies.
@@ -76,13 +80,17 @@ export class OutageTracker {
     if (askedAt !== undefined && this.#parts.clock.now() - askedAt >= BRIEF_MS) this.#noteFailure(askedAt);
   }
 
+  /** Nobody has to catch up when Consul is first installed. Nor has the builtin proxy, which asks at each connection. */
+  #hasCallers(): boolean {
+    return [...this.#parts.mesh.pods.values()].some(({ mesh }) => mesh?.gateOpen && mesh.record.proxy === 'dataplane');
+  }
+
   /** However short the outage: pods that started during it turn ready as it ends, seconds before proxies are back. */
   #noteFailure(since: number): void {
-    const { logger } = this.#parts;
     const isKnown = this.#latest !== undefined && this.#latest.endedAt === undefined;
-    if (isKnown || !this.#parts.hasCallers()) return;
+    if (isKnown || !this.#hasCallers()) return;
     this.#latest = beginOutage(since, this.#latest);
-    logger.warn({}, 'Consul is down; readiness gates will wait for callers when it is back');
+    this.#parts.logger.warn({}, 'Consul is down; readiness gates will wait for callers when it is back');
   }
 
   #noteRecovery(): void {

@@ -9,14 +9,18 @@ export interface Outage {
   earlierCaughtUpAt?: number;
   /** When the dataplanes' back-off starts anew after the earlier outages, which then no longer count. */
   earlierResetAt?: number;
+  /** When the first of the outages began whose waits have run into each other, up to this one. */
+  waitingSince?: number;
 }
 
 export const CHECK_INTERVAL_MS = 2000;
 /**
- * A shorter outage lengthens no other's wait. It may have been a fault on our own way to Consul, and a row of such
- * faults would keep every gate closed.
+ * A shorter outage is not carried over to later ones. It may have been a fault on our own way to Consul, and a row of
+ * such faults would keep every gate closed.
  */
 export const BRIEF_MS = 5000;
+/** For the same reason, brief outages stop lengthening a wait that has gone on for this long. */
+const LONG_WAIT_MS = 120_000;
 /** A dataplane's pause between two tries stays within this multiple of the outage so far, and within the limit. */
 const DATAPLANE_PAUSE_FACTOR = 1.5;
 const MAX_DATAPLANE_PAUSE_MS = 90_000;
@@ -26,9 +30,10 @@ const MAX_ENVOY_PAUSE_MS = 30_000;
 const BACKOFF_RESET_MS = 180_000;
 
 /** When every proxy can have reconnected. Infinite while the outage lasts. */
-export function caughtUpAt({ beganAt, endedAt, earlierMs, earlierCaughtUpAt = 0 }: Outage): number {
+export function caughtUpAt(outage: Outage): number {
+  const { beganAt, endedAt, earlierMs, earlierCaughtUpAt = 0, waitingSince = beganAt } = outage;
   if (endedAt === undefined) return Infinity;
-  if (endedAt - beganAt < BRIEF_MS && beganAt < earlierCaughtUpAt) return earlierCaughtUpAt;
+  if (endedAt - beganAt < BRIEF_MS && beganAt - waitingSince >= LONG_WAIT_MS) return earlierCaughtUpAt;
   // Consul may have gone down just after the check before the one that failed.
   const countedMs = earlierMs + CHECK_INTERVAL_MS + endedAt - beganAt;
   const dataplanePauseMs = Math.min(DATAPLANE_PAUSE_FACTOR * countedMs, MAX_DATAPLANE_PAUSE_MS);
@@ -42,5 +47,6 @@ export function beginOutage(beganAt: number, previous: Outage | undefined): Outa
   const earlierCaughtUpAt = caughtUpAt(previous);
   const earlierResetAt = wasBrief ? (previous.earlierResetAt ?? 0) : earlierCaughtUpAt + BACKOFF_RESET_MS;
   const earlierMs = beganAt < earlierResetAt ? previous.earlierMs + (wasBrief ? 0 : previousMs) : 0;
-  return { beganAt, earlierMs, earlierCaughtUpAt, earlierResetAt };
+  const waitingSince = beganAt < earlierCaughtUpAt ? (previous.waitingSince ?? previous.beganAt) : beganAt;
+  return { beganAt, earlierMs, earlierCaughtUpAt, earlierResetAt, waitingSince };
 }

@@ -5,7 +5,7 @@ import { NODES } from '../../kube/resources.ts';
 import type { CatalogService } from '../../mesh/catalog/types.ts';
 import { messageOf } from '../../runtime/errors.ts';
 import type { ControllerContext } from '../context.ts';
-import { addOutageWatch } from '../outages/wait-for-callers.ts';
+import { addWaitForCallers } from '../outages/wait-for-callers.ts';
 import { addStatusController } from './status-controller.ts';
 import { PodReconciler, type ReconcilerParts } from './reconciler.ts';
 import { describePod, type WatchedPod } from '../../mesh/pods/watched-pod.ts';
@@ -49,7 +49,7 @@ export function addPodController(
     if (now && pods.isSynced) yield now.uid;
   }
 
-  const waitForCallers = addOutageWatch(builder, context, () => states.all().map(({ pod }) => pod?.mesh));
+  const waitForCallers = addWaitForCallers(builder, context);
   const reconciler = new PodReconciler(context, {
     ...parts,
     waitForCallers,

@@ -14,7 +14,7 @@ import type { AddressClaim } from '../catalog/registered-instances.ts';
 import type { ServersVersion } from '../catalog/servers-version.ts';
 import type { ControllerContext } from '../context.ts';
 import type { WaitForCallers } from '../outages/wait-for-callers.ts';
-import type { Routes } from '../routes/routes.ts';
+import type { RoutedName, Routes } from '../routes/routes.ts';
 import { type AddressListener, CatalogWriter } from './catalog-writer.ts';
 import { checkLiveness, looksAlive, OVERDUE_MS } from './liveness.ts';
 import type { PodState } from './pod-state.ts';
@@ -33,6 +33,8 @@ const MISSED_FEATURES: Partial<Record<Feature, string>> = {
 
 /** How soon a pod is looked at again while it waits for other pods' entries to change. */
 const HANDOVER_POLL_MS = 100;
+/** The same for a switch that waits for callers, since other pods can end that wait early. */
+const SWITCH_POLL_MS = 1000;
 
 export interface ReconcilerParts {
   states: PodStates;
@@ -190,11 +192,11 @@ export class PodReconciler {
 
   async #register(state: PodState, pod: MeshPod, signal: AbortSignal): Promise<Requeue> {
     const { clusterId, events, logger, mesh } = this.#context;
-    const { claims, routes, statuses, waitForCallers } = this.#parts;
-    if (pod.healthy && routes.ofPod(pod.uid).some((each) => isLeavingWithAddress(state, each))) {
-      const wait = await waitForCallers('switch', referenceTo(pod), signal);
-      if (wait) return wait;
-    }
+    const { claims, routes, states, statuses, waitForCallers } = this.#parts;
+    const isLeaving = (name: RoutedName): boolean => isLeavingWithAddress(state, name, { states, index: mesh.index });
+    const mayWait = pod.healthy && routes.ofPod(pod.uid).some(isLeaving);
+    if (mayWait && (await waitForCallers('switch', referenceTo(pod), signal)))
+      return { requeueAfterMs: SWITCH_POLL_MS };
     const version = await this.#parts.version.get(signal);
     const routed = routes.ofPod(pod.uid);
     // The pod has left the cache while the version was read, and is in the queue again.

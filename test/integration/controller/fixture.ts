@@ -2,6 +2,8 @@ import { Registry } from 'prom-client';
 import { afterAll, beforeAll, expect, type TestContext } from 'vitest';
 import { createCatalogControllers } from '../../../src/cli/wiring/controllers.ts';
 import { ConsulClient } from '../../../src/consul/client.ts';
+import { outageCheckController } from '../../../src/controllers/outages/controllers.ts';
+import { OutageTracker } from '../../../src/controllers/outages/outage-tracker.ts';
 import { KubeClient } from '../../../src/kube/client.ts';
 import { kubeconfigAccess } from '../../../src/kube/cluster-access.ts';
 import { ClusterView } from '../../../src/kube/cache/cluster-view.ts';
@@ -199,6 +201,8 @@ function consulSide({ cp, consul, namespace, id, authMethod }) {
 }
 
 interface ControllerOptions {
+  /** Until this resolves, it is a standby. */
+  leadsAfter?: Promise<unknown>;
   sweepInterval?: number;
   nodeMeta?: [string, string][];
   pauseController?: boolean;
@@ -229,9 +233,10 @@ async function startController(basics, test: TestContext, options: ControllerOpt
   const needs = { kube, consul, clusterId, authMethod: basics.authMethod, view, mesh, events, clock, logger, registry };
   const manager = new ControllerManager(needs);
   const lease = { namespace: 'default', name: basics.id };
+  const outages = new OutageTracker(needs);
   const controllers = createCatalogControllers(
     { sweepInterval, nodeMeta, pauseController },
-    { ...needs, manager, lease },
+    { ...needs, manager, lease, outages },
   );
   const stopping = new AbortController();
   const { signal } = stopping;
@@ -239,7 +244,8 @@ async function startController(basics, test: TestContext, options: ControllerOpt
     view.run(signal),
     mesh.run(signal),
     events.run(signal),
-    manager.run([controllers], signal),
+    manager.run(pauseController ? [] : [outageCheckController(outages)], signal),
+    Promise.resolve(options.leadsAfter).then(() => manager.run([controllers], signal)),
   ]);
   const stop = async () => {
     stopping.abort();

@@ -9,20 +9,25 @@ async function withOutages(c: Cluster) {
   const leases = '/apis/coordination.k8s.io/v1/namespaces/default/leases';
   await c.cp.ok('POST', leases, { metadata: { name: c.id } });
   let skewMs = 0;
+  const untilLeaseHas = (field: string) =>
+    eventually(async () => expect(JSON.stringify(await c.cp.ok('GET', `${leases}/${c.id}`))).toContain(field));
   return {
-    startController: () => c.startController({ sweepInterval: NEVER, skewMs: () => skewMs }),
+    startController: (options = {}) => c.startController({ sweepInterval: NEVER, skewMs: () => skewMs, ...options }),
     /** Resolves once the outage is on the Lease. Each refused call moves the clock on, so that it is long at once. */
-    async begin() {
+    async begin(answer = { status: 502, body: 'no server' }) {
       c.consulProxy.fault = () => {
         skewMs += 30_000;
-        return { status: 502, body: 'no server' };
+        return answer;
       };
-      await eventually(async () =>
-        expect((await c.cp.ok('GET', `${leases}/${c.id}`)).metadata.annotations).toBeDefined(),
-      );
+      await untilLeaseHas('beganAt');
     },
     end: () => void (c.consulProxy.fault = () => undefined),
-    skipWait: () => void (skewMs += 120_000),
+    /** Stops the leader once it has noted the outage's end, and moves the clock past the wait. */
+    async skipWait(leader) {
+      await untilLeaseHas('endedAt');
+      await leader.stop();
+      skewMs += 120_000;
+    },
   };
 }
 
@@ -41,10 +46,40 @@ it('after an outage of Consul a gate waits for callers, also under a new leader,
   expect((await c.eventOf(pod, 'WaitingForCallers')).message).toMatch(/stays closed until/);
   expect([await c.health(pod), await c.gate(pod)]).toEqual([['passing', 'passing'], undefined]);
 
-  await second.stop();
-  outage.skipWait();
+  await outage.skipWait(second);
   await outage.startController();
   await eventually(async () => expect(await c.gate(pod)).toBe('True'));
+});
+
+it('a lack of a leader is an outage too', async (test) => {
+  const c = await newCluster(test);
+  const outage = await withOutages(c);
+  await outage.startController();
+  const caller = await c.runPod('caller');
+  await eventually(async () => expect(await c.gate(caller)).toBe('True'));
+  await outage.begin({ status: 200, body: '""' });
+  outage.end();
+  expect((await c.eventOf(await c.runPod('web-1'), 'WaitingForCallers')).type).toBe('Normal');
+});
+
+it('a standby that saw an outage while nobody led holds gates once it leads', async (test) => {
+  const c = await newCluster(test);
+  const outage = await withOutages(c);
+  const leader = await outage.startController();
+  const caller = await c.runPod('caller');
+  await eventually(async () => expect(await c.gate(caller)).toBe('True'));
+  await leader.stop();
+
+  let lead: (value?: unknown) => void;
+  const standby = await outage.startController({ leadsAfter: new Promise((resolve) => (lead = resolve)) });
+  c.consulProxy.fault = () => ({ status: 502, body: 'no server' });
+  await eventually(() => expect(JSON.stringify(standby.warnings)).toContain('Consul is down')).finally(() => {
+    outage.end();
+    lead();
+  });
+  const pod = await c.runPod('web-1');
+  await c.eventOf(pod, 'WaitingForCallers');
+  expect(await c.gate(pod)).toBeUndefined();
 });
 
 /** Turns the live Service from one side to the other during an outage. A preview Service always selects green. */
@@ -76,8 +111,7 @@ it("a switch away from the preview's side waits for callers too, also under a ne
   await second.swept(0);
   expect([...(await c.health(old)), ...(await c.health(next))]).toEqual(['passing', 'passing', 'critical', 'critical']);
 
-  await second.stop();
-  outage.skipWait();
+  await outage.skipWait(second);
   await outage.startController();
   await Promise.all([c.becomes(old, 'critical'), c.becomes(next, 'passing')]);
 });
@@ -89,6 +123,18 @@ it('deleting the old side ends that wait', async (test) => {
   await c.terminatePod(old);
   await c.becomes(next, 'passing');
   expect(await c.health(old)).not.toContain('passing');
+});
+
+it('so does a new side that is in rotation already, as the preview would reach it', async (test) => {
+  const c = await newCluster(test);
+  const { outage, controller, old, next } = await switchInOutage(c, 'kiosk', 'green', 'blue');
+  await c.eventOf(old, 'WaitingForCallers');
+  await controller.stop();
+  const Checks = (await c.instances(next)).map(({ check }) => ({ ...check, Status: 'passing' }));
+  const node = (await c.nodes()).find(({ Node }) => Node === c.nodeOf(next));
+  await c.consul.ok('PUT', '/v1/catalog/register', { Node: node.Node, SkipNodeUpdate: true, Checks });
+  await outage.startController();
+  await Promise.all([c.becomes(old, 'critical'), c.becomes(next, 'passing')]);
 });
 
 it("a switch to the preview's side does not wait", async (test) => {

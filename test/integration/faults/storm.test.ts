@@ -102,7 +102,7 @@ describe.concurrent('under faults', () => {
     },
   );
 
-  it('a deposed leader makes no more calls to Consul, though it has work left', async (test) => {
+  it('a deposed leader only checks that Consul is up, though it has work left', async (test) => {
     const c = await newCluster(test);
     c.consulProxy.fault = ({ method }) => (method === 'GET' ? undefined : { status: 500, body: 'No cluster leader' });
     const { serve } = await startReplica(c, test, [c.consulProxy.url]);
@@ -120,6 +120,6 @@ describe.concurrent('under faults', () => {
     c.consulProxy.fault = () => undefined;
     await c.runPod('new');
     await looksAtLease(4);
-    expect(c.consulProxy.calls.slice(calls)).toEqual([]);
+    expect(c.consulProxy.calls.slice(calls).filter(({ path }) => path !== '/v1/status/leader')).toEqual([]);
   });
 });
