@@ -28,7 +28,8 @@ async function measure(bed: TestBed): Promise<Figure[]> {
       counter.calls.length = 0;
       await replica.sweep();
       cpuMs.push((cpuMicros(replica.pid) - before) / 1000);
-      calls.push(counter.calls.length);
+      // The check for an outage goes by the clock, and is no part of a sweep.
+      calls.push(counter.calls.filter(({ path }) => path !== '/v1/status/leader').length);
     }
     if (!counter.calls.some(({ path }) => path.startsWith('/v1/discovery-chain/'))) {
       throw new Error('the sweep read no manual virtual IPs');
