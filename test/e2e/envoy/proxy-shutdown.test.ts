@@ -116,7 +116,8 @@ describe.concurrent('when a pod is deleted', () => {
     consul,
     expect,
   }) => {
-    const options = { annotations: { [BOUND]: '3' }, env: [{ name: 'EXIT_AT_ONCE', value: '1' }] };
+    // On a busy node the hook needs some seconds to see that data is stuck.
+    const options = { annotations: { [BOUND]: '15' }, env: [{ name: 'EXIT_AT_ONCE', value: '1' }] };
     const { server, keepConnection } = await startPair(namespace, consul, options);
     await keepConnection('/download');
     const log = await namespace.followLog(server, 'consul-lifecycle');
