@@ -4,6 +4,8 @@ import { type Cluster, NEVER, shareServers } from './fixture.ts';
 
 const newCluster = shareServers();
 
+const untilGateOpens = (c: Cluster, pod) => eventually(async () => expect(await c.gate(pod)).toBe('True'));
+
 /** Controllers whose clock the test moves, and the outages that they live through. */
 async function withOutages(c: Cluster) {
   const leases = '/apis/coordination.k8s.io/v1/namespaces/default/leases';
@@ -35,8 +37,7 @@ it('after an outage of Consul a gate waits for callers, also under a new leader,
   const c = await newCluster(test);
   const outage = await withOutages(c);
   const first = await outage.startController();
-  const caller = await c.runPod('caller');
-  await eventually(async () => expect(await c.gate(caller)).toBe('True'));
+  await untilGateOpens(c, await c.runPod('caller'));
 
   await outage.begin();
   await first.stop();
@@ -48,15 +49,14 @@ it('after an outage of Consul a gate waits for callers, also under a new leader,
 
   await outage.skipWait(second);
   await outage.startController();
-  await eventually(async () => expect(await c.gate(pod)).toBe('True'));
+  await untilGateOpens(c, pod);
 });
 
 it('a lack of a leader is an outage too', async (test) => {
   const c = await newCluster(test);
   const outage = await withOutages(c);
   await outage.startController();
-  const caller = await c.runPod('caller');
-  await eventually(async () => expect(await c.gate(caller)).toBe('True'));
+  await untilGateOpens(c, await c.runPod('caller'));
   await outage.begin({ status: 200, body: '""' });
   outage.end();
   expect((await c.eventOf(await c.runPod('web-1'), 'WaitingForCallers')).type).toBe('Normal');
@@ -66,8 +66,7 @@ it('a standby that saw an outage while nobody led holds gates once it leads', as
   const c = await newCluster(test);
   const outage = await withOutages(c);
   const leader = await outage.startController();
-  const caller = await c.runPod('caller');
-  await eventually(async () => expect(await c.gate(caller)).toBe('True'));
+  await untilGateOpens(c, await c.runPod('caller'));
   await leader.stop();
 
   let lead: (value?: unknown) => void;
@@ -90,7 +89,7 @@ async function switchInOutage(c: Cluster, name: string, from: string, to: string
   const runSide = (track: string) => c.runPod(track, { app: name, annotations: {}, args: [], labels: { track } });
   const controller = await outage.startController();
   const old = await runSide(from);
-  await eventually(async () => expect(await c.gate(old)).toBe('True'));
+  await untilGateOpens(c, old);
   const next = await runSide(to);
   await c.eventOf(next, 'Registered');
   const hasPreview = async () => JSON.stringify(await c.instances(old)).includes(`"${preview.spec.clusterIP}"`);
@@ -116,7 +115,7 @@ it("a switch away from the preview's side waits for callers too, also under a ne
   await Promise.all([c.becomes(old, 'critical'), c.becomes(next, 'passing')]);
 });
 
-it('deleting the old side ends that wait', async (test) => {
+it("deleting the old side ends a switch's wait", async (test) => {
   const c = await newCluster(test);
   const { old, next } = await switchInOutage(c, 'store', 'green', 'blue');
   await c.eventOf(old, 'WaitingForCallers');
@@ -125,7 +124,7 @@ it('deleting the old side ends that wait', async (test) => {
   expect(await c.health(old)).not.toContain('passing');
 });
 
-it('so does a new side that is in rotation already, as the preview would reach it', async (test) => {
+it('a switch stops waiting once its new side is in rotation, as the preview would reach that', async (test) => {
   const c = await newCluster(test);
   const { outage, controller, old, next } = await switchInOutage(c, 'kiosk', 'green', 'blue');
   await c.eventOf(old, 'WaitingForCallers');
