@@ -1,3 +1,4 @@
+import { readFile } from 'node:fs/promises';
 import { cluster, test } from './harness/fixtures.ts';
 import { RELEASE, RELEASE_NAMESPACE } from './harness/installation.ts';
 
@@ -28,4 +29,10 @@ test.concurrent('the image runs unprivileged, with its programs on the PATH and 
     '/usr/local/bin/consul-injector-pod',
     '/usr/sbin/iptables-nft-restore',
   ]);
+});
+
+test.concurrent('the image has the release of Node that the Dockerfile ships', async ({ expect }) => {
+  const dockerfile = await readFile(new URL('../../Dockerfile', import.meta.url), 'utf8');
+  const version = await kubectl('exec', `deployment/${RELEASE}`, '--', 'node', '--print', 'process.versions.node');
+  expect(dockerfile).toMatch(new RegExp(`^ARG BASE=\\S*node:${version.split('.')[0]}-`, 'm'));
 });

@@ -19,7 +19,10 @@ const PACKAGES = {
   coredns: 'coredns',
   traefik: 'traefik=3',
   zig: 'zig=0.15',
+  'node-24': 'nodejs=24',
 };
+/** A program's file in its package, where its own name would find another version on PATH. */
+const FILES = { 'node-24': 'node' };
 
 export type Program = keyof typeof PACKAGES;
 
@@ -36,10 +39,13 @@ function isExecutable(path: string) {
   }
 }
 
-function findOnPath(name: string) {
+/** Each program of that name on PATH, then the one in `cacheFolder`. */
+export function candidatesFor(name: string, cacheFolder: string) {
   const folders = (process.env.PATH ?? '').split(delimiter).filter(Boolean);
-  return [...folders, INSTALLED_DIR].map((folder) => resolve(folder, name)).find(isExecutable);
+  return [...folders, cacheFolder].map((folder) => resolve(folder, name)).filter(isExecutable);
 }
+
+const findOnPath = (name: string) => candidatesFor(name, INSTALLED_DIR).at(0);
 
 function find(name: Program) {
   const chosen = name === 'consul' && process.env.CONSUL_BIN;
@@ -81,7 +87,7 @@ export async function installPrograms(names: Program[]) {
     throw missingError(missing, `micromamba failed: ${error.message}`);
   }
   for (const name of Object.keys(PACKAGES) as Program[]) {
-    const [program, link] = [join(prefix, 'bin', name), join(INSTALLED_DIR, name)];
+    const [program, link] = [join(prefix, 'bin', FILES[name] ?? name), join(INSTALLED_DIR, name)];
     if (!isExecutable(program) || isExecutable(link)) continue;
     await rm(link, { force: true });
     await symlink(program, link).catch((error) => {

@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
-import { copyFile, cp, mkdir, mkdtemp, readFile, realpath, rm, symlink } from 'node:fs/promises';
+import { chmod, copyFile, cp, mkdir, mkdtemp, readFile, realpath, rm, symlink } from 'node:fs/promises';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { CACHE_DIR } from '../../support/programs.ts';
+import { CACHE_DIR, installPrograms, programPath } from '../../support/programs.ts';
 import { REGISTRY } from './addresses.ts';
 import type { Cluster } from './cluster.ts';
 import { run } from './command.ts';
@@ -50,10 +50,13 @@ export async function loadInjectorImage(cluster: Cluster, id: string) {
   return image;
 }
 
-/** Stands in for the official Node image, so that no registry is needed: a minimal Debian with this Node and npm. */
+/** Stands in for the official Node image, so that no registry is needed: a minimal Debian with Node 24 and npm. */
 async function baseImage() {
+  await installPrograms(['node-24']);
+  const node = await realpath(programPath('node-24'));
+  const version = (await run([node, '--print', 'process.versions.node'])).trim();
   const suite = /^VERSION_CODENAME=(.+)$/m.exec(await readFile('/etc/os-release', 'utf8'))?.[1] ?? 'stable';
-  const name = `localhost/node-stand-in:${process.versions.node}-${suite}`;
+  const name = `localhost/node-stand-in:${version}-${suite}`;
   await mkdir(CACHE_DIR, { recursive: true });
   if ((await buildah('images', '--format={{.Name}}:{{.Tag}}')).split('\n').includes(name)) return name;
 
@@ -64,7 +67,7 @@ async function baseImage() {
     // Its own mount namespace keeps an interrupted debootstrap from leaving /proc mounted in the cache.
     await run(['unshare', '--mount', 'debootstrap', '--variant=minbase', suite, root]);
     await run(['chroot', root, 'apt-get', 'clean']);
-    const env = ['PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin', ...(await addNode(root))];
+    const env = ['PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin', ...(await addNode(node, root))];
     await buildah('copy', container, root, '/');
     await buildah('config', ...env.map((variable) => `--env=${variable}`), container);
     await buildah('commit', container, name);
@@ -76,10 +79,12 @@ async function baseImage() {
 }
 
 /** Gives the environment that npm needs there. */
-async function addNode(root: string) {
-  await copyProgram(process.execPath, root, 'node');
-  const npm = await realpath((await run(['sh', '-c', 'command -v npm'])).trim());
-  await cp(join(npm, '../..'), join(root, 'usr/local/lib/node_modules/npm'), { recursive: true, dereference: true });
+async function addNode(node: string, root: string) {
+  await copyProgram(node, root, 'node');
+  // Node keeps its path, which may be in root's home, and the image runs as another user.
+  await chmod(join(root, 'root'), 0o755);
+  const npm = 'lib/node_modules/npm';
+  await cp(join(node, '../..', npm), join(root, 'usr/local', npm), { recursive: true, dereference: true });
   await symlink('../lib/node_modules/npm/bin/npm-cli.js', join(root, 'usr/local/bin/npm'));
   if (!process.env.NODE_EXTRA_CA_CERTS) return [];
   await copyFile(process.env.NODE_EXTRA_CA_CERTS, join(root, 'etc/extra-ca.crt'));
