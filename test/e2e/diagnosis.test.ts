@@ -225,6 +225,7 @@ inOrder('a callee outside the mesh', [
 // Envoy goes on with the configuration that it has, which envoy/trace.test.ts covers.
 const builtinWithNoToken: SetUp = {
   name: 'whose builtin proxy has lost its token',
+  skip: proxyKind() !== 'builtin',
   ...toOrders,
   from: typo,
   keepBroken: () => deleteToken(consul, typo),
@@ -244,7 +245,7 @@ inOrder('a caller', [
     remedy: /Did you mean (\S+)\? Write that in consul.hashicorp.com\/connect-service-upstreams/,
     follow: ([, name]) => replace(typo, { upstream: name }),
   },
-  ...(proxyKind() === 'builtin' ? [builtinWithNoToken] : []),
+  builtinWithNoToken,
 ]);
 
 inOrder('a caller outside the mesh', [

@@ -18,6 +18,8 @@ export interface Call {
 
 export interface SetUp extends Call {
   name: string;
+  /** The set-up cannot be made with this run's proxy. */
+  skip?: boolean;
   arrange?(): Promise<unknown>;
   /** Runs before each trace, for a fault that the mesh would mend by itself. */
   keepBroken?(): Promise<unknown>;
@@ -136,7 +138,7 @@ export function traceKit(namespace: TestNamespace, laptop: Laptop) {
     /** The set-ups of a group run in order, each from where the last one left off. Groups run side by side. */
     inOrder: (group: string, setUps: SetUp[]) => {
       describe.concurrent(group, () => {
-        for (const setUp of setUps) test(setUp.name, { concurrent: false }, () => check(setUp));
+        for (const setUp of setUps) test(setUp.name, { concurrent: false, skip: setUp.skip }, () => check(setUp));
       });
     },
   };

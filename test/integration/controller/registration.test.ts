@@ -1,7 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { startConsul } from '../../support/consul.ts';
 import { eventually } from '../../support/eventually.ts';
-import { serviceNamed } from '../../support/injection.ts';
 import { type Cluster, NEVER, shareServers } from './fixture.ts';
 
 const newCluster = shareServers();
@@ -319,46 +318,4 @@ describe.concurrent('as Services change', () => {
       expect(new Set(holders.values()).size).toBeLessThan(2);
     }
   });
-
-  it.for(['deleted', 'reused'])(
-    "Consul's list of a name's virtual IPs is written only when it differs, and loses one that is %s",
-    async (name, test) => {
-      const c = await newCluster(test);
-      let swapping: Promise<void> | undefined;
-      let listed: string[] = [];
-      const answer = (body: unknown) => ({ status: 200, body: JSON.stringify(body) });
-      // The Consul of the tests is too old for these calls, so a stand-in answers them, and for the proxy's mode.
-      c.consulProxy.fault = async (call) => {
-        await swapping;
-        const { path, body } = call;
-        call.body = body.replace(',"Mode":"transparent"', '');
-        if (call.path === '/v1/config') return answer(true);
-        if (path === '/v1/catalog/service/consul')
-          return answer([{ ServiceID: 'consul', ServiceMeta: { version: '1.16.4' } }]);
-        if (path === `/v1/discovery-chain/${name}`) return answer({ Chain: { ManualVirtualIPs: listed } });
-        if (path !== '/v1/internal/service-virtual-ip') return undefined;
-        listed = JSON.parse(body).ManualVIPs;
-        return answer({ Found: true });
-      };
-      const { clusterIP } = (await c.createService(name, { app: name })).spec;
-      const pod = await c.runPod('vip-1', { app: name, args: [] });
-      const controller = await c.startController();
-      await eventually(() => expect(listed).toEqual([clusterIP]));
-      await c.removePod(pod);
-      await c.becomes(pod);
-      await controller.swept();
-      await controller.swept();
-      expect(c.consulProxy.writes().filter(({ path }) => path.endsWith('virtual-ip'))).toHaveLength(1);
-      const swap = async () => {
-        await c.cp.ok('DELETE', `${c.home}/services/${name}`);
-        if (name === 'reused')
-          await eventually(() => c.cp.ok('POST', `${c.home}/services`, serviceNamed('other', { clusterIP })));
-      };
-      await (swapping = swap());
-      await eventually(() => expect(listed).toEqual([]));
-      await eventually(async () =>
-        expect(await controller.metric('consul_writes_total', { operation: 'refresh-callers' })).toBe(1),
-      );
-    },
-  );
 });

@@ -74,10 +74,17 @@ describe.concurrent('sweep', () => {
 
   it.for(['nodes', 'node-services'])('fails when ACLs hide some of the %s', async (endpoint, test) => {
     const c = await newCluster(test);
-    await registered(c, { live: 'node-a' });
-    // The Consul of the tests is too old to send this header.
-    const hidden = { status: 200, body: 'null', headers: { 'x-consul-results-filtered-by-acls': 'true' } };
-    c.consulProxy.fault = ({ path }) => (path.startsWith(`/v1/catalog/${endpoint}`) ? hidden : undefined);
+    const [live] = await registered(c, { live: 'node-a' });
+    if (c.consul.atLeast(1, 11)) {
+      const policy = await c.consul.ok('GET', `/v1/acl/policy/name/${c.namespace}`);
+      const hidden = endpoint === 'nodes' ? `node "${c.nodeOf(live)}"` : 'service "web"';
+      const Rules = `${policy.Rules}\n${hidden} { policy = "deny" }`;
+      await c.consul.ok('PUT', `/v1/acl/policy/${policy.ID}`, { ...policy, Rules });
+    } else {
+      // An older Consul does not say that it has hidden anything, so a stand-in does.
+      const hidden = { status: 200, body: 'null', headers: { 'x-consul-results-filtered-by-acls': 'true' } };
+      c.consulProxy.fault = ({ path }) => (path.startsWith(`/v1/catalog/${endpoint}`) ? hidden : undefined);
+    }
     expect(await sweep(c)).toMatchObject({
       status: 1,
       stderr: expect.stringContaining('ACLs hide part of the catalog'),
