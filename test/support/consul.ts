@@ -26,8 +26,8 @@ interface ConsulOptions {
 export type Consul = Awaited<ReturnType<typeof startConsul>>;
 export type ConsulAgent = Consul['servers'][number];
 
-export async function consulVersion() {
-  const { stdout } = await promisify(execFile)(programPath('consul'), ['version']);
+export async function consulVersion(program = programPath('consul')) {
+  const { stdout } = await promisify(execFile)(program, ['version']);
   const [version, major, minor] = /(\d+)\.(\d+)\.\d+/.exec(stdout) ?? [];
   const atLeast = (wantedMajor: number, wantedMinor: number) =>
     Number(major) > wantedMajor || (Number(major) === wantedMajor && Number(minor) >= wantedMinor);

@@ -1,0 +1,22 @@
+// Runs about ten minutes of tests as users run the mesh: a current Consul, consul-dataplane, Envoy and transparent proxy.
+import { spawnSync } from 'node:child_process';
+import { DEFAULT_PATH_DIR, findDefaultPathPrograms } from './programs.ts';
+
+/** Parts of test files' paths, for each tier. */
+const CHOSEN = {
+  // Those that an old Consul skips, or runs against a stand-in.
+  integration: ['config-entries/', 'controller/virtual-ips', 'controller/sweep-command'],
+  e2e: ['envoy/transparent-proxy'],
+};
+
+const { variables, missing } = await findDefaultPathPrograms();
+if (missing.length > 0) {
+  console.log(`The default path was NOT tested: neither PATH nor ${DEFAULT_PATH_DIR} has ${missing.join(', ')}`);
+  process.exit(0);
+}
+console.log(`Testing the default path with ${Object.values(variables).join(', ')}`);
+const env = { ...process.env, ...variables };
+for (const [tier, files] of Object.entries(CHOSEN)) {
+  const { status } = spawnSync('npm', ['run', `test:${tier}`, '--', ...files], { env, stdio: 'inherit' });
+  if (status !== 0) process.exit(1);
+}
