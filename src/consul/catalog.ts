@@ -1,5 +1,5 @@
 import type { CatalogCheck, CatalogProxy, CatalogService } from '../mesh/catalog/types.ts';
-import type { ConsulClient, ConsulResponse } from './client.ts';
+import { blockingQuery, type ConsulClient, type ConsulResponse } from './client.ts';
 import { ConsulError, ignoring } from './errors.ts';
 
 export interface Registration {
@@ -125,17 +125,11 @@ export async function nodeServices(
   { filter, block, mergeCentralConfig }: NodeServicesQuery,
   signal: AbortSignal,
 ): Promise<NodeServices> {
-  const query = {
-    filter,
-    'merge-central-config': mergeCentralConfig ? '' : undefined,
-    // Index 0 never blocks.
-    ...(block && { index: String(Math.max(block.index, 1)), wait: `${Math.ceil(block.waitMs)}ms` }),
-  };
-  // Consul adds up to a sixteenth of the wait as jitter.
-  const holdMs = block ? Math.ceil((block.waitMs * 17) / 16) : 0;
+  const blocking = block && blockingQuery(block.index, block.waitMs);
+  const query = { filter, 'merge-central-config': mergeCentralConfig ? '' : undefined, ...blocking?.query };
   const path = `/v1/catalog/node-services/${encodeURIComponent(node)}`;
   type Body = { Node: CatalogNode | null; Services: StoredService[] | null } | null;
-  const { body, ...rest } = await consul.request<Body>({ method: 'GET', path, query, holdMs }, signal);
+  const { body, ...rest } = await consul.request<Body>({ method: 'GET', path, ...blocking, query }, signal);
   return { ...rest, node: body?.Node ?? undefined, services: body?.Services ?? [] };
 }
 

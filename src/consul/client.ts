@@ -2,7 +2,7 @@ import { setMaxListeners } from 'node:events';
 import { type Backoff, backoffDelay } from '../runtime/backoff.ts';
 import { type Clock, MAX_TIMER_MS } from '../runtime/clock.ts';
 import { withTimeLimit } from '../runtime/time-limit.ts';
-import { ConsulError, type ConsulErrorKind, classifyAnswer } from './errors.ts';
+import { answeredError, ConsulError } from './errors.ts';
 import { type ResolveHost, systemResolver } from './resolver.ts';
 import { type ConsulServer, describeServer, ServerRotation } from './servers.ts';
 import { type HttpResponse, type TlsSettings, Transport } from './transport.ts';
@@ -42,7 +42,7 @@ export interface ConsulRequest {
   body?: unknown;
   /** Reads the answer, in place of `JSON.parse`. */
   parse?: (text: string) => unknown;
-  /** How long the server may hold the request, as in a blocking query. It is added to both timeouts. */
+  /** How long the server may hold the request. It is added to both timeouts. `blockingQuery` sets it for a read. */
   holdMs?: number;
   /** Which failures are tried again; the transient ones by default. Narrow it for a call that is unsafe to repeat. */
   retryIf?: (error: ConsulError) => boolean;
@@ -69,7 +69,21 @@ const DEFAULT_POLICY: CallPolicy = {
  * overloaded, and abandoned handshakes would add to the load. So each round of failures raises the limit by this much.
  */
 const CONNECT_MS = 3000;
-const MAX_ERROR_TEXT_LENGTH = 500;
+/**
+ * Some 1.22 releases drop an answer that is not written 30 s after the request. Jitter comes on top of the wait, and so
+ * may the 7 s for which a server holds a request while there is no leader.
+ */
+const MAX_BLOCKING_MS = 20_000;
+
+/** The parts of a request whose answer is held until the result has changed since `index`, or `waitMs` have passed. */
+export function blockingQuery(
+  index: number,
+  waitMs = MAX_BLOCKING_MS,
+): { query: { index: string; wait: string }; holdMs: number } {
+  const wait = Math.ceil(Math.min(waitMs, MAX_BLOCKING_MS));
+  // Index 0 never blocks. Consul adds up to a sixteenth of the wait as jitter.
+  return { query: { index: String(Math.max(index, 1)), wait: `${wait}ms` }, holdMs: Math.ceil((wait * 17) / 16) };
+}
 
 function targetOf({ path, query = {} }: ConsulRequest): string {
   const pairs = Object.entries(query).flatMap(([key, values]) =>
@@ -81,14 +95,9 @@ function targetOf({ path, query = {} }: ConsulRequest): string {
 async function readAnswer<T>(
   { status, headers, text }: HttpResponse,
   server: ConsulServer,
-  { parse = JSON.parse }: ConsulRequest,
+  { method, path, parse = JSON.parse }: ConsulRequest,
 ): Promise<ConsulResponse<T>> {
-  const failure = (kind: ConsulErrorKind, what: string): ConsulError =>
-    new ConsulError(kind, `${describeServer(server)} ${what}`, status);
-  if (status !== 200) {
-    const said = text.replace(/\s+/g, ' ').trim().slice(0, MAX_ERROR_TEXT_LENGTH);
-    throw failure(classifyAnswer(status, text), `answered ${status}: ${said}`);
-  }
+  if (status !== 200) throw answeredError(describeServer(server), { method, path, status, text });
   try {
     return {
       body: (await parse(text || 'null')) as T,
@@ -98,7 +107,8 @@ async function readAnswer<T>(
     };
   } catch {
     // The parser's message quotes the text, which may hold a token.
-    throw failure('server-error', "did not answer in JSON; is it Consul's HTTP port?");
+    const message = `${describeServer(server)} did not answer in JSON; is it Consul's HTTP port?`;
+    throw new ConsulError('server-error', message, status);
   }
 }
 

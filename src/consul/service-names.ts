@@ -1,11 +1,8 @@
 import { refusedAccess } from './acl-admin.ts';
 import { hiddenByAcls } from './catalog.ts';
-import type { ConsulClient } from './client.ts';
+import { blockingQuery, type ConsulClient } from './client.ts';
 import { ignoring } from './errors.ts';
 import { SERVER_SERVICE_ID } from './version.ts';
-
-/** Short enough that a connection which has died unseen is soon replaced. */
-const WAIT_MS = 30_000;
 
 interface ListedInstance {
   ServiceKind?: string;
@@ -24,9 +21,7 @@ export async function listServiceNames(
   index: number,
   signal: AbortSignal,
 ): Promise<{ tags: Map<string, string[]>; index: number; isComplete: boolean }> {
-  // Consul adds up to a sixteenth of the wait as jitter.
-  const blocking = index > 0 && { query: { index: String(index), wait: `${WAIT_MS}ms` }, holdMs: (WAIT_MS * 17) / 16 };
-  const request = { method: 'GET', path: '/v1/catalog/services', ...blocking } as const;
+  const request = { method: 'GET', path: '/v1/catalog/services', ...(index > 0 && blockingQuery(index)) } as const;
   const answer = await consul.request<Record<string, string[] | null> | null>(request, signal);
   const tags = new Map<string, string[]>();
   for (const [name, own] of Object.entries(answer.body ?? {})) {

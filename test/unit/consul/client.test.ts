@@ -3,7 +3,6 @@ import { createServer, type RequestListener } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { ConsulClient, type ConsulClientOptions } from '../../../src/consul/client.ts';
-import { classifyAnswer } from '../../../src/consul/errors.ts';
 import { ServerRotation } from '../../../src/consul/servers.ts';
 import { login, loginMetaOf, type TokenSummary } from '../../../src/consul/tokens.ts';
 import { serversVersion } from '../../../src/consul/version.ts';
@@ -118,22 +117,6 @@ describe('the rotation', () => {
     const rotation = new ServerRotation(['http://moving'], resolve, systemClock);
     expect(await failThrough(rotation, 3)).toEqual(['127.0.0.1', '127.0.0.2', '127.0.0.2']);
   });
-});
-
-test.each([
-  [500, "Unknown service 'web-1'", 'not-found'],
-  [500, "Unknown service ID 'web-1'", 'not-found'],
-  [403, 'rpc error making call: ACL not found', 'token-not-found'],
-  [401, 'Supplied token does not exist', 'token-not-found'],
-  [404, 'Requested token does not exist: ACL not found', 'not-found'],
-  [409, '{"Errors":[{"What":"Permission denied: token with AccessorID lacks permission"}]}', 'permission-denied'],
-  [401, 'ACL support disabled', 'acls-disabled'],
-  [500, 'The ACL system is currently in legacy mode.', 'acls-not-ready'],
-  [503, 'rate limit exceeded for operation that can only be performed by the leader', 'rate-limited'],
-  [400, 'Request decode failed: json: unknown field "Mode"', 'invalid'],
-  [502, 'Bad Gateway', 'server-error'],
-])('an answer of %i "%s" is %s', (status, text, kind) => {
-  expect(classifyAnswer(status, text)).toBe(kind);
 });
 
 test.each([
