@@ -1,12 +1,11 @@
 import type { EntryBody, StoredEntry } from '../mesh/config-entries/entry.ts';
 import type { ConsulFacts } from '../mesh/config-entries/ownership.ts';
-import type { ConsulClient, ConsulRequest, ConsulResponse } from './client.ts';
-import { type ConsulError, ignoring, isConsulError } from './errors.ts';
+import { blockingQuery, type ConsulClient, type ConsulRequest, type ConsulResponse } from './client.ts';
+import { entryNeeds, ignoring, isConsulError, isUnknownEntryKind } from './errors.ts';
 import { serversVersion, supports } from './version.ts';
 
 /** No entry has this index, so a write that asks for it is validated and never stored. */
 const IMPOSSIBLE_INDEX = Number.MAX_SAFE_INTEGER;
-const BLOCKING_SECONDS = 30;
 
 /** Consul has judged a write or a deletion, and refuses it. The message is in Consul's words. */
 export class EntryRefused extends Error {
@@ -21,35 +20,12 @@ export class EntryRefused extends Error {
   }
 }
 
-/** Consul answers 500 to an invalid entry, to an unmet dependency and for its own trouble. Only the text differs. */
-const SERVER_TROUBLE =
-  /rpc error getting client|\bEOF\b|i\/o (timeout|deadline)|connection (refused|reset)|broken pipe|no path to datacenter|no known consul servers|timed out|deadline exceeded|(session|raft is already) shutdown|stream closed|leadership (lost|transfer)|read only while|rate limit exceeded/i;
-const NEEDS_BY_TEXT: [RegExp, needs: string][] = [
-  [
-    /does not permit advanced routing|incompatible with L7 intentions|inconsistent protocols|does not match defined listener protocol/,
-    'a ServiceDefaults or ProxyDefaults that sets the protocol',
-  ],
-  [/does not have a subset named/, 'a ServiceResolver that defines the subset'],
-  [/Referenced JWT Provider does not exist|cannot delete jwt provider/, 'the JWTProvider'],
-  [/cannot set MutualTLSMode=permissive/, 'a Mesh that sets allowEnablingPermissiveMutualTLS'],
-  [
-    /detected circular|has an external SNI set|peer exported service|with that name already exists/,
-    'a change to the entry that it conflicts with',
-  ],
-];
-
 function refusalIn(error: unknown): EntryRefused | undefined {
-  if (!isConsulError(error, 'invalid', 'server-error', 'rate-limited', 'not-found')) return undefined;
-  if (error.status !== 400 && (error.status !== 500 || SERVER_TROUBLE.test(error.message))) return undefined;
-  const said = error.message
-    .replace(/^.*? answered \d+: /, '')
-    .replace(/(rpc error making call|Bad request|Request decoding failed): |\d+ errors? occurred: \* /g, '');
-  if (said.includes('invalid config entry kind')) return new EntryRefused('unknown-kind', said);
-  const needs = NEEDS_BY_TEXT.find(([pattern]) => pattern.test(said))?.[1];
-  return new EntryRefused(needs ? 'depends' : 'invalid', said, needs);
+  if (!isConsulError(error, 'invalid')) return undefined;
+  if (isUnknownEntryKind(error)) return new EntryRefused('unknown-kind', error.said);
+  const needs = entryNeeds(error);
+  return new EntryRefused(needs ? 'depends' : 'invalid', error.said, needs);
 }
-
-const retryIf = (error: ConsulError): boolean => error.transient && !refusalIn(error);
 
 function pathOf(kind: string, name: string): string {
   return `/v1/config/${kind}/${encodeURIComponent(name)}`;
@@ -61,7 +37,7 @@ async function read<T>(
   request: Omit<ConsulRequest, 'method'>,
   signal: AbortSignal,
 ): Promise<ConsulResponse<T> | undefined> {
-  return consul.request<T>({ method: 'GET', retryIf, ...request }, signal).catch((error: unknown) => {
+  return consul.request<T>({ method: 'GET', ...request }, signal).catch((error: unknown) => {
     if (refusalIn(error)?.kind === 'unknown-kind') return undefined;
     throw error;
   });
@@ -75,7 +51,7 @@ async function change(
   signal: AbortSignal,
 ): Promise<boolean> {
   try {
-    const { body } = await consul.request({ ...request, query: { cas: String(cas) }, retryIf }, signal);
+    const { body } = await consul.request({ ...request, query: { cas: String(cas) } }, signal);
     return body !== false;
   } catch (error) {
     throw refusalIn(error) ?? error;
@@ -89,11 +65,9 @@ export async function listEntries(
   signal: AbortSignal,
   after = 0,
 ): Promise<ConsulResponse<StoredEntry[]> | undefined> {
-  // Consul adds up to a sixteenth to the wait.
-  const blocking = { query: { index: String(after), wait: `${BLOCKING_SECONDS}s` }, holdMs: BLOCKING_SECONDS * 1100 };
   const answer = await read<StoredEntry[] | null>(
     consul,
-    { path: `/v1/config/${kind}`, ...(after > 0 && blocking) },
+    { path: `/v1/config/${kind}`, ...(after > 0 && blockingQuery(after)) },
     signal,
   );
   return answer && { ...answer, body: answer.body ?? [] };
