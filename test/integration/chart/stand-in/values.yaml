@@ -1,0 +1,5 @@
+global:
+  peering: {enabled: false}
+  crds: {consulapi: {enabled: false}}
+connectInject: {enabled: true}
+syncCatalog: {enabled: false}
