@@ -187,6 +187,10 @@ rules:
   - apiGroups: [""]
     resources: [serviceaccounts]
     verbs: [get]
+  # Admission warns of a policy that keeps calls from a pod's proxy.
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [list, watch]
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
@@ -851,7 +855,8 @@ webhooks:
       - name: not-made-by-a-controller
         expression: >-
           !object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false))
-  # This entry only warns, of a Service whose calls the mesh would not carry as Kubernetes does.
+  # These entries only warn: of a Service whose calls the mesh would not carry as Kubernetes does, and of a
+  # NetworkPolicy that keeps calls from a proxy.
   - name: services.consul-injector.internal
     admissionReviewVersions: [v1]
     sideEffects: NoneOnDryRun
@@ -876,6 +881,27 @@ webhooks:
     matchConditions:
       - name: selects-pods
         expression: object.?spec.?selector.hasValue()
+  - name: networkpolicies.consul-injector.internal
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    failurePolicy: Ignore
+    timeoutSeconds: 3
+    clientConfig:
+      service:
+        name: consul-injector
+        namespace: "consul-injector"
+        path: /mutate
+        port: 443
+    rules:
+      - {apiGroups: ["networking.k8s.io"], apiVersions: [v1], resources: [networkpolicies], operations: [CREATE, UPDATE], scope: Namespaced}
+    namespaceSelector:
+      matchExpressions:
+        - {"key":"kubernetes.io/metadata.name","operator":"NotIn","values":["local-path-storage","openebs","gmp-system","gke-managed-cim"]}
+        - {"key":"openshift.io/cluster-monitoring","operator":"DoesNotExist"}
+        - {"key":"kubernetes.io/metadata.name","operator":"NotIn","values":["kube-system","kube-public","kube-node-lease"]}
+    objectSelector:
+      matchExpressions:
+        - {key: consul-injector/control-plane, operator: NotIn, values: ["true"]}
 ---
 # Source: consul-injector/templates/config-entries.yaml
 apiVersion: admissionregistration.k8s.io/v1

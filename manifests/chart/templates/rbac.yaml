@@ -35,6 +35,10 @@ rules:
   - apiGroups: [""]
     resources: [serviceaccounts]
     verbs: [get]
+  # Admission warns of a policy that keeps calls from a pod's proxy.
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [list, watch]
   {{- end }}
   {{- include "injector.syncRules" . }}
   - apiGroups: [""]

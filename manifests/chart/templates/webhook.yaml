@@ -160,24 +160,29 @@ webhooks:
       {{- end }}
 {{- end }}
 {{- end }}
-  # This entry only warns, of a Service whose calls the mesh would not carry as Kubernetes does.
-  - name: services.consul-injector.internal
+  # These entries only warn: of a Service whose calls the mesh would not carry as Kubernetes does, and of a
+  # NetworkPolicy that keeps calls from a proxy.
+  {{- range $warned := list (list "services" "") (list "networkpolicies" "networking.k8s.io") }}
+  - name: {{ first $warned }}.consul-injector.internal
     admissionReviewVersions: [v1]
     sideEffects: NoneOnDryRun
     failurePolicy: Ignore
     timeoutSeconds: 3
-    {{- include "injector.webhookClient" . | nindent 4 }}
+    {{- include "injector.webhookClient" $ | nindent 4 }}
     rules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [services], operations: [CREATE, UPDATE], scope: Namespaced}
+      - {apiGroups: [{{ last $warned | quote }}], apiVersions: [v1], resources: [{{ first $warned }}], operations: [CREATE, UPDATE], scope: Namespaced}
     namespaceSelector:
       matchExpressions:
-        {{- range concat $served (include "injector.aksExpressions" . | fromYamlArray) }}
+        {{- range concat $served (include "injector.aksExpressions" $ | fromYamlArray) }}
         - {{ toJson . }}
         {{- end }}
     objectSelector:
       matchExpressions:
         - {key: consul-injector/control-plane, operator: NotIn, values: ["true"]}
+    {{- if eq (first $warned) "services" }}
     matchConditions:
       - name: selects-pods
         expression: object.?spec.?selector.hasValue()
+    {{- end }}
+  {{- end }}
 {{- end }}
