@@ -1,6 +1,75 @@
 # Values of consul-k8s's chart that do nothing here. Each is accepted at consul-k8s's default, so that its whole
-# connectInject and syncCatalog sections can be pasted.
+# global, connectInject and syncCatalog sections can be pasted.
 # At any other value the install stops, and prints `instead`.
+# Of `global`, only what asks for safety or a topology is here. The install's notes name the rest.
+
+global.acls:
+  instead: >-
+    Of global.acls the chart reads manageSystemACLs and bootstrapToken. It makes and uses no token for replication or
+    for a partition.
+  # The first two have an effect. The rest describe the pod of consul-k8s's Job.
+  except: [manageSystemACLs, bootstrapToken, logLevel, resources, tolerations, nodeSelector, annotations]
+  default:
+    createReplicationToken: false
+    replicationToken: {secretName: null, secretKey: null}
+    partitionToken: {secretName: null, secretKey: null}
+
+global.tls:
+  instead: >-
+    Of global.tls the chart reads enabled and caCert. It issues no certificate to Consul's agents; set that where they
+    are installed.
+  # With TLS the injector and the proxies always verify the servers, and never use the http port.
+  except: [enabled, caCert, verify, httpsOnly, logLevel, annotations, serverAdditionalDNSSANs, serverAdditionalIPSANs]
+  default:
+    enableAutoEncrypt: false
+    caKey: {secretName: null, secretKey: null}
+
+global.gossipEncryption:
+  instead: The chart sets no gossip key; set it where your Consul servers are installed.
+  except: [logLevel]
+  default: {autoGenerate: false, secretName: null, secretKey: null}
+
+global.secretsBackend.vault.enabled:
+  instead: Certificates and tokens come from Kubernetes Secrets; name those in consul.caCert and acls.init.bootstrapToken.
+  default: false
+
+global.trustedCAs:
+  instead: Put the CAs of Consul's servers in the Secret that consul.caCert names.
+  default: []
+
+global.enablePodSecurityPolicies:
+  instead: Kubernetes 1.25 removed PodSecurityPolicies; label the namespace for Pod Security instead.
+  default: false
+
+global.enableConsulNamespaces: &enterprise
+  instead: Consul's namespaces and partitions need Consul Enterprise, which is not supported; remove it.
+  default: false
+global.adminPartitions.enabled: *enterprise
+
+global.federation.enabled: &topology
+  instead: The chart sets up no federation, peering or link to HCP; set that where your Consul servers are installed.
+  default: false
+global.federation.createFederationSecret: *topology
+global.peering.enabled: *topology
+global.cloud.enabled: *topology
+
+externalServers:
+  instead: Name the servers in consul.addresses, as URLs, and their CA in consul.caCert.
+  default: null
+
+webhookCertManager:
+  instead: The webhook's certificate is set under certificates.
+  default: null
+
+server: &elsewhere
+  instead: This chart does not run that part of Consul; leave it in the release of consul-k8s.
+  default: null
+client: *elsewhere
+ui: *elsewhere
+meshGateway: *elsewhere
+ingressGateways: *elsewhere
+terminatingGateways: *elsewhere
+telemetryCollector: *elsewhere
 
 connectInject.apiGateway:
   instead: Gateways stay with consul-k8s; set this in its chart.
@@ -30,7 +99,7 @@ connectInject.cni:
   instead: >-
     There is no CNI plugin: connectInject.cni.enabled installs the node agent, whose values are under nodeAgent.
   # This one has an effect.
-  except: enabled
+  except: [enabled]
   default:
     autorotateToken: false
     tokenExpiration: 3600

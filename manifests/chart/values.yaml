@@ -1,6 +1,11 @@
 # Values under connectInject and syncCatalog that consul-k8s also has mean what they mean there.
 # values-without-effect.yaml has those of its values that do nothing here.
 
+# Of consul-k8s's `global`, the chart reads enabled, acls.manageSystemACLs, acls.bootstrapToken, tls.enabled and
+# tls.caCert. It refuses what else there asks for safety. As a subchart it gets its parent's `global` too, so list here
+# the paths under `global` that are meant for another chart: [gossipEncryption, tls.enableAutoEncrypt].
+ignoredGlobals: []
+
 # Replaces the name of the objects, which is otherwise made from the release's.
 fullnameOverride: ""
 
@@ -62,7 +67,7 @@ consul:
   skipServerWatch: false
 
 acls:
-  # Consul has ACLs on, so pods log in and the injector needs a token.
+  # Consul has ACLs on, so pods log in and the injector needs a token. global.acls.manageSystemACLs turns it on too.
   enabled: false
   # The Job that runs acl-init. Without it, set connectInject.aclInjectToken and overrideAuthMethodName.
   init:

@@ -1,7 +1,7 @@
 {{/* Not empty if catalog sync is on. `helm upgrade --reuse-values` from a chart that had no such values leaves them unset. */}}
 {{- define "injector.syncs" -}}
 {{- $enabled := (.Values.syncCatalog).enabled }}
-{{- if eq (toString $enabled) "-" }}{{ $enabled = dig "enabled" true (default dict .Values.global) }}{{ end }}
+{{- if eq (toString $enabled) "-" }}{{ $enabled = dig "enabled" true (include "injector.global" . | fromJson) }}{{ end }}
 {{- if $enabled }}true{{ end }}
 {{- end }}
 

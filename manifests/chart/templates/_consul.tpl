@@ -1,15 +1,16 @@
 {{/* Not empty if Consul's CA is in another namespace. Such a Secret cannot be mounted, and is read through the API. */}}
 {{- define "injector.consulCaIsElsewhere" -}}
-{{- with .Values.consul.caCert }}
+{{- with (include "injector.consulServers" . | fromYaml).caCert }}
 {{- if and .secretName .namespace (ne .namespace $.Release.Namespace) }}true{{ end }}
 {{- end }}
 {{- end }}
 
 {{/* The Secret to mount for the CA of Consul's servers, as YAML; empty if there is none. */}}
 {{- define "injector.consulCa" -}}
+{{- $ca := (include "injector.consulServers" . | fromYaml).caCert }}
 {{- if include "injector.consulCaIsElsewhere" . }}
-{{- else if .Values.consul.caCert.secretName }}
-{{- toYaml (omit .Values.consul.caCert "namespace") }}
+{{- else if $ca.secretName }}
+{{- toYaml (omit $ca "namespace") }}
 {{- else if and .Values.devConsul.enabled .Values.devConsul.tls.secretName }}
 {{- toYaml (dict "secretName" .Values.devConsul.tls.secretName "secretKey" "ca.crt") }}
 {{- end }}
@@ -25,19 +26,15 @@
 
 {{/* How to reach Consul. Variables, not arguments, so that `doctor` and `sweep` get them under `kubectl exec`. */}}
 {{- define "injector.consulEnv" -}}
-{{- $addresses := .Values.consul.addresses }}
-{{- if .Values.devConsul.enabled }}
-{{- $form := ternary "http://%s-consul.%s.svc:8500" "https://%s-consul.%s.svc:8501" (empty .Values.devConsul.tls.secretName) }}
-{{- $addresses = list (printf $form (include "injector.name" .) .Release.Namespace) }}
-{{- end }}
+{{- $servers := include "injector.consulServers" . | fromYaml }}
 {{- include "injector.env" (dict
-  "CONSUL_INJECTOR_CONSUL_ADDRESS" (join "," $addresses)
+  "CONSUL_INJECTOR_CONSUL_ADDRESS" (join "," $servers.addresses)
   "CONSUL_INJECTOR_CONSUL_CA_FILE" (ternary "" "/secrets/consul-ca/value" (empty (include "injector.consulCa" .)))
   "CONSUL_INJECTOR_CONSUL_TLS_SERVER_NAME" .Values.consul.tlsServerName
   "CONSUL_INJECTOR_ACL_AUTH_METHOD" .Values.connectInject.overrideAuthMethodName
 ) }}
 {{- if include "injector.consulCaIsElsewhere" . }}
-{{- $ca := .Values.consul.caCert }}
+{{- $ca := $servers.caCert }}
 {{- include "injector.env" (dict "CONSUL_INJECTOR_CONSUL_CA_SECRET" (printf "%s/%s/%s" $ca.namespace $ca.secretName $ca.secretKey)) }}
 {{- end }}
 {{- if (.Values.consul.clientCert).secretName }}
@@ -67,7 +64,7 @@
 {{- /* Optional, as admission needs no token: the injector starts before the ACL Job has made one. */}}
 {{- if $given.secretName }}
 {{- toYaml (dict "secretName" $given.secretName "secretKey" (default "token" $given.secretKey) "optional" true) }}
-{{- else if .Values.acls.enabled }}
+{{- else if include "injector.hasAcls" . }}
 {{- toYaml (dict "secretName" (print (include "injector.name" .) "-acl-token") "secretKey" "token" "optional" true) }}
 {{- end }}
 {{- end }}

@@ -1,7 +1,7 @@
 {{/* Not empty if pods are injected. As in consul-k8s, "-" follows global.enabled, which is true unless set. */}}
 {{- define "injector.enabled" -}}
 {{- $enabled := .Values.connectInject.enabled }}
-{{- if eq (toString $enabled) "-" }}{{ $enabled = dig "enabled" true (default dict .Values.global) }}{{ end }}
+{{- if eq (toString $enabled) "-" }}{{ $enabled = dig "enabled" true (include "injector.global" . | fromJson) }}{{ end }}
 {{- if $enabled }}true{{ end }}
 {{- end }}
 
@@ -46,6 +46,10 @@ labels:
 {{- define "injector.image" -}}
 {{- $image := merge (dict "tag" (default .Chart.AppVersion .Values.image.tag)) .Values.image -}}
 {{- default (include "injector.imageReference" $image) .Values.connectInject.image -}}
+{{- end }}
+
+{{- define "injector.proxyImage" -}}
+{{- include "injector.imageReference" (merge (deepCopy .Values.proxy.image) (get .Values.proxy.defaultImages .Values.proxy.kind)) -}}
 {{- end }}
 
 {{- define "injector.certificateSecret" -}}

@@ -83,7 +83,6 @@ ops: {{ dig "ops" 9444 $ports }}
 {{- range $key, $value := $inject.consulNode.meta }}
 {{- $nodeMeta = append $nodeMeta (printf "%s=%s" $key $value) }}
 {{- end }}
-{{- $proxyImage := merge (deepCopy .Values.proxy.image) (get .Values.proxy.defaultImages .Values.proxy.kind) }}
 - serve
 {{- include "injector.flags" (dict
   "listen" (printf ":%d" (int $ports.webhook))
@@ -98,7 +97,7 @@ ops: {{ dig "ops" 9444 $ports }}
   "image-pull-policy" $inject.imagePullPolicy
   "image-pull-secret" $inject.imagePullSecrets
   "proxy" .Values.proxy.kind
-  "proxy-image" (include "injector.imageReference" $proxyImage)
+  "proxy-image" (include "injector.proxyImage" .)
   "proxy-log-level" .Values.proxy.logLevel
   "allow-namespace" (compact $inject.k8sAllowNamespaces)
   "deny-namespace" (compact (default list $inject.k8sDenyNamespaces))
@@ -133,7 +132,7 @@ ops: {{ dig "ops" 9444 $ports }}
 {{- define "injector.serveEnv" -}}
 {{- include "injector.consulEnv" . }}
 {{- include "injector.env" (dict
-  "CONSUL_INJECTOR_ACLS" (ternary "true" "" .Values.acls.enabled)
+  "CONSUL_INJECTOR_ACLS" (include "injector.hasAcls" .)
   "CONSUL_INJECTOR_CONSUL_TOKEN_FILE" (ternary "" "/secrets/consul-token/value" (empty (include "injector.consulToken" .)))
 ) }}
 {{- if .Values.connectInject.hostNetwork }}

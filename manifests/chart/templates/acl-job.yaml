@@ -1,5 +1,6 @@
 {{- define "injector.aclJobSpec" -}}
 {{- $init := .Values.acls.init }}
+{{- $bootstrap := include "injector.bootstrapToken" . | fromYaml }}
 {{- $name := include "injector.name" . }}
 {{- $servers := ternary 1 $init.expectServers .Values.devConsul.enabled }}
 backoffLimit: 10
@@ -25,11 +26,11 @@ template:
         args:
           - acl-init
           {{- include "injector.flags" (dict
-            "expect-servers" (required "acls.init.expectServers is not set; give the number of Consul servers" $servers)
+            "expect-servers" (required "acls.init.expectServers is not set; with acls.enabled or global.acls.manageSystemACLs, give the number of Consul servers. docs/acls.md has the other values" $servers)
             "timeout" $init.timeout
-            "bootstrap-secret" $init.bootstrapToken.secretName
-            "bootstrap-secret-key" $init.bootstrapToken.secretKey
-            "bootstrap-secret-namespace" $init.bootstrapToken.namespace
+            "bootstrap-secret" $bootstrap.secretName
+            "bootstrap-secret-key" $bootstrap.secretKey
+            "bootstrap-secret-namespace" $bootstrap.namespace
             "server-tokens" $init.serverTokens
             "mesh" (not (empty (include "injector.enabled" .)))
             "sync-node" (ternary (default "k8s-sync" (.Values.syncCatalog).consulNodeName) "" (and (empty (include "injector.enabled" .)) (not (empty (include "injector.syncs" .)))))
@@ -60,7 +61,7 @@ template:
     {{- end }}
 {{- end }}
 
-{{- if and .Values.acls.enabled .Values.acls.init.enabled }}
+{{- if include "injector.hasAclJob" . }}
 {{- $spec := include "injector.aclJobSpec" . | trim }}
 apiVersion: batch/v1
 kind: Job

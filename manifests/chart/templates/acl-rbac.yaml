@@ -1,6 +1,6 @@
-{{- if and .Values.acls.enabled .Values.acls.init.enabled }}
+{{- if include "injector.hasAclJob" . }}
 {{- $name := include "injector.name" . }}
-{{- $bootstrap := .Values.acls.init.bootstrapToken }}
+{{- $bootstrap := include "injector.bootstrapToken" . | fromYaml }}
 {{- $elsewhere := not (has $bootstrap.namespace (list "" .Release.Namespace)) }}
 apiVersion: v1
 kind: ServiceAccount

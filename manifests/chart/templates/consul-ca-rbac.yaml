@@ -1,9 +1,9 @@
 {{- $name := include "injector.name" . }}
 {{- $readers := list }}
 {{- if include "injector.runs" . }}{{ $readers = append $readers $name }}{{ end }}
-{{- if and .Values.acls.enabled .Values.acls.init.enabled }}{{ $readers = append $readers (print $name "-acl-init") }}{{ end }}
+{{- if include "injector.hasAclJob" . }}{{ $readers = append $readers (print $name "-acl-init") }}{{ end }}
 {{- if and (include "injector.consulCaIsElsewhere" .) $readers }}
-{{- $ca := .Values.consul.caCert }}
+{{- $ca := (include "injector.consulServers" . | fromYaml).caCert }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

@@ -17,7 +17,7 @@
 {{- $_ := set $config "ports" (dict "http" -1 "https" 8501 "serf_wan" -1) }}
 {{- $config = merge $config (dict "ca_file" "/consul/tls/ca.crt" "cert_file" "/consul/tls/tls.crt" "key_file" "/consul/tls/tls.key") }}
 {{- end }}
-{{- if .Values.acls.enabled }}
+{{- if include "injector.hasAcls" . }}
 {{- $_ := set $config "acl" (dict "enabled" true "default_policy" "deny" "enable_token_persistence" true) }}
 {{- end }}
 {{- mergeOverwrite $config .Values.devConsul.extraConfig | toPrettyJson }}

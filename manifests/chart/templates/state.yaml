@@ -16,7 +16,7 @@ kind: Secret
 metadata:
   {{- include "injector.metadata" (list . "injector" "-tls") | nindent 2 }}
 {{- end }}
-{{- if and .Values.acls.enabled .Values.acls.init.enabled }}
+{{- if include "injector.hasAclJob" . }}
 ---
 apiVersion: v1
 kind: Secret

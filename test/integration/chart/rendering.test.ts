@@ -301,7 +301,8 @@ describe.concurrent('the values that docs/platforms.md gives', async () => {
 describe.concurrent('objects', () => {
   test("the ACL Job reads the auth method's CA from the Secret that is named, beside Consul's", async () => {
     const acls = { enabled: true, init: { expectServers: 1, authMethodCaCert: { secretName: 'api-ca' } } };
-    const job = (await renderChart({ acls, consul: { caCert: { secretName: 'consul-ca' } } })).find('Job');
+    const consul = { addresses: ['https://127.0.0.1:1'], caCert: { secretName: 'consul-ca' } };
+    const job = (await renderChart({ acls, consul })).find('Job');
     const { args, volumeMounts } = containerOf(job);
     expect(args).toContain(`--auth-method-ca-file=${volumeMounts[0].mountPath}/value`);
     expect(job.spec.template.spec.volumes).toMatchObject([

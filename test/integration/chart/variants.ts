@@ -24,7 +24,11 @@ export const VARIANTS = {
     certificates: { mode: 'secret', secretName: 'serving', caBundle: '-----BEGIN CERTIFICATE-----\n' },
     acls: { enabled: true, init: { enabled: false } },
     connectInject: { aclInjectToken: { secretName: 'token' }, disruptionBudget: { minAvailable: '50%' } },
-    consul: { caCert: { secretName: 'consul-ca-cert', namespace: 'default' }, clientCert: { secretName: 'client' } },
+    consul: {
+      addresses: ['https://127.0.0.1:1'],
+      caCert: { secretName: 'consul-ca-cert', namespace: 'default' },
+      clientCert: { secretName: 'client' },
+    },
     controller: { createLease: false },
     doctor: { inPod: false },
   },
