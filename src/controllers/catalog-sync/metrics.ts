@@ -4,7 +4,7 @@ const GAUGES = {
   services: 'Services that have instances in Consul',
   instances: 'Synced instances in Consul',
   external_names: 'ExternalName Services that stand for services of Consul',
-  problems: 'Services with a bad annotation, a name that is taken, or a write that fails',
+  problems: 'Services with a bad annotation, a name that is taken, a part that is left out, or a write that fails',
 };
 
 type GaugeName = keyof typeof GAUGES;

@@ -4,24 +4,25 @@ import { serversVersion, supports } from '../../consul/version.ts';
 import type { Requeue } from '../../kube/controller/controller.ts';
 import { PROXY_SUFFIX } from '../../mesh/catalog/names.ts';
 import { SOURCE_META } from '../../mesh/catalog-sync/marks.ts';
+import { type Omission, problem } from '../../mesh/catalog-sync/omissions.ts';
 import { meshClash, planService, type ServicePlan, type WantedInstance } from '../../mesh/catalog-sync/plan.ts';
 import type { Sources } from '../../mesh/catalog-sync/sources.ts';
 import { messageOf } from '../../runtime/errors.ts';
 import type { ConsulNames } from './consul-names.ts';
 import type { SyncContext } from './context.ts';
 import { KnownInstances } from './known-instances.ts';
+import { ServiceEvents } from './service-events.ts';
 import type { SourceCache } from './source-cache.ts';
 import { readSyncedInstances, type SyncedInstance, wantedDigest } from './stored-instances.ts';
-import { ServiceWarnings, type Warning } from './warnings.ts';
 
 /** How long a cache gets to catch up with the API server, when the two disagree. */
 const CATCH_UP_MS = 2000;
-const NO_PLAN: ServicePlan = { name: undefined, instances: [], problems: [] };
+const NO_PLAN: ServicePlan = { name: undefined, instances: [], omissions: [] };
 
 /** Brings one Service's instances in Consul to what Kubernetes says. */
 export class ServiceReconciler {
   readonly known = new KnownInstances();
-  readonly warnings: ServiceWarnings;
+  readonly events: ServiceEvents;
   readonly #context: SyncContext;
   readonly #sources: SourceCache;
   readonly #names: ConsulNames;
@@ -33,7 +34,7 @@ export class ServiceReconciler {
     this.#context = context;
     this.#sources = sources;
     this.#names = names;
-    this.warnings = new ServiceWarnings(context.events);
+    this.events = new ServiceEvents(context.events);
   }
 
   keysNamed(name: string): string[] {
@@ -54,14 +55,14 @@ export class ServiceReconciler {
     const plan = this.#plan(key, sources);
     if (plan.name) this.#nameOf.set(key, plan.name.toLowerCase());
     else this.#nameOf.delete(key);
-    const warnings = plan.problems.map((message): Warning => ({ reason: 'InvalidAnnotation', message }));
+    const omissions = [...plan.omissions];
     try {
-      return await this.#apply(key, plan, warnings, signal);
+      return await this.#apply(key, plan, omissions, signal);
     } catch (error) {
-      warnings.push({ reason: 'SyncFailed', message: `cannot sync this Service to Consul: ${messageOf(error)}` });
+      omissions.push(problem('SyncFailed', `cannot sync this Service to Consul: ${messageOf(error)}`));
       throw error;
     } finally {
-      if (!signal.aborted) this.warnings.set(key, sources?.service.uid, sources ? warnings : []);
+      if (!signal.aborted) this.events.set(key, sources?.service.uid, sources ? omissions : []);
     }
   }
 
@@ -71,12 +72,12 @@ export class ServiceReconciler {
   }
 
   /** Registers before it deregisters, so that a name whose instances are all replaced is never empty. */
-  async #apply(key: string, plan: ServicePlan, warnings: Warning[], signal: AbortSignal): Promise<Requeue> {
+  async #apply(key: string, plan: ServicePlan, omissions: Omission[], signal: AbortSignal): Promise<Requeue> {
     const known = this.known.of(key);
     const digests = new Map(known.map(({ id, digest }) => [id, digest]));
     const isAdding = plan.instances.some(({ service }) => digests.get(service.ID) === undefined);
     const claim = plan.name === undefined ? undefined : await this.#meshClaim(plan.name, isAdding, signal);
-    if (plan.name && claim) warnings.push({ reason: 'NameConflict', message: meshClash(plan.name) });
+    if (plan.name && claim) omissions.push(problem('NameConflict', meshClash(plan.name)));
     if (claim === 'registered') {
       for (const instance of known) await this.#deregister(instance, signal);
       return undefined;

@@ -3,10 +3,9 @@ import type { WatchCache } from '../../kube/cache/watch-cache.ts';
 import { type Watch, watchOf } from '../../kube/controller/controller.ts';
 import type { Builder } from '../../kube/controller/manager.ts';
 import { ENDPOINT_SLICES, INGRESSES, NODES, SERVICES } from '../../kube/resources.ts';
+import { type IngressRoute, routesOf } from '../../mesh/catalog-sync/ingress-routes.ts';
 import {
-  type IngressRoute,
   nodePortAddress,
-  routesOf,
   SERVICE_NAME_LABEL,
   type Slice,
   sliceOf,

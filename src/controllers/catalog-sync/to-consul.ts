@@ -11,10 +11,10 @@ export function addSyncToConsul(builder: Builder, context: SyncContext, names: C
   const { mesh, metrics, intervalMs } = context;
   const sources = new SourceCache(builder, context);
   const reconciler = new ServiceReconciler(context, sources, names);
-  const { known, warnings } = reconciler;
+  const { known, events } = reconciler;
   metrics.count('services', () => known.owners().length, builder.signal);
   metrics.count('instances', () => known.all().length, builder.signal);
-  metrics.count('problems', () => warnings.size, builder.signal);
+  metrics.count('problems', () => events.problems, builder.signal);
 
   const meshPods: Watch = (enqueue) =>
     mesh?.onRouteChange((name) => reconciler.keysNamed(name).forEach(enqueue)) ?? (() => {});

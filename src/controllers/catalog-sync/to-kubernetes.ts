@@ -1,5 +1,6 @@
 import { hiddenByAcls } from '../../consul/catalog.ts';
 import { readServiceTags } from '../../consul/service-names.ts';
+import { hasStatus } from '../../kube/client.ts';
 import { watchOf } from '../../kube/controller/controller.ts';
 import type { Builder } from '../../kube/controller/manager.ts';
 import { SERVICES } from '../../kube/resources.ts';
@@ -10,9 +11,11 @@ import {
   serviceClash,
   targetOf,
 } from '../../mesh/catalog-sync/external-names.ts';
+import { type Omission, problem } from '../../mesh/catalog-sync/omissions.ts';
+import { messageOf } from '../../runtime/errors.ts';
 import type { ConsulNames } from './consul-names.ts';
 import type { SyncContext } from './context.ts';
-import { ServiceWarnings, type Warning } from './warnings.ts';
+import { ServiceEvents } from './service-events.ts';
 
 /** Keeps an ExternalName Service for each of Consul's services that did not come from Kubernetes. */
 export function addSyncToKubernetes(builder: Builder, context: SyncContext, names: ConsulNames): void {
@@ -21,10 +24,10 @@ export function addSyncToKubernetes(builder: Builder, context: SyncContext, name
   const services = builder.cache({ resource: SERVICES, selection: { namespace }, project: localService });
   const ours = (): string[] => [...services.values()].filter(({ isOurs }) => isOurs).map(({ name }) => name);
   const keysOf = (consulName: string): string[] => [kubernetesName(consulName, [], settings) ?? []].flat();
-  const warnings = new ServiceWarnings(context.events);
+  const events = new ServiceEvents(context.events);
 
   /** Brings the Service of one name to what Consul's catalog says. */
-  async function reconcile(name: string, signal: AbortSignal): Promise<void> {
+  async function sync(name: string, omissions: Omission[], signal: AbortSignal): Promise<void> {
     const existing = services.get(namespace, name);
     const place = { namespace, name };
     const consulName = name.slice(settings.kubernetesPrefix.length);
@@ -33,8 +36,7 @@ export function addSyncToKubernetes(builder: Builder, context: SyncContext, name
     const consulCallsForIt = async (): Promise<boolean> =>
       callsForIt([]) && callsForIt(await readServiceTags(consul, consulName, signal));
     const isListed = callsForIt(names.tagsOf(consulName));
-    const clash: Warning = { reason: 'NameConflict', message: serviceClash(consulName) };
-    warnings.set(`${namespace}/${name}`, existing?.uid, isListed && existing?.isOurs === false ? [clash] : []);
+    if (isListed && existing?.isOurs === false) omissions.push(problem('NameConflict', serviceClash(consulName)));
     const externalName = targetOf(consulName, settings);
     if (!existing) {
       // Only the instances show that a name is a proxy's, if it does not end as a sidecar's does.
@@ -53,8 +55,23 @@ export function addSyncToKubernetes(builder: Builder, context: SyncContext, name
     }
   }
 
+  /** A Service that could not be made gets its Event all the same, which `kubectl get events` shows. */
+  async function reconcile(name: string, signal: AbortSignal): Promise<void> {
+    const omissions: Omission[] = [];
+    try {
+      await sync(name, omissions, signal);
+    } catch (error) {
+      const message = `cannot sync this Service from Consul: ${messageOf(error)}`;
+      // A conflict only means that the cache is a moment behind.
+      if (!hasStatus(error, 409)) omissions.push(problem('SyncFailed', message));
+      throw error;
+    } finally {
+      if (!signal.aborted) events.set(`${namespace}/${name}`, services.get(namespace, name)?.uid, omissions);
+    }
+  }
+
   metrics.count('external_names', () => ours().length, builder.signal);
-  metrics.count('problems', () => warnings.size, builder.signal);
+  metrics.count('problems', () => events.problems, builder.signal);
   builder.controller({
     name: 'sync-external-name',
     startAfter: [services.synced, names.synced],

@@ -1,23 +1,41 @@
+import type { ConsulClient } from '../../consul/client.ts';
 import { isInMesh } from '../../consul/service-names.ts';
 import { serversVersion, supports } from '../../consul/version.ts';
-import { readSyncedInstances, wantedDigest } from '../../controllers/catalog-sync/stored-instances.ts';
+import {
+  readSyncedInstances,
+  type StoredInstance,
+  wantedDigest,
+} from '../../controllers/catalog-sync/stored-instances.ts';
 import { ENDPOINT_SLICES, INGRESSES, NODES, SERVICES } from '../../kube/resources.ts';
+import { routesOf } from '../../mesh/catalog-sync/ingress-routes.ts';
+import { type Omission, problem } from '../../mesh/catalog-sync/omissions.ts';
 import { meshClash, planService } from '../../mesh/catalog-sync/plan.ts';
 import type { SyncSettings } from '../../mesh/catalog-sync/settings.ts';
-import { nodePortAddress, routesOf, sliceOf, type Sources, syncedService } from '../../mesh/catalog-sync/sources.ts';
+import { nodePortAddress, sliceOf, type Sources, syncedService } from '../../mesh/catalog-sync/sources.ts';
 import { consulReader } from '../consul-reader.ts';
 import { type Installation, requireDeployment } from '../installation.ts';
 import { oneLine } from '../printable.ts';
 import { tableOf } from './report.ts';
+import { findUnsyncedNames } from './unsynced-names.ts';
 
-/** One Service of catalog sync, as Consul has it. */
+/** One Service of catalog sync, as Consul has it. Towards Kubernetes, only those are listed that are left out. */
 export interface SyncStatus {
+  direction: 'to-consul' | 'to-kubernetes';
   /** `namespace/name`. */
   service: string;
   nameInConsul: string | undefined;
   instances: number;
   passing: number;
   problems: string[];
+  /** What else is left out. */
+  notes: string[];
+}
+
+function messagesOf(omissions: Omission[]): Pick<SyncStatus, 'problems' | 'notes'> {
+  return {
+    problems: omissions.filter(({ isWarning }) => isWarning).map(({ message }) => message),
+    notes: omissions.filter(({ isWarning }) => !isWarning).map(({ message }) => message),
+  };
 }
 
 function groupBy<T>(items: T[], keyOf: (item: T) => string): Map<string, T[]> {
@@ -60,17 +78,14 @@ async function readSources(
 }
 
 /** Compares what the Services call for with what Consul holds, by the controller's own rules. */
-export async function syncStatuses(
+async function statusesToConsul(
   installation: Installation,
+  { consul, settings, instances }: { consul: ConsulClient; settings: SyncSettings; instances: StoredInstance[] },
   namespace: string | undefined,
   signal: AbortSignal,
 ): Promise<SyncStatus[]> {
-  requireDeployment(installation);
-  const { sync: settings, clusterId } = installation;
-  if (!settings?.toConsul) throw new Error('no Service is synced to Consul; set syncCatalog.enabled and toConsul');
-  const consul = await consulReader(installation, signal);
+  const { clusterId } = installation;
   const hasNamedPorts = supports(await serversVersion(consul, signal), 'namedPorts');
-  const instances = await readSyncedInstances(consul, clusterId, settings.node, signal);
   const stored = groupBy(
     instances.filter(({ owner }) => !namespace || owner.startsWith(`${namespace}/`)),
     ({ owner }) => owner,
@@ -82,24 +97,52 @@ export async function syncStatuses(
     const plan = own && planService(own, { settings, clusterId, hasNamedPorts }, have[0]?.name);
     const digests = new Map(have.map(({ id, digest }) => [id, digest]));
     const wanted = plan?.instances ?? [];
-    const problems = [...(plan?.problems ?? [])];
+    const omissions = [...(plan?.omissions ?? [])];
     if (wanted.length !== have.length || wanted.some((each) => digests.get(each.service.ID) !== wantedDigest(each))) {
-      if (plan?.name && (await isInMesh(consul, plan.name, signal))) problems.push(meshClash(plan.name));
-      else
-        problems.push(`its instances in Consul are out of date: there are ${have.length}, for ${wanted.length} wanted`);
+      const clash = plan?.name && (await isInMesh(consul, plan.name, signal)) && meshClash(plan.name);
+      const stale = `its instances in Consul are out of date: there are ${have.length}, for ${wanted.length} wanted`;
+      omissions.push(clash ? problem('NameConflict', clash) : problem('SyncFailed', stale));
     }
-    const passing = have.filter(({ isPassing }) => isPassing).length;
-    rows.push({ service, nameInConsul: plan?.name ?? have[0]?.name, instances: have.length, passing, problems });
+    const counts = { instances: have.length, passing: have.filter(({ isPassing }) => isPassing).length };
+    const nameInConsul = plan?.name ?? have[0]?.name;
+    rows.push({ direction: 'to-consul', service, nameInConsul, ...counts, ...messagesOf(omissions) });
+  }
+  return rows;
+}
+
+/** Both directions. Consul's services count as being in the namespace of the ExternalName Services. */
+export async function syncStatuses(
+  installation: Installation,
+  namespace: string | undefined,
+  signal: AbortSignal,
+): Promise<SyncStatus[]> {
+  requireDeployment(installation);
+  const { sync: settings, clusterId, kube } = installation;
+  if (!settings) throw new Error('catalog sync is turned off; set syncCatalog.enabled');
+  const consul = await consulReader(installation, signal);
+  const instances = settings.toConsul ? await readSyncedInstances(consul, clusterId, settings.node, signal) : [];
+  const rows = settings.toConsul
+    ? await statusesToConsul(installation, { consul, settings, instances }, namespace, signal)
+    : [];
+  if (!settings.toKubernetes || (namespace && namespace !== settings.writeNamespace)) return rows;
+  const ownNames = instances.map(({ name }) => name);
+  for (const { omission, ...names } of await findUnsyncedNames({ kube, consul }, settings, ownNames, signal)) {
+    rows.push({ direction: 'to-kubernetes', ...names, instances: 0, passing: 0, ...messagesOf([omission]) });
   }
   return rows;
 }
 
 export function formatSyncStatus(rows: SyncStatus[]): string {
-  const table = tableOf(rows, [
-    ['SERVICE', ({ service }) => service],
-    ['NAME IN CONSUL', ({ nameInConsul }) => nameInConsul ?? '-'],
-    ['PASSING', ({ passing, instances }) => `${passing}/${instances}`],
-  ]);
-  const notes = rows.flatMap(({ service, problems }) => problems.map((problem) => oneLine(`${service}: ${problem}`)));
-  return `${[...table, ...(notes.length > 0 ? ['', ...notes] : [])].join('\n')}\n`;
+  const table = tableOf(
+    rows.filter(({ direction }) => direction === 'to-consul'),
+    [
+      ['SERVICE', ({ service }) => service],
+      ['NAME IN CONSUL', ({ nameInConsul }) => nameInConsul ?? '-'],
+      ['PASSING', ({ passing, instances }) => `${passing}/${instances}`],
+    ],
+  );
+  const lines = rows.flatMap(({ service, problems, notes }) =>
+    [...problems, ...notes].map((message) => oneLine(`${service}: ${message}`)),
+  );
+  return `${[...table, ...(lines.length > 0 ? ['', ...lines] : [])].join('\n')}\n`;
 }

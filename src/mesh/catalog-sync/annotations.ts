@@ -8,6 +8,7 @@ import { parseConsulName, parseTags } from '../values/syntax.ts';
 import { SYNC_ANNOTATION, SYNC_META } from './marks.ts';
 
 const NAME_ANNOTATION = `${CONSUL_PREFIX}service-name`;
+const TAGS_ANNOTATION = `${CONSUL_PREFIX}service-tags`;
 const OWN_META = new Set<string>([...Object.values(META), SYNC_META.namespace, SYNC_META.service]);
 /** Consul allows 64 pairs. An instance also has the keys of `SYNC_META` and the two marks. */
 export const MAX_FREE_META = 64 - Object.keys(SYNC_META).length - 2;
@@ -35,6 +36,14 @@ function parsePort(text: string, portNames: string[]): number | string {
   if (/^\d+$/.test(text)) return parsePortNumber(text);
   if (text && portNames.includes(text)) return text;
   throw new InvalidValue(`${quote(text)} is neither a number nor the name of one of this Service's ports`);
+}
+
+/** A list with one tag on each line is the usual cause. No DNS query could ask for such a tag. */
+function checkTag(tag: string): string {
+  if (!/\p{Cc}/u.test(tag)) return tag;
+  throw new InvalidValue(
+    `the tag ${quote(tag)} holds a line break or another control character; separate tags by commas`,
+  );
 }
 
 export function readSyncOptions(annotations: Record<string, string>, portNames: string[]): SyncOptions {
@@ -67,7 +76,9 @@ export function readSyncOptions(annotations: Record<string, string>, portNames: 
     name,
     hasBadName: name === undefined && NAME_ANNOTATION in annotations,
     port: read(`${CONSUL_PREFIX}service-port`, (text) => parsePort(text, portNames)),
-    tags: read(`${CONSUL_PREFIX}service-tags`, parseTags) ?? [],
+    tags: parseTags(annotations[TAGS_ANNOTATION] ?? '').flatMap(
+      (tag) => read(TAGS_ANNOTATION, () => checkTag(tag)) ?? [],
+    ),
     meta,
     weight: read(`${CONSUL_PREFIX}service-weight`, wholeNumber(1, 65535)),
     problems,

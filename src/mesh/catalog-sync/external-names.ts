@@ -1,4 +1,5 @@
 import type { V1Service } from '@kubernetes/client-node';
+import { quote } from '../../runtime/errors.ts';
 import { PROXY_SUFFIX } from '../catalog/names.ts';
 import { SYNC_ANNOTATION, SYNCED_LABEL } from './marks.ts';
 import type { SyncSettings } from './settings.ts';
@@ -24,12 +25,19 @@ export function localService({ metadata, spec }: V1Service): LocalService {
   };
 }
 
-/** The name of the Service that stands for a Consul service, whose name is in lower case. Undefined if it gets none. */
-export function kubernetesName(consulName: string, tags: string[], settings: SyncSettings): string | undefined {
-  // A name with the sync tag came from Kubernetes.
-  if (tags.includes(settings.tag) || consulName.endsWith(PROXY_SUFFIX)) return undefined;
+/** Why a Consul service, whose name is in lower case, gets no Service. */
+export function whyNoService(consulName: string, tags: string[], settings: SyncSettings): string | undefined {
   const name = settings.kubernetesPrefix + consulName;
-  return DNS_LABEL.test(consulName) && DNS_LABEL.test(name) && /^[a-z]/.test(name) ? name : undefined;
+  if (tags.includes(settings.tag)) return `its tag ${quote(settings.tag)} says that it came from Kubernetes`;
+  if (consulName.endsWith(PROXY_SUFFIX)) return 'it is a proxy';
+  if (!DNS_LABEL.test(consulName)) return 'its name is no DNS label; use at most 63 letters, digits and inner "-"';
+  if (!DNS_LABEL.test(name)) return 'with syncCatalog.k8sPrefix its name is longer than 63 characters; shorten either';
+  return /^[a-z]/.test(name) ? undefined : 'its name starts with a digit; set syncCatalog.k8sPrefix';
+}
+
+/** The name of the Service that stands for a Consul service. Undefined if it gets none. */
+export function kubernetesName(consulName: string, tags: string[], settings: SyncSettings): string | undefined {
+  return whyNoService(consulName, tags, settings) ? undefined : settings.kubernetesPrefix + consulName;
 }
 
 export function targetOf(consulName: string, { consulDomain }: SyncSettings): string {

@@ -4,8 +4,10 @@ import { CHECK_NAME, CHECK_TYPE, isReservedName } from '../catalog/names.ts';
 import type { CatalogCheck, CatalogService } from '../catalog/types.ts';
 import { MAX_FREE_META } from './annotations.ts';
 import { SOURCE_META, SYNC_META, syncMarks } from './marks.ts';
+import { note, type Omission, problem } from './omissions.ts';
 import type { SyncSettings } from './settings.ts';
-import type { Endpoint, NamedPort, Sources, SyncedService } from './sources.ts';
+import type { NamedPort, Sources, SyncedService } from './sources.ts';
+import { type Target, targetsOf } from './targets.ts';
 
 export interface PlanContext {
   settings: SyncSettings;
@@ -24,66 +26,7 @@ export interface ServicePlan {
   /** Undefined if the Service is not synced. */
   name: string | undefined;
   instances: WantedInstance[];
-  problems: string[];
-}
-
-/** One place at which a Service can be reached. */
-interface Target {
-  /** With the ports, tells the target from the Service's others. It lasts as long as the target does. */
-  identity: string;
-  address: string;
-  /** The default port comes first. */
-  ports: NamedPort[];
-  /** Undefined where Kubernetes does not know. */
-  isReady?: boolean;
-  meta?: Record<string, string>;
-  weight?: number;
-}
-
-/** Puts the default port first. An EndpointSlice lists its ports in any order, so the Service's order decides. */
-function inOrder(ports: NamedPort[], service: SyncedService): NamedPort[] {
-  const chosen = service.options.port;
-  const rank = ({ name }: NamedPort): number =>
-    name === chosen ? -1 : service.ports.findIndex((port) => port.name === name) + 1 || service.ports.length + 1;
-  const sorted = ports.toSorted((a, b) => rank(a) - rank(b));
-  if (typeof chosen !== 'number') return sorted;
-  return [{ name: 'default', port: chosen }, ...sorted.filter(({ name }) => name !== 'default')];
-}
-
-/** Pods on a node's own network share an address, so the pod's name is part of the identity. */
-function endpointTarget({ address, isReady, meta }: Endpoint, ports: NamedPort[]): Target {
-  return { identity: `endpoint ${address} ${meta[SYNC_META.refName]}`, address, ports, isReady, meta };
-}
-
-function targetsOf({ service, slices, routes, addressOfNode }: Sources, settings: SyncSettings): Target[] {
-  const { type, externalIps, options } = service;
-  const ports = inOrder(
-    service.ports.map(({ name, port, nodePort }) => ({ name, port: (type === 'NodePort' && nodePort) || port })),
-    service,
-  );
-  const fixed = (address: string): Target => ({ identity: address, address, ports, weight: options.weight });
-  if (externalIps.length > 0) return externalIps.map(fixed);
-  if (type === 'LoadBalancer' && !settings.loadBalancerEndpoints) return service.loadBalancerAddresses.map(fixed);
-  const endpoints = slices.flatMap((slice) => slice.endpoints);
-  if (type === 'NodePort') {
-    return endpoints.flatMap((endpoint) => {
-      const address = endpoint.nodeName && addressOfNode(endpoint.nodeName);
-      return address ? { ...endpointTarget(endpoint, ports), address } : [];
-    });
-  }
-  if (type === 'ClusterIP' && routes.length > 0) {
-    const isReady = endpoints.some((endpoint) => endpoint.isReady);
-    return routes.map(({ address, port }) => ({
-      identity: `ingress ${address}`,
-      address,
-      ports: [{ name: '', port }],
-      isReady,
-    }));
-  }
-  return slices.flatMap((slice) => {
-    const slicePorts = inOrder(slice.ports, service);
-    return slice.endpoints.map((endpoint) => endpointTarget(endpoint, slicePorts));
-  });
+  omissions: Omission[];
 }
 
 /** Consul takes `Port` or `Ports`, never both. A lone port goes in `Port`, which every consumer reads. */
@@ -107,21 +50,44 @@ function readinessCheck(namespace: string, { ID, Service }: CatalogService, isRe
   };
 }
 
-function instancesOf(name: string, sources: Sources, context: PlanContext): WantedInstance[] {
+/** How many ports get a key in the meta, beside the annotations' keys. */
+const roomForPorts = ({ options }: SyncedService): number => MAX_FREE_META - Object.keys(options.meta).length;
+
+/** What Consul will lack of a Service that has these targets. */
+function omittedFields(service: SyncedService, targets: Target[], { hasNamedPorts }: PlanContext): Omission[] {
+  const firstWithoutMeta = service.ports[roomForPorts(service)];
+  const messages = [
+    service.options.weight !== undefined &&
+      targets.some(({ weight }) => weight === undefined) &&
+      "service-weight has no effect: only external IPs and a load balancer's addresses have a weight",
+    !hasNamedPorts &&
+      targets.some(({ ports }) => ports.length > 1) &&
+      'its instances have only the default port, as Consul before 1.22 takes one; service-port chooses it',
+    firstWithoutMeta && `the meta port-${firstWithoutMeta.name} and any after it are left out, as Consul takes 64 keys`,
+  ];
+  return messages.flatMap((message) => (message ? note('PartlySynced', message) : []));
+}
+
+function instancesOf(
+  name: string,
+  source: SyncedService,
+  allTargets: Target[],
+  context: PlanContext,
+): WantedInstance[] {
   const { settings, clusterId, hasNamedPorts } = context;
-  const { namespace, uid, ports, options } = sources.service;
-  const portMeta = ports.slice(0, MAX_FREE_META - Object.keys(options.meta).length);
+  const { namespace, uid, ports, options } = source;
+  const portMeta = ports.slice(0, roomForPorts(source));
   const meta = {
     ...SOURCE_META,
     ...Object.fromEntries(portMeta.map((port) => [`port-${port.name}`, String(port.port)])),
     ...options.meta,
     [SYNC_META.namespace]: namespace,
-    [SYNC_META.service]: sources.service.name,
+    [SYNC_META.service]: source.name,
     ...syncMarks(clusterId),
   };
   const Tags = [...new Set([settings.tag, ...options.tags])];
   const targets = new Map<string, Target>();
-  for (const target of targetsOf(sources, settings)) {
+  for (const target of allTargets) {
     // Consul ignores the case of an id, and a write that changes only which port is the default. With the name and the
     // ports in the hash, either change makes a new instance.
     const parts = [clusterId, uid, settings.node, name, target.identity, portFields(target.ports, hasNamedPorts)];
@@ -146,14 +112,29 @@ function instancesOf(name: string, sources: Sources, context: PlanContext): Want
 /** `currentName` is the name that the Service has in Consul. It keeps that name while its annotation is bad. */
 export function planService(sources: Sources, context: PlanContext, currentName: string | undefined): ServicePlan {
   const { byDefault, consulPrefix, namespaceSuffix } = context.settings;
-  const { namespace, options } = sources.service;
-  const { problems } = options;
-  const usualName = consulPrefix + sources.service.name + (namespaceSuffix ? `-${namespace}` : '');
+  const { service } = sources;
+  const { namespace, options, refusal } = service;
+  const problems = options.problems.map((message) => problem('InvalidAnnotation', message));
+  const unsynced = (...why: Omission[]): ServicePlan => ({
+    name: undefined,
+    instances: [],
+    omissions: [...problems, ...why],
+  });
+  if (!(options.sync ?? byDefault)) return unsynced();
+  if (refusal) return unsynced(refusal);
+  const usualName = consulPrefix + service.name + (namespaceSuffix ? `-${namespace}` : '');
   const name = options.hasBadName ? currentName : (options.name ?? usualName);
-  if (name === undefined || !(options.sync ?? byDefault)) return { name: undefined, instances: [], problems };
-  if (!isReservedName(name.toLowerCase())) return { name, instances: instancesOf(name, sources, context), problems };
-  const problem = `${quote(name)} is kept for Consul's servers or proxies; give this Service a service-name annotation`;
-  return { name: undefined, instances: [], problems: [...problems, problem] };
+  if (name === undefined) return unsynced();
+  if (isReservedName(name.toLowerCase())) {
+    const why = `${quote(name)} is kept for Consul's servers or proxies; give this Service a service-name annotation`;
+    return unsynced(problem('InvalidAnnotation', why));
+  }
+  const { targets, omissions } = targetsOf(sources, context.settings);
+  return {
+    name,
+    instances: instancesOf(name, service, targets, context),
+    omissions: [...problems, ...omissions, ...omittedFields(service, targets, context)],
+  };
 }
 
 export function meshClash(name: string): string {

@@ -1,9 +1,11 @@
-import type { V1EndpointSlice, V1Ingress, V1Node, V1Service } from '@kubernetes/client-node';
+import type { V1EndpointSlice, V1Node, V1Service } from '@kubernetes/client-node';
 import { readSyncOptions, type SyncOptions } from './annotations.ts';
+import type { IngressRoute } from './ingress-routes.ts';
 import { SYNC_META } from './marks.ts';
+import { note, type Omission, problem } from './omissions.ts';
 import type { SyncSettings } from './settings.ts';
 
-/** The fields of Services, EndpointSlices, Ingresses and Nodes that catalog sync reads. */
+/** The fields of Services, EndpointSlices and Nodes that catalog sync reads. */
 
 export const SERVICE_NAME_LABEL = 'kubernetes.io/service-name';
 
@@ -24,6 +26,8 @@ export interface SyncedService {
   externalIps: string[];
   loadBalancerAddresses: string[];
   options: SyncOptions;
+  /** Why it is not synced, although its annotation or the default says that it should be. */
+  refusal: Omission | undefined;
 }
 
 export interface Endpoint {
@@ -39,12 +43,6 @@ export interface Slice {
   endpoints: Endpoint[];
 }
 
-export interface IngressRoute {
-  service: string;
-  address: string;
-  port: number;
-}
-
 /** All that decides one Service's instances. */
 export interface Sources {
   service: SyncedService;
@@ -53,25 +51,37 @@ export interface Sources {
   addressOfNode: (name: string) => string | undefined;
 }
 
-function isSelected(namespace: string, type: string, settings: SyncSettings): boolean {
-  if (type === 'ExternalName' || (type === 'ClusterIP' && !settings.clusterIpServices)) return false;
+/** Why the settings keep a Service out, whatever its annotations say. */
+function whyExcluded(namespace: string, type: string, settings: SyncSettings): string | undefined {
   const isIn = (list: string[]): boolean => list.includes('*') || list.includes(namespace);
-  return isIn(settings.allowNamespaces) && !isIn(settings.denyNamespaces);
+  if (isIn(settings.denyNamespaces)) return `syncCatalog.k8sDenyNamespaces has its namespace, ${namespace}`;
+  if (!isIn(settings.allowNamespaces)) return `syncCatalog.k8sAllowNamespaces lacks its namespace, ${namespace}`;
+  const isExcludedType = type === 'ClusterIP' && !settings.clusterIpServices;
+  return isExcludedType ? 'it is a ClusterIP Service, and syncCatalog.syncClusterIPServices is false' : undefined;
 }
 
-/** Undefined for a Service that is not to be synced, unless it has to be told of a bad annotation. */
+function refusalOf(type: string, excluded: string | undefined, options: SyncOptions): Omission | undefined {
+  const stop = 'or set service-sync to "false"';
+  if (excluded) return problem('NotSynced', `this Service is not synced: ${excluded}; change that value, ${stop}`);
+  if (type !== 'ExternalName') return undefined;
+  const message = `an ExternalName Service is never synced; register its target in Consul itself, ${stop}`;
+  return (options.sync || options.name ? problem : note)('NotSynced', message);
+}
+
+/** Undefined for a Service that is not to be synced, unless it has to be told of a bad annotation or a refusal. */
 export function syncedService(
   { metadata, spec, status }: V1Service,
   settings: SyncSettings,
 ): SyncedService | undefined {
   const { namespace = '', name = '', uid = '', annotations = {} } = metadata ?? {};
   const type = spec?.type ?? 'ClusterIP';
-  if (!isSelected(namespace, type, settings)) return undefined;
   const ports = (spec?.ports ?? []).map(({ name = '', port, nodePort }) => ({ name, port, nodePort }));
   const options = readSyncOptions(
     annotations,
     ports.map((port) => port.name),
   );
+  const excluded = whyExcluded(namespace, type, settings);
+  if (excluded && !options.sync) return undefined;
   if (options.sync === false || (!options.sync && !settings.byDefault && options.problems.length === 0)) {
     return undefined;
   }
@@ -85,6 +95,7 @@ export function syncedService(
     externalIps: spec?.externalIPs ?? [],
     loadBalancerAddresses: (status?.loadBalancer?.ingress ?? []).flatMap(({ ip, hostname }) => ip || hostname || []),
     options,
+    refusal: refusalOf(type, excluded, options),
   };
 }
 
@@ -104,19 +115,6 @@ export function sliceOf({ metadata, ports, endpoints }: V1EndpointSlice): Slice 
       return addresses.map((address) => ({ address, isReady: conditions?.ready !== false, nodeName, meta }));
     }),
   };
-}
-
-/** Only a rule for the path `/` counts: an address and a port cannot say which path to ask for. */
-export function routesOf({ metadata, spec, status }: V1Ingress, settings: SyncSettings): IngressRoute[] {
-  const [balancer] = status?.loadBalancer?.ingress ?? [];
-  return (spec?.rules ?? []).flatMap(({ host = '', http }) => {
-    const backend = http?.paths.find(({ path }) => path === '/')?.backend.service?.name;
-    const address = settings.ingressLoadBalancerIps ? balancer?.ip || balancer?.hostname : host;
-    if (!backend || !address || address.startsWith('*')) return [];
-    const wildcard = host.replace(/^[^.]+/, '*');
-    const hasTls = spec?.tls?.some(({ hosts }) => !hosts?.length || hosts.includes(host) || hosts.includes(wildcard));
-    return { service: `${metadata?.namespace}/${backend}`, address, port: hasTls ? 443 : 80 };
-  });
 }
 
 export function nodePortAddress({ status }: V1Node, { nodePortType }: SyncSettings): string | undefined {

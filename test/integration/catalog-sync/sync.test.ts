@@ -387,6 +387,10 @@ describe('nothing is lost', () => {
 describe('the commands', () => {
   it("find nothing wrong from the injector's pod, with the rights that the chart and acl-init give", async () => {
     const { checks } = JSON.parse((await sync.exec(doctor, '--output=json')).stdout);
+    // What sync leaves out by its rules is named, and fails no check.
+    const named = checks.find(({ id }) => id === 'catalog-sync').findings.splice(0);
+    expect(named.filter(({ severity }) => severity !== 'info')).toEqual([]);
+    expect(named.map(({ message }) => message).join('\n')).toMatch(/"1st" gets no Service.*"has_underscore" gets no/s);
     expect(checks.filter((check) => check.status !== 'not-applicable')).toMatchObject(
       ['kubernetes-version', 'consul-pods', 'consul-servers', 'catalog-sync'].map((id) => ({
         id,

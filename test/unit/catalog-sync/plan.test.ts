@@ -4,8 +4,9 @@ import { SYNC_FLAGS, syncSettings } from '../../../src/cli/wiring/catalog-sync.t
 import { KnownInstances } from '../../../src/controllers/catalog-sync/known-instances.ts';
 import { podOfInstance } from '../../../src/controllers/catalog/ownership.ts';
 import { kubernetesName } from '../../../src/mesh/catalog-sync/external-names.ts';
+import { routesOf } from '../../../src/mesh/catalog-sync/ingress-routes.ts';
 import { planService } from '../../../src/mesh/catalog-sync/plan.ts';
-import { nodePortAddress, routesOf, sliceOf, syncedService } from '../../../src/mesh/catalog-sync/sources.ts';
+import { nodePortAddress, sliceOf, syncedService } from '../../../src/mesh/catalog-sync/sources.ts';
 import { consulAnnotations, endpoint } from '../../support/services.ts';
 
 function settingsOf(...args: string[]) {
@@ -13,7 +14,7 @@ function settingsOf(...args: string[]) {
   return syncSettings({ ...flags, consulDomain: ['consul'] }, 'own');
 }
 
-function plan({ args = [], namespace = 'shop', annotations = {}, spec = {}, slices = [{}] as object[] }) {
+function plan({ args = [], namespace = 'shop', annotations = {}, spec = {}, slices = [{}] as object[], ingress = {} }) {
   const settings = settingsOf(...args);
   const metadata = { namespace, name: 'web', uid: 'uid', annotations: consulAnnotations(annotations) };
   const ports = [
@@ -25,8 +26,8 @@ function plan({ args = [], namespace = 'shop', annotations = {}, spec = {}, slic
   const sources = {
     service,
     slices: slices.map((each) => sliceOf({ ...slice, ...each })),
-    routes: [],
-    addressOfNode: () => undefined,
+    routes: routesOf({ metadata: { namespace, name: 'front' }, ...ingress }, settings),
+    addressOfNode: (node: string) => (node === 'node-a' ? '192.0.2.10' : undefined),
   };
   return service && planService(sources, { settings, clusterId: 'cluster', hasNamedPorts: true }, undefined);
 }
@@ -88,17 +89,117 @@ describe("a Service's instances", () => {
   it("cannot be passed off as a pod's, which the mesh's sweep would remove", () => {
     const meta = { 'managed-by': 'consul-injector', 'k8s-namespace': 'shop', 'pod-name': 'web', 'pod-uid': 'uid' };
     const annotations = Object.fromEntries(Object.entries(meta).map(([key, value]) => [`service-meta-${key}`, value]));
-    const { instances, problems } = plan({ annotations });
-    expect(problems).toHaveLength(4);
+    const { instances, omissions } = plan({ annotations });
+    expect(omissions).toHaveLength(4);
     expect(podOfInstance({ ...instances[0].service, ModifyIndex: 1 }, 'cluster')).toBeUndefined();
   });
 
   it('have no more meta than Consul takes', () => {
     const annotations = Object.fromEntries(Array.from({ length: 70 }, (_, n) => [`service-meta-key${n}`, 'value']));
     const endpoints = [endpoint('10.1.0.1', true, { targetRef: { kind: 'Pod', name: 'a' }, nodeName: 'a', zone: 'a' })];
-    const { instances, problems } = plan({ annotations, slices: [{ endpoints }] });
+    const { instances, omissions } = plan({ annotations, slices: [{ endpoints }] });
     expect(Object.keys(instances[0].service.Meta)).toHaveLength(64);
-    expect(problems[0]).toContain('is more meta than Consul takes');
+    expect(omissions[0].message).toContain('is more meta than Consul takes');
+  });
+});
+
+const backend = { service: { name: 'web' } };
+const ruleOf = (host: string | undefined, ...paths: (string | undefined)[]) => ({
+  host,
+  http: { paths: paths.map((path) => ({ path, backend })) },
+});
+const ingressOf = (spec: object, ingress = [{ ip: '192.0.2.1' }]) => ({ spec, status: { loadBalancer: { ingress } } });
+const onNode = (address: string, name?: string, ready = true) =>
+  endpoint(address, ready, { nodeName: 'node-a', targetRef: { name } });
+
+describe('a Service behind an Ingress', () => {
+  it.for<[object, string]>([
+    ...['/', '/*', '', undefined, '/(.*)'].map((path): [object, string] => [
+      { rules: [ruleOf('a.example', path)] },
+      'a.example',
+    ]),
+    [{ rules: [ruleOf('a.example', '/api', '/*', '/docs')] }, 'a.example'],
+    [{ rules: [ruleOf(undefined, '/')] }, '192.0.2.1'],
+    [{ defaultBackend: backend }, '192.0.2.1'],
+    [{ defaultBackend: backend, rules: [{ host: 'a.example' }] }, 'a.example'],
+  ])('with %j is at %s', ([spec, Address]) => {
+    expect(plan({ ingress: ingressOf(spec) })).toMatchObject({
+      instances: [{ service: { Address, Port: 80 } }],
+      omissions: [],
+    });
+  });
+});
+
+describe('a dual-stack pod', () => {
+  const spec = { type: 'NodePort' };
+  const ipv4 = { endpoints: [onNode('10.1.0.1', 'a'), onNode('10.1.0.2', 'b', false)] };
+  const ipv6 = { endpoints: [onNode('fd00::2', 'b', false), onNode('fd00::1', 'a')] };
+
+  it('is one instance behind a NodePort, the one that its IPv4 address gives', () => {
+    const { instances } = plan({ spec, slices: [ipv6, ipv4] });
+    expect(instances.toReversed()).toEqual(plan({ spec, slices: [ipv4] }).instances);
+    expect(plan({ spec, slices: [ipv6] }).instances).toHaveLength(2);
+  });
+
+  it('has both its addresses behind a ClusterIP', () => {
+    expect(plan({ slices: [ipv6, ipv4] }).instances).toHaveLength(4);
+  });
+});
+
+it.for<[object, string]>([
+  [{}, 'web-shop-8501d1cf41c3'],
+  [{ spec: { type: 'NodePort' }, slices: [{ endpoints: [onNode('10.1.0.1', 'a')] }] }, 'web-shop-a1611692ebb1'],
+  [{ spec: { type: 'NodePort' }, slices: [{ endpoints: [onNode('fd00::1', 'a')] }] }, 'web-shop-f520cb8e1f55'],
+  [{ spec: { externalIPs: ['192.0.2.30'] } }, 'web-shop-e63330fdbaa9'],
+  [{ ingress: ingressOf({ rules: [ruleOf('a.example', '/')] }) }, 'web-shop-e05f55796ffb'],
+])('the instance of %j keeps the id that earlier releases stored', ([given, ID]) => {
+  expect(plan(given).instances.map(({ service }) => service.ID)).toEqual([ID]);
+});
+
+describe('what is left out', () => {
+  const asks = { 'service-sync': 'true' };
+  const manyKeys = Object.fromEntries(Array.from({ length: 54 }, (_, n) => [`service-meta-key${n}`, 'value']));
+
+  it.for<[object, RegExp]>([
+    [{ spec: { type: 'ExternalName' }, annotations: asks }, /^Warning NotSynced: an ExternalName Service is never/],
+    [{ spec: { type: 'ExternalName' } }, /^Normal NotSynced: an ExternalName Service is never/],
+    [{ namespace: 'kube-system', annotations: asks }, /^Warning NotSynced: .*k8sDenyNamespaces/],
+    [{ args: ['--sync-allow-namespaces=bank'], annotations: asks }, /^Warning NotSynced: .*k8sAllowNamespaces/],
+    [{ args: ['--sync-cluster-ip-services=false'], annotations: asks }, /^Warning NotSynced: .*syncClusterIPServices/],
+    [{ spec: { type: 'LoadBalancer' } }, /^Normal NotSynced: its load balancer has no address/],
+    [{ spec: { type: 'NodePort' } }, /^Warning PartlySynced: .*name no Node/],
+    [
+      { spec: { type: 'NodePort' }, slices: [{ endpoints: [endpoint('10.1.0.1', true, { nodeName: 'node-b' })] }] },
+      /^Warning PartlySynced: .*node-b, has no address for syncCatalog.nodePortSyncType ExternalFirst/,
+    ],
+    [{ ingress: ingressOf({ rules: [ruleOf('a.example', '/api')] }) }, /Ingress front .*"\/api".*pods' addresses/],
+    [
+      { ingress: ingressOf({ rules: [ruleOf('*.example', '/'), ruleOf('a.example', '/')] }) },
+      /wildcard.*rule is left out/,
+    ],
+    [{ ingress: ingressOf({ defaultBackend: backend }, []) }, /Ingress front has no address yet/],
+    [
+      { ingress: ingressOf({ defaultBackend: backend }), annotations: { 'service-port': 'grpc' } },
+      /service-port has no effect/,
+    ],
+    [{ annotations: { 'service-weight': '7' } }, /service-weight has no effect/],
+    [{ annotations: manyKeys }, /the meta port-grpc and any after it/],
+    [{ annotations: { 'service-tags': 'v1,a\nb' } }, /^Warning InvalidAnnotation: .*the tag "a\\nb"/],
+    [{ annotations: { 'service-name': 'a\0b' } }, /^Warning InvalidAnnotation: .*"a\\u0000b" is not a Consul name/],
+  ])('is named: %#', ([given, pattern]) => {
+    const lines = plan(given).omissions.map(
+      ({ isWarning, reason, message }) => `${isWarning ? 'Warning' : 'Normal'} ${reason}: ${message}`,
+    );
+    expect(lines).toEqual([expect.stringMatching(pattern)]);
+  });
+
+  it.for([
+    { namespace: 'kube-system' },
+    { args: ['--sync-cluster-ip-services=false'] },
+    { spec: { type: 'ExternalName' }, annotations: { 'service-sync': 'false' } },
+    { spec: { type: 'ExternalName' }, args: ['--sync-default=false'] },
+  ])('is not named if the user chose it: %j', (given) => {
+    expect(plan(given)).toBeUndefined();
   });
 });
 
@@ -127,7 +228,9 @@ it('an Ingress gives a route for each rule of the path /, at its host or its add
     status: { loadBalancer: { ingress: [{ ip: '192.0.2.1' }] } },
   };
   const routes = (...args: string[]) =>
-    routesOf(ingress, settingsOf(...args)).map(({ address, port }) => `${address}:${port}`);
+    routesOf(ingress, settingsOf(...args)).flatMap((route) =>
+      'address' in route ? `${route.address}:${route.port}` : [],
+    );
   expect(routes()).toEqual(['a.example.com:443', 'b.example.org:80']);
   expect(routes('--sync-ingress-load-balancer-ips=true')).toEqual(['192.0.2.1:443', '192.0.2.1:80', '192.0.2.1:80']);
 });

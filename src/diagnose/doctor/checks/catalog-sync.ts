@@ -1,13 +1,12 @@
 import { type Access, refusedAccess } from '../../../consul/acl-admin.ts';
 import { listServiceNames } from '../../../consul/service-names.ts';
 import { readConsulK8sInstances } from '../../../controllers/catalog-sync/leftovers.ts';
-import { SERVICES } from '../../../kube/resources.ts';
-import { kubernetesName, localService, serviceClash } from '../../../mesh/catalog-sync/external-names.ts';
 import type { SyncSettings } from '../../../mesh/catalog-sync/settings.ts';
 import { type Installation, requireDeployment, requireSettings } from '../../installation.ts';
+import { oneLine } from '../../printable.ts';
 import { syncStatuses } from '../../status/sync-status.ts';
 import { leasePermission, missingPermissions, type Permission } from '../access-review.ts';
-import { type Check, error, type Finding, NotApplicable, warning } from '../check.ts';
+import { type Check, error, type Finding, info, NotApplicable, warning } from '../check.ts';
 import { hasAcls, reachConsul } from '../consul-access.ts';
 
 function kubernetesPermissions(sync: SyncSettings): Permission[] {
@@ -60,15 +59,19 @@ async function* checkRights(
   yield error(`the Consul token of catalog sync lacks ${rights}`, 'Run acl-init, which makes its policy and token.');
 }
 
-async function* checkToConsul(
-  installation: Installation,
-  { node }: SyncSettings,
-  signal: AbortSignal,
-): AsyncGenerator<Finding> {
-  for (const { service, problems } of await syncStatuses(installation, undefined, signal)) {
-    const remedy = `See kubectl --namespace ${service.replace('/', ' describe service ')}`;
-    for (const problem of problems) yield warning(`catalog sync of Service ${service}: ${problem}`, remedy);
+async function* checkServices(installation: Installation, signal: AbortSignal): AsyncGenerator<Finding> {
+  for (const { direction, service, problems, notes } of await syncStatuses(installation, undefined, signal)) {
+    const remedy =
+      direction === 'to-consul'
+        ? `See kubectl --namespace ${service.replace('/', ' describe service ')}`
+        : 'See docs/catalog-sync.md, also for how to take over a Service that the sync of consul-k8s made.';
+    const about = (message: string): string => oneLine(`catalog sync of Service ${service}: ${message}`);
+    for (const problem of problems) yield warning(about(problem), remedy);
+    for (const note of notes) yield info(about(note), remedy);
   }
+}
+
+async function* checkConsulK8s(installation: Installation, node: string, signal: AbortSignal): AsyncGenerator<Finding> {
   const theirs = await readConsulK8sInstances(await installation.consul(signal), node, signal);
   if (!theirs?.length) return;
   yield warning(
@@ -77,23 +80,8 @@ async function* checkToConsul(
   );
 }
 
-async function* checkToKubernetes(
-  installation: Installation,
-  sync: SyncSettings,
-  signal: AbortSignal,
-): AsyncGenerator<Finding> {
-  const { writeNamespace: namespace } = sync;
-  const { tags, isComplete } = await listServiceNames(await installation.consul(signal), 0, signal);
-  const services = (await installation.kube.list(SERVICES, { namespace }, signal)).map(localService);
-  const taken = new Set(services.filter(({ isOurs }) => !isOurs).map(({ name }) => name));
-  for (const [consulName, own] of tags) {
-    const name = kubernetesName(consulName, own, sync);
-    if (!name || !taken.has(name)) continue;
-    yield warning(
-      `catalog sync of Service ${namespace}/${name}: ${serviceClash(consulName)}`,
-      'If the sync of consul-k8s made that Service, take it over as docs/catalog-sync.md says.',
-    );
-  }
+async function* checkHiddenNames(installation: Installation, signal: AbortSignal): AsyncGenerator<Finding> {
+  const { isComplete } = await listServiceNames(await installation.consul(signal), 0, signal);
   if (isComplete) return;
   yield warning(
     "Consul's ACLs hide some services, so no ExternalName Service is removed",
@@ -109,7 +97,8 @@ export const catalogSync: Check = {
     const { sync } = installation;
     if (!sync) throw new NotApplicable('catalog sync is turned off');
     yield* checkRights(installation, sync, signal);
-    if (sync.toConsul) yield* checkToConsul(installation, sync, signal);
-    if (sync.toKubernetes) yield* checkToKubernetes(installation, sync, signal);
+    if (sync.toKubernetes) yield* checkHiddenNames(installation, signal);
+    yield* checkServices(installation, signal);
+    if (sync.toConsul) yield* checkConsulK8s(installation, sync.node, signal);
   },
 };
