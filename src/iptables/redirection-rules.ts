@@ -1,8 +1,15 @@
 import { isIP } from 'node:net';
 import { type Loopback, PORTS, type ProxyPorts, type Redirection } from '../mesh/pods/contract.ts';
 import { PermanentError, quote } from '../runtime/errors.ts';
-
-export type Family = 4 | 6;
+import {
+  type Family,
+  hasIpv6LinkLocal,
+  IPV6_LINK_LOCAL,
+  LOOPBACK,
+  LOOPBACK_RANGE,
+  type PodAddresses,
+  routedFamilies,
+} from './address-families.ts';
 
 /** Our rules in one table, spelt as iptables-save spells them. */
 export interface TableRules {
@@ -18,10 +25,11 @@ export interface TableRules {
 export interface RedirectionPlan {
   family: Family;
   tables: TableRules[];
+  /** The pod has only link-local addresses in this family, so it may start on a node that cannot set these rules. */
+  isOptional: boolean;
 }
 
-export interface PodNetwork {
-  podIps: string[];
+export interface PodNetwork extends PodAddresses {
   loopback: Loopback;
   /** Those of the pod's resolv.conf that the DNS forwarder stands in for. */
   nameservers: string[];
@@ -31,8 +39,6 @@ export interface PodNetwork {
 const INBOUND = 'CONSUL_INBOUND';
 const OUTBOUND = 'CONSUL_OUTBOUND';
 const OWN_DNS = 'CONSUL_OWN_DNS';
-export const LOOPBACK: Record<Family, Loopback> = { 4: '127.0.0.1', 6: '::1' };
-const LOOPBACK_RANGE: Record<Family, string> = { 4: '127.0.0.0/8', 6: '::1/128' };
 
 /** Checks values again before they go into rules, since a line break in one would add a rule of its own. */
 function checked(values: (string | number)[], form: RegExp, what: string): string[] {
@@ -136,24 +142,29 @@ function rawTable(redirection: Redirection): TableRules {
   };
 }
 
-/** A plan for each family in which the pod has an address, since one left out would be a way round the proxy. */
+/**
+ * Closes the link-local address of an IPv4 pod to its neighbours. The pod's own calls to such addresses are left alone,
+ * DNS among them: their sockets are tied to the link, so they would hang if they were redirected to loopback.
+ */
+function linkLocalPlan(redirection: Redirection, network: PodNetwork): RedirectionPlan {
+  const excludeOutboundCidrs = [IPV6_LINK_LOCAL, ...redirection.excludeOutboundCidrs];
+  const table = natTable({ ...redirection, dns: false, excludeOutboundCidrs }, network, 6);
+  return { family: 6, tables: [table], isOptional: true };
+}
+
+/**
+ * A plan for each family in which the pod has an address, since one left out would be a way round the proxy. An optional
+ * plan comes first: init waits only for the others, and the app must not start before it has been tried.
+ */
 export function planRedirection(redirection: Redirection, network: PodNetwork): RedirectionPlan[] {
-  const addresses = [...network.podIps, ...(redirection.dns === true ? [network.loopback] : [])];
-  const unknown = addresses.find((address) => !isIP(address));
-  if (unknown !== undefined) {
-    throw new PermanentError(
-      `Cannot redirect traffic: the pod's address ${quote(unknown)} is not an IP address.`,
-      'Delete the pod.',
-    );
-  }
-  const families = ([4, 6] as const).filter((family) => addresses.some((address) => isIP(address) === family));
-  return families.map((family) => {
+  const podIps = [...network.podIps, ...(redirection.dns === true ? [network.loopback] : [])];
+  const families = routedFamilies({ ...network, podIps });
+  const plans = families.map((family): RedirectionPlan => {
     const isForwarded = redirection.dns === 'forwarder' && dnsRules(redirection, network, family).length > 0;
-    return {
-      family,
-      tables: [...(isForwarded ? [rawTable(redirection)] : []), natTable(redirection, network, family)],
-    };
+    const tables = [...(isForwarded ? [rawTable(redirection)] : []), natTable(redirection, network, family)];
+    return { family, tables, isOptional: false };
   });
+  return families.includes(6) || !hasIpv6LinkLocal(network) ? plans : [linkLocalPlan(redirection, network), ...plans];
 }
 
 /** Our jumps that the output of iptables-save lacks. With none missing, the table has our rules. */

@@ -1,11 +1,16 @@
 import { once } from 'node:events';
-import { messageOf } from '../runtime/errors.ts';
+import { messageOf, PermanentError } from '../runtime/errors.ts';
+import type { LogFields, Logger } from '../runtime/logger.ts';
 import { missingJumps, type RedirectionPlan, restoreText } from './redirection-rules.ts';
 
 /** The node's kernel may support either iptables backend. A fixed order lets a second run find the first's rules. */
 const BACKENDS = ['nft', 'legacy'];
 const COMMAND_TIMEOUT_MS = 30_000;
 const MAX_OUTPUT_LENGTH = 1024 * 1024;
+/** iptables names the cause first, and then each rule that failed. An Event must have room for the remedy too. */
+const MAX_COMPLAINT_LENGTH = 250;
+const KERNEL_REMEDY =
+  "The node's kernel needs the modules nft_compat, nft_chain_nat, xt_REDIRECT, xt_owner, xt_tcpudp and, for Consul DNS, xt_CT. On RHEL 10, Rocky Linux 10 and their like, install the package kernel-modules-extra for the running kernel.";
 /** Where a program finds the network namespace that it is passed, after its three standard streams. */
 const PASSED_NAMESPACE = '/proc/self/fd/3';
 
@@ -43,14 +48,14 @@ export async function runIn(target: Target, command: string[], input: string, si
   throw new Error(`${command[0]}: ${output.stderr.replace(/\s+/g, ' ').trim() || `ended with ${status ?? endedBy}`}`);
 }
 
-/**
- * Sets one address family's rules. A table's take effect all at once or not at all. `existing` says what becomes of
- * those that an earlier run set. Throws with each backend's complaint.
- */
-export async function restoreRules(
+/** What becomes of the rules that an earlier run set. */
+type Existing = 'replace' | 'keep';
+
+/** Sets one address family's rules. A table's take effect all at once or not at all. Throws with each backend's complaint. */
+async function restoreRules(
   plan: RedirectionPlan,
   target: Target,
-  existing: 'replace' | 'keep',
+  existing: Existing,
   signal: AbortSignal,
 ): Promise<{ backend: string; changed: boolean }> {
   const failures: string[] = [];
@@ -67,8 +72,28 @@ export async function restoreRules(
       return { backend, changed };
     } catch (error) {
       signal.throwIfAborted();
-      failures.push(messageOf(error));
+      failures.push(messageOf(error).slice(0, MAX_COMPLAINT_LENGTH));
     }
   }
-  throw new Error(`Cannot redirect IPv${plan.family} traffic: ${failures.join('; ')}`);
+  throw new PermanentError(`Cannot redirect IPv${plan.family} traffic: ${failures.join('; ')}`, KERNEL_REMEDY);
+}
+
+/** Sets the plans in their order, and logs each with `fields`. Only an optional plan may fail. */
+export async function setRules(
+  plans: RedirectionPlan[],
+  target: Target,
+  { existing, logger, fields }: { existing: Existing; logger: Logger; fields?: LogFields },
+  signal: AbortSignal,
+): Promise<void> {
+  for (const plan of plans) {
+    const about = { ...fields, family: `IPv${plan.family}` };
+    try {
+      const { backend, changed } = await restoreRules(plan, target, existing, signal);
+      if (changed) logger.info({ ...about, backend }, 'redirected traffic to the proxy');
+    } catch (error) {
+      signal.throwIfAborted();
+      if (!plan.isOptional) throw error;
+      logger.warn({ ...about, cause: messageOf(error) }, "traffic of the pod's link-local address is not redirected");
+    }
+  }
 }

@@ -4,7 +4,7 @@ import type { EventRecorder } from '../kube/event-recorder.ts';
 import { PODS } from '../kube/resources.ts';
 import { describePod, INJECTED_PODS, referenceTo } from '../mesh/pods/watched-pod.ts';
 import type { Clock } from '../runtime/clock.ts';
-import { InvalidValue, messageOf } from '../runtime/errors.ts';
+import { InvalidValue, messageOf, PermanentError } from '../runtime/errors.ts';
 import { type RedirectContext, redirectPod } from './redirect-pod.ts';
 import { RequestScanner } from './request-scanner.ts';
 import { type WaitingPod, waitingPod } from './waiting-pod.ts';
@@ -54,7 +54,13 @@ function watchRequests(scanner: RequestScanner, pods: WaitingPods, { clock, logg
   };
 }
 
-async function serve(pod: WaitingPod, pids: string[], context: NodeAgentContext, signal: AbortSignal): Promise<void> {
+/** Answers the processes that ask in a pod's name, and tells the pod of a refusal or a failure. */
+export async function servePod(
+  pod: WaitingPod,
+  pids: string[],
+  context: NodeAgentContext,
+  signal: AbortSignal,
+): Promise<void> {
   const { events, logger } = context;
   const refuse = (cause: string): void => {
     logger.warn({ pod: describePod(pod), cause }, 'refused to redirect traffic');
@@ -66,7 +72,8 @@ async function serve(pod: WaitingPod, pids: string[], context: NodeAgentContext,
     await redirectPod(pod, pid, context, signal).catch((error: unknown) => {
       if (error instanceof InvalidValue) return refuse(error.message);
       signal.throwIfAborted();
-      const message = `The node agent could not set this pod's rules, and will try again: ${messageOf(error)}`;
+      const cause = error instanceof PermanentError ? `${error.message}. ${error.remedy}` : messageOf(error);
+      const message = `The node agent could not set this pod's rules, and will try again: ${cause}`;
       events.record(referenceTo(pod), 'Warning', 'RedirectionFailed', message);
       throw error;
     });
@@ -83,7 +90,7 @@ export function addRedirectionController(builder: Builder, context: NodeAgentCon
     watches: [watchOf(pods, (now) => (now ? [now.uid] : [])), watchRequests(scanner, pods, context)],
     async reconcile(uid, signal) {
       const pod = [...pods.values()].find((each) => each.uid === uid);
-      if (pod) await serve(pod, scanner.pidsClaiming(uid), context, signal);
+      if (pod) await servePod(pod, scanner.pidsClaiming(uid), context, signal);
     },
   });
   return pods;

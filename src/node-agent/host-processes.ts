@@ -1,9 +1,10 @@
 import { createReadStream, readdirSync, readFileSync, type Stats, statSync } from 'node:fs';
 import { type FileHandle, open, stat } from 'node:fs/promises';
-import { BlockList, isIPv6 } from 'node:net';
 import { text } from 'node:stream/consumers';
+import { ADDRESS_FILES, type Family, parseInterfaceAddresses } from '../iptables/address-families.ts';
 import { POD_PROGRAM, REQUEST_COMMAND } from '../mesh/pods/contract.ts';
 import { isObject } from '../mesh/values/json.ts';
+import { isInRange } from '../runtime/ip-range.ts';
 
 /** A process decides how long its own files are. */
 const MAX_FILE_BYTES = 64 * 1024;
@@ -19,6 +20,12 @@ const POD_CGROUP = /pod([\da-f]{8}(?:[-_][\da-f]{4}){3}[-_][\da-f]{12})/g;
 export interface Claim {
   podUid: string;
   request: unknown;
+}
+
+/** A pod's network namespace, held open. */
+export interface OpenNetwork {
+  handle: FileHandle;
+  interfaceAddresses: string[];
 }
 
 const isSameFile = (a: Stats, b: Stats): boolean => a.dev === b.dev && a.ino === b.ino;
@@ -81,26 +88,28 @@ export class HostProcesses {
    * Opens the process's network namespace, if that is this pod's and not the node's. The handle then stands for the
    * namespace whatever becomes of the process, whose id may be given to another.
    */
-  async openPodNetwork(pid: string, pod: { uid: string; podIps: string[] }): Promise<FileHandle | undefined> {
+  async openPodNetwork(pid: string, pod: { uid: string; podIps: string[] }): Promise<OpenNetwork | undefined> {
     const path = `${this.#root}/${pid}/ns/net`;
     const nodeNetwork = await this.nodeNetwork();
     const handle = await open(path).catch(unlessGone);
     if (!handle) return undefined;
-    let isThePods = false;
+    let network: OpenNetwork | undefined;
     try {
       const opened = await handle.stat();
-      isThePods =
-        !isSameFile(opened, nodeNetwork) &&
-        (await this.#mayBeIn(pid, pod.uid)) &&
-        (await this.#hasAddress(pid, pod.podIps)) &&
+      if (isSameFile(opened, nodeNetwork) || !(await this.#mayBeIn(pid, pod.uid))) return undefined;
+      const interfaceAddresses = await this.#interfaceAddresses(pid);
+      const [primary = ''] = pod.podIps;
+      const isThePods =
+        interfaceAddresses.some((address) => isInRange(address, primary)) &&
         // Otherwise the addresses were those of another namespace than the one that is open.
         isSameFile(opened, await stat(path));
+      if (isThePods) network = { handle, interfaceAddresses };
     } catch (error) {
       unlessGone(error);
     } finally {
-      if (!isThePods) await handle.close();
+      if (!network) await handle.close();
     }
-    return isThePods ? handle : undefined;
+    return network;
   }
 
   /** A process cannot leave its cgroup. With the kubelet's cgroupsPerQOS off, that names no pod. */
@@ -109,18 +118,11 @@ export class HostProcesses {
     return named.length === 0 || named.some(([, uid]) => uid?.replaceAll('_', '-') === podUid);
   }
 
-  /** Whether the pod's primary address is local to the process's network namespace. */
-  async #hasAddress(pid: string, [primary]: string[]): Promise<boolean> {
-    if (!primary) return false;
-    if (!isIPv6(primary)) {
-      const routes = await this.#read(pid, 'net/fib_trie');
-      return [...routes.matchAll(/-- (\S+)\n +\/32 host LOCAL/g)].some(([, address]) => address === primary);
-    }
-    const local = new BlockList();
-    for (const [digits] of (await this.#read(pid, 'net/if_inet6')).matchAll(/^[\da-f]{32}/gm)) {
-      local.addAddress(digits.replace(/(.{4})(?!$)/g, '$1:'), 'ipv6');
-    }
-    return local.check(primary, 'ipv6');
+  async #interfaceAddresses(pid: string): Promise<string[]> {
+    // A kernel with IPv6 turned off has no file for it.
+    const read = async (family: Family): Promise<string> =>
+      (await this.#read(pid, ADDRESS_FILES[family]).catch(unlessGone)) ?? '';
+    return parseInterfaceAddresses({ 4: await read(4), 6: await read(6) });
   }
 
   #read(pid: string, file: string): Promise<string> {

@@ -1,5 +1,5 @@
 import { planRedirection } from '../iptables/redirection-rules.ts';
-import { restoreRules } from '../iptables/restore.ts';
+import { setRules } from '../iptables/restore.ts';
 import { describePod } from '../mesh/pods/watched-pod.ts';
 import type { Logger } from '../runtime/logger.ts';
 import { setFirstRules } from './first-rules.ts';
@@ -32,17 +32,15 @@ export async function redirectPod(
     if (claim?.podUid !== pod.uid) return;
     const { nameservers, proxyPorts } = parseRequest(claim.request);
     const { redirection, podIps, loopback } = pod;
-    const plans = planRedirection(redirection, { podIps, loopback, nameservers, proxyPorts });
-    const target = { path, namespaceFd: network.fd };
+    const { handle, interfaceAddresses } = network;
+    const plans = planRedirection(redirection, { podIps, interfaceAddresses, loopback, nameservers, proxyPorts });
+    const target = { path, namespaceFd: handle.fd };
     if (await setFirstRules(plans, target, signal)) {
       return logger.info({ pod: describePod(pod), backend: 'nft' }, 'redirected traffic');
     }
     // Step by step, rules that are half set are completed, the other backend is tried, and a failure has its cause.
-    for (const plan of plans) {
-      const { backend, changed } = await restoreRules(plan, target, 'keep', signal);
-      if (changed) logger.info({ pod: describePod(pod), family: `IPv${plan.family}`, backend }, 'redirected traffic');
-    }
+    await setRules(plans, target, { existing: 'keep', logger, fields: { pod: describePod(pod) } }, signal);
   } finally {
-    await network.close();
+    await network.handle.close();
   }
 }

@@ -1,11 +1,10 @@
-import { writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { systemClock as clock } from '../runtime/clock.ts';
 import { messageOf, PermanentError } from '../runtime/errors.ts';
 import { replaceLostTokens } from './login/replace-token.ts';
 import { init } from './init/init.ts';
 import { lineLogger } from './line-logger.ts';
-import { OWN_FILES, PodVolume, ROOT_ENV } from './volume/pod-volume.ts';
+import { PodVolume, ROOT_ENV } from './volume/pod-volume.ts';
 import { preStop } from './pre-stop/pre-stop.ts';
 import { configureDaemons } from './daemons/configure.ts';
 import type { PodContext } from './context.ts';
@@ -29,7 +28,7 @@ async function runInit(): Promise<number> {
     return STOPPED_BY_SIGTERM;
   }
   logger.error({ remedy: outcome.remedy }, outcome.cause);
-  writeFileSync(volume.path(OWN_FILES.terminationLog), `${outcome.cause}\n${outcome.remedy}\n`);
+  volume.setTerminationMessage(outcome.cause, outcome.remedy);
   return 1;
 }
 

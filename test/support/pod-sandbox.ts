@@ -30,11 +30,12 @@ export function podFolder(parent = tmpdir(), env: Record<string, string> = {}) {
   for (const dir of [DATA_DIR, POD_INFO_DIR, '/dev']) mkdirSync(root + dir, { recursive: true });
   const read = (file: string) => (existsSync(root + file) ? readFileSync(root + file, 'utf8') : undefined);
   const running = new Set<() => Promise<unknown>>();
-  /** Output goes to a file, which like a container's pipe can be opened again through /proc. */
-  function start(command: string, more: Record<string, string> = {}) {
+  /** Output goes to a file, which like a container's pipe can be opened again through /proc. `wrapper` runs the launcher. */
+  function start(command: string, more: Record<string, string> = {}, wrapper: string[] = []) {
     const log = `/${randomUUID()}.log`;
     const output = openSync(root + log, 'a');
-    const child = spawn(LAUNCHER, [command], {
+    const [program, ...args] = [...wrapper, LAUNCHER, command];
+    const child = spawn(program, args, {
       env: { PATH: process.env.PATH, [ROOT_ENV]: root, ...env, ...more },
       stdio: ['ignore', output, output],
     });

@@ -1,9 +1,9 @@
 import { once } from 'node:events';
-import { connect, isIP } from 'node:net';
+import { connect } from 'node:net';
 import { LIFECYCLE_CONTAINER, PORTS } from '../../mesh/pods/contract.ts';
 import { PermanentError } from '../../runtime/errors.ts';
 import type { PodContext } from '../context.ts';
-import type { PodNetwork } from '../../iptables/redirection-rules.ts';
+import { familyOf, type PodAddresses, routedFamilies } from '../../iptables/address-families.ts';
 import { forwarderAddress } from './nameservers.ts';
 
 const POLL_MS = 100;
@@ -21,13 +21,14 @@ function isListening(nameserver: string, position: number): Promise<boolean> {
 
 /** The kubelet starts init without waiting for the forwarders, and an app must not start with no DNS. */
 export async function awaitDnsForwarders(
-  { nameservers, podIps }: Pick<PodNetwork, 'nameservers' | 'podIps'>,
+  { nameservers, ...addresses }: PodAddresses & { nameservers: string[] },
   { clock }: PodContext,
   signal: AbortSignal,
 ): Promise<void> {
-  // Nothing is redirected in a family in which the pod has no address, and its loopback may not exist.
+  // DNS is redirected only in these families. The loopback address of another may not exist.
+  const families = routedFamilies(addresses);
   const isReady = async (nameserver: string, position: number): Promise<boolean> =>
-    !podIps.some((address) => isIP(address) === isIP(nameserver)) || isListening(nameserver, position);
+    !families.includes(familyOf(nameserver)) || isListening(nameserver, position);
   const deadline = clock.now() + MAX_WAIT_MS;
   while (!(await Promise.all(nameservers.map(isReady))).every(Boolean)) {
     signal.throwIfAborted();

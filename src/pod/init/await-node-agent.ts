@@ -1,5 +1,6 @@
 import { once } from 'node:events';
-import { LOOPBACK, type PodNetwork, planRedirection } from '../../iptables/redirection-rules.ts';
+import { LOOPBACK } from '../../iptables/address-families.ts';
+import { type PodNetwork, planRedirection } from '../../iptables/redirection-rules.ts';
 import {
   POD_ENV,
   POD_PROGRAM,
@@ -24,7 +25,7 @@ export async function awaitNodeAgent(
 ): Promise<void> {
   const { nameservers, proxyPorts } = network;
   const request: RulesRequest = { v: 1, podUid: env[POD_ENV.podUid] ?? '', nameservers, proxyPorts };
-  const plans = planRedirection(redirection, network);
+  const plans = planRedirection(redirection, network).filter(({ isOptional }) => !isOptional);
   const { spawn } = process.getBuiltinModule('node:child_process');
   const asking = spawn(POD_PROGRAM, [REQUEST_COMMAND, JSON.stringify(request)], {
     stdio: ['pipe', 'ignore', 'inherit'],

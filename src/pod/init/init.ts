@@ -6,6 +6,7 @@ import { forwardedNameservers, RESOLV_CONF } from '../dns/nameservers.ts';
 import { awaitRegistration, type Registered } from './registration.ts';
 import { readInitSettings } from './settings.ts';
 import { awaitNodeAgent } from './await-node-agent.ts';
+import { checkProxyFamily, readPodAddresses } from './pod-addresses.ts';
 import { proxyPortsOf } from './proxy-ports.ts';
 import { saveInitState } from '../volume/init-state.ts';
 import { type PodLogin, podLogins } from '../login/pod-login.ts';
@@ -48,13 +49,16 @@ async function join(context: PodContext, stop: AbortSignal): Promise<InitOutcome
   const caBundle = env[POD_ENV.caBundle];
   if (caBundle) volume.write(POD_FILES.caBundle, caBundle);
   saveInitState(volume, state);
+  const addresses = readPodAddresses(podIps, volume);
+  if (config.redirection) checkProxyFamily(config.redirection, config.loopback, addresses, context);
 
   const logins = podLogins(state, context, { attemptTimeoutMs: ATTEMPT_TIMEOUT_MS, retries: 0 });
   try {
     const [first] = await withTimeLimit(config.timeoutMs, stop, (signal) => prepareServices(logins, config, signal));
     if (config.redirection) {
       const nameservers = forwardedNameservers(volume.read(RESOLV_CONF) ?? '');
-      const network = { podIps, loopback: config.loopback, nameservers, proxyPorts: proxyPortsOf(first?.proxy.Proxy) };
+      const proxyPorts = proxyPortsOf(first?.proxy.Proxy);
+      const network = { ...addresses, loopback: config.loopback, nameservers, proxyPorts };
       if (config.redirection.dns === 'forwarder') await awaitDnsForwarders(network, context, stop);
       await (config.redirection.byNodeAgent ? awaitNodeAgent : redirect)(config.redirection, network, context, stop);
     }

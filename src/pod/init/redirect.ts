@@ -1,7 +1,7 @@
 import { type PodNetwork, planRedirection } from '../../iptables/redirection-rules.ts';
-import { restoreRules } from '../../iptables/restore.ts';
+import { setRules } from '../../iptables/restore.ts';
 import type { Redirection } from '../../mesh/pods/contract.ts';
-import { messageOf, PermanentError } from '../../runtime/errors.ts';
+import { PermanentError } from '../../runtime/errors.ts';
 import type { PodContext } from '../context.ts';
 import { OWN_FILES } from '../volume/pod-volume.ts';
 
@@ -13,14 +13,12 @@ export async function redirect(
   signal: AbortSignal,
 ): Promise<void> {
   const target = { path: env.PATH, lockFile: volume.path(OWN_FILES.iptablesLock) };
-  for (const plan of planRedirection(redirection, network)) {
-    const { backend } = await restoreRules(plan, target, 'replace', signal).catch((error: unknown) => {
-      signal.throwIfAborted();
-      throw new PermanentError(
-        messageOf(error),
-        'This container needs to run as root with NET_ADMIN and NET_RAW, on a kernel with NAT and the owner match, and with conntrack zones unless consul.hashicorp.com/consul-dns is "false". Otherwise set consul.hashicorp.com/transparent-proxy to "false" and name the upstreams.',
-      );
-    });
-    logger.info({ family: `IPv${plan.family}`, backend }, 'redirected traffic to the proxy');
-  }
+  const plans = planRedirection(redirection, network);
+  await setRules(plans, target, { existing: 'replace', logger }, signal).catch((error: unknown) => {
+    if (!(error instanceof PermanentError)) throw error;
+    throw new PermanentError(
+      error.message,
+      `${error.remedy} This container needs to run as root with NET_ADMIN and NET_RAW. Otherwise set consul.hashicorp.com/transparent-proxy to "false" and name the upstreams.`,
+    );
+  });
 }

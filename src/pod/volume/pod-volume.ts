@@ -61,6 +61,11 @@ export class PodVolume {
     renameSync(aside, this.path(file));
   }
 
+  /** Sets the text that `kubectl describe` shows for the container. The kubelet mounts the file, so it is written in place. */
+  setTerminationMessage(cause: string, remedy: string): void {
+    writeFileSync(this.path(OWN_FILES.terminationLog), `${cause}\n${remedy}\n`);
+  }
+
   remove(file: string): void {
     rmSync(this.path(file), { force: true });
   }

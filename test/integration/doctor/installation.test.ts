@@ -477,6 +477,7 @@ describe('doctor finds in Consul', () => {
       ? 'server server-0 binds 127.0.0.1'
       : `${consul.version} makes only IPv4 listeners`;
     expect(await findings('dual-stack', [DATAPLANE])).toEqual([
+      expect.stringMatching(/^error: this cluster's Services have IPv4 addresses, but .* on ::1/),
       `error: pods expect their proxy on ::1, but it listens on 127.0.0.1: Consul ${cause}`,
     ]);
   });

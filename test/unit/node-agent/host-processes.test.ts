@@ -32,9 +32,9 @@ async function addProcess(pid: string, files: Record<string, string> = {}) {
 }
 
 async function opens(pid: string, asPod = pod) {
-  const handle = await processes.openPodNetwork(pid, asPod);
-  await handle?.close();
-  return handle !== undefined;
+  const network = await processes.openPodNetwork(pid, asPod);
+  await network?.handle.close();
+  return network !== undefined;
 }
 
 /** Gives the pods that the scan reports. */
@@ -99,6 +99,18 @@ describe("a process's network namespace", () => {
   ])("must have the pod's address as its own: %j", async (podIps, expected) => {
     await addProcess('7');
     expect(await opens('7', { uid: UID, podIps })).toBe(expected);
+  });
+
+  it('comes with the addresses of its interfaces, also on a kernel with IPv6 turned off', async () => {
+    const addresses = async () => {
+      const network = await processes.openPodNetwork('7', pod);
+      await network.handle.close();
+      return network.interfaceAddresses;
+    };
+    await addProcess('7');
+    expect(await addresses()).toEqual(['10.244.0.7', 'fd00:0244:0000:0000:0000:0000:0000:0007']);
+    await rm(join(root, '7/net/if_inet6'));
+    expect(await addresses()).toEqual(['10.244.0.7']);
   });
 });
 

@@ -123,7 +123,9 @@ it('whatever is accepted gives only lines of our own chains, with numbers and ad
         return;
       }
       accepted++;
-      for (const table of planRedirection(pod.redirection, { ...pod, ...asked }).flatMap(({ tables }) => tables)) {
+      for (const table of planRedirection(pod.redirection, { ...pod, ...asked, interfaceAddresses: [] }).flatMap(
+        ({ tables }) => tables,
+      )) {
         const lines = restoreText(table, '')
           .split('\n')
           .slice(1 + table.chains.length, -2);

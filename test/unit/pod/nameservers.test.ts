@@ -11,8 +11,15 @@ test.each([
   expect(forwardedNameservers(resolvConf)).toEqual(expected);
 });
 
-test('init does not wait for the forwarder of a family in which the pod has no address', async () => {
-  const network = { nameservers: ['fd00::a'], podIps: ['10.0.0.5'] };
-  // Any wait would end with the signal's error.
-  await expect(awaitDnsForwarders(network, { clock } as any, AbortSignal.abort())).resolves.toBeUndefined();
+/** No forwarder listens here, so any wait ends with the signal's error. */
+const awaitIpv6Forwarder = (interfaceAddresses: string[]) =>
+  awaitDnsForwarders(
+    { nameservers: ['fd00::a'], podIps: ['10.0.0.5'], interfaceAddresses },
+    { clock } as any,
+    AbortSignal.abort(new Error('it waited')),
+  );
+
+test('init waits for a forwarder only in a family in which the pod has a routed address', async () => {
+  await expect(awaitIpv6Forwarder(['::1', 'fe80::5'])).resolves.toBeUndefined();
+  await expect(awaitIpv6Forwarder(['::1', 'fd00::5'])).rejects.toThrow('it waited');
 });

@@ -21,6 +21,7 @@ const plan = (
     },
     {
       podIps: ['10.0.0.7'],
+      interfaceAddresses: [],
       loopback: '127.0.0.1',
       nameservers: ['10.96.0.10'],
       proxyPorts: proxyPortsOf(proxy),
@@ -121,6 +122,22 @@ test('each family of a dual-stack pod gets its own destinations', () => {
     ],
   );
   expect(plan({}, { podIps: ['fd00::7'], loopback: '::1' })).toMatchObject([{ family: 6 }]);
+});
+
+test.each([
+  ['only loopback besides', ['10.0.0.7'], ['127.0.0.1', '10.0.0.7', '::1'], ['IPv4']],
+  ['no IPv4 but loopback', ['fd00::7'], ['127.0.0.1', '::1', 'fe80::7', 'fd00::7'], ['IPv6']],
+  ["EKS's address for IPv4 egress", ['fd00::7'], ['169.254.172.5', 'fd00::7'], ['IPv4', 'IPv6']],
+  ['an unlisted IPv6 address', ['10.0.0.7'], ['10.0.0.7', 'fe80::7', 'fd00::ac:2'], ['IPv4', 'IPv6']],
+  ['a link-local IPv6 address', ['10.0.0.7'], ['10.0.0.7', 'fe80::7'], ['IPv6 if it can be', 'IPv4']],
+])('the families that are redirected, and their order, in a pod with %s', (_, podIps, interfaceAddresses, expected) => {
+  const plans = plan({}, { podIps, interfaceAddresses });
+  expect(plans.map(({ family, isOptional }) => `IPv${family}${isOptional ? ' if it can be' : ''}`)).toEqual(expected);
+});
+
+test('a link-local nameserver of an IPv4 pod is not redirected to a forwarder that init has not waited for', () => {
+  const network = { interfaceAddresses: ['fe80::7'], nameservers: ['fe80::1%eth0'] };
+  expect(dnsRules({ dns: 'forwarder' }, network)).toEqual([[], []]);
 });
 
 test("Consul's central configuration moves the listeners and opens the stats port and exposed paths", () => {
