@@ -15,6 +15,8 @@ type Fields = Record<string, Schema>;
 
 export const text = (description: string): Schema => ({ type: 'string', description });
 export const integer = (description: string): Schema => ({ type: 'integer', description });
+/** A number gets past the API server, so that the injector can refuse it and say what to write. */
+const duration = (description: string): Schema => ({ 'x-kubernetes-int-or-string': true, description });
 const boolean = (description: string): Schema => ({ type: 'boolean', description });
 const object = (description?: string, properties?: Fields): Schema => ({
   type: 'object',
@@ -85,8 +87,8 @@ export const SPECS: Record<string, Schema> = {
     defaultSubset: text('The subset for calls that name none.'),
     redirect: object('Sends every call to another service, subset, datacenter or peer.', TARGET),
     failover: object('By subset, or "*" for all: where calls go when no instance is healthy.'),
-    connectTimeout: text('How long a caller waits for a connection, such as 5s.'),
-    requestTimeout: text('How long a caller waits for an HTTP answer, such as 15s.'),
+    connectTimeout: duration('How long a caller waits for a connection, such as 5s.'),
+    requestTimeout: duration('How long a caller waits for an HTTP answer, such as 15s.'),
     loadBalancer: object('How callers choose among the instances.'),
   }),
   ServiceSplitter: spec('Divides the requests for the service that the resource is named after.', {
@@ -102,8 +104,8 @@ export const SPECS: Record<string, Schema> = {
       }),
       destination: object('Where the requests go, and how they are retried.', {
         ...TARGET,
-        prefixRewrite: text('Replaces the part of the path that matched.'),
-        requestTimeout: text('The limit for a request with all its retries, such as 10s.'),
+        prefixRewrite: text('Replaces the part of the path that matched. If left out, the path stays whole.'),
+        requestTimeout: duration('The limit for a request with all its retries, such as 10s.'),
         numRetries: integer('How often a failed request is tried again.'),
         retryOnConnectFailure: boolean('Retries when no connection could be made.'),
         retryOnStatusCodes: { type: 'array', description: 'Retries on these statuses.', items: { type: 'integer' } },

@@ -67,10 +67,10 @@ spec:
                   description: 'By subset, or "*" for all: where calls go when no instance is healthy.'
                   x-kubernetes-preserve-unknown-fields: true
                 connectTimeout:
-                  type: string
+                  x-kubernetes-int-or-string: true
                   description: How long a caller waits for a connection, such as 5s.
                 requestTimeout:
-                  type: string
+                  x-kubernetes-int-or-string: true
                   description: How long a caller waits for an HTTP answer, such as 15s.
                 loadBalancer:
                   type: object

@@ -94,9 +94,9 @@ spec:
                             description: A subset from that service's ServiceResolver.
                           prefixRewrite:
                             type: string
-                            description: Replaces the part of the path that matched.
+                            description: Replaces the part of the path that matched. If left out, the path stays whole.
                           requestTimeout:
-                            type: string
+                            x-kubernetes-int-or-string: true
                             description: The limit for a request with all its retries, such as 10s.
                           numRetries:
                             type: integer

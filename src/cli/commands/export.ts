@@ -1,9 +1,12 @@
-import { stringify } from 'yaml';
 import { listEntries } from '../../consul/config-entries.ts';
+import { fromData } from '../../manifest/value.ts';
+import { writeYaml } from '../../manifest/write-yaml.ts';
 import { nameOfEntry } from '../../mesh/config-entries/entry.ts';
 import { resourceOf } from '../../mesh/config-entries/export.ts';
 import { CONFIG_KINDS } from '../../mesh/config-entries/kinds.ts';
 import { isRefreshEntry, MARK } from '../../mesh/config-entries/ownership.ts';
+import { readResource } from '../../mesh/config-entries/resource.ts';
+import { specProblem } from '../../mesh/config-entries/rules.ts';
 import { systemClock } from '../../runtime/clock.ts';
 import { quote } from '../../runtime/errors.ts';
 import { silentLogger } from '../../runtime/logger.ts';
@@ -21,29 +24,31 @@ export const exportEntries = defineCommand({
   async run(flags, { env, stdout, stderr, signal }) {
     const { client } = connectConsul(flags, { env, clock: systemClock, logger: silentLogger });
     const documents: string[] = [];
-    const omissions: string[] = [];
+    const faults: string[] = [];
     for (const kind of CONFIG_KINDS) {
       const answer = await listEntries(client, kind.consulKind, signal);
       if (answer?.filtered)
-        omissions.push(`the token may not read every ${kind.consulKind}; use the injector's, or a management token`);
+        faults.push(`the token may not read every ${kind.consulKind}; use the injector's, or a management token`);
       for (const entry of answer?.body ?? []) {
         // A resource with such an entry's meta would have its own entry deleted by the next refresh.
         if (isRefreshEntry(entry)) continue;
         if (flags.unmanaged && entry.Meta?.[MARK.source] === 'kubernetes') continue;
         const resource = resourceOf(kind, entry);
-        // kubectl reads YAML 1.1, in which more words need quotes, such as "on" and "no".
-        if (resource) documents.push(stringify(resource, { version: '1.1', lineWidth: 0 }));
-        else
-          omissions.push(
-            `left out the ${kind.consulKind} ${quote(nameOfEntry(entry))}, as no Kubernetes object can have that name`,
-          );
+        const subject = `the ${kind.consulKind} ${quote(nameOfEntry(entry))}`;
+        if (!resource) {
+          faults.push(`left out ${subject}, as no Kubernetes object can have that name`);
+          continue;
+        }
+        documents.push(writeYaml(fromData(resource)));
+        const problem = specProblem(readResource(kind, resource));
+        if (problem) faults.push(`${subject} will be refused until you mend it: ${problem.message}`);
       }
     }
     stdout.write(documents.join('---\n'));
-    for (const omission of omissions) stderr.write(`consul-injector: ${omission}\n`);
+    for (const fault of faults) stderr.write(`consul-injector: ${fault}\n`);
     // A Consul before 1.11 and a Consul that sees no token both hide entries without saying so.
     if (documents.length === 0)
       stderr.write('consul-injector: found no entry; under ACLs, give a token that may read them\n');
-    return omissions.length > 0 ? 1 : 0;
+    return faults.length > 0 ? 1 : 0;
   },
 });

@@ -1,6 +1,8 @@
 import { createHash } from 'node:crypto';
 import { isObject } from '../values/json.ts';
+import { endsIn, type Field, FREE_FORM_FIELDS, mapFields } from './map-fields.ts';
 import type { ConfigResource } from './resource.ts';
+import { withWholePaths } from './route-paths.ts';
 
 /** What is sent to Consul, which matches keys in any case. */
 export interface EntryBody {
@@ -17,8 +19,6 @@ export interface StoredEntry extends EntryBody {
   ModifyIndex: number;
 }
 
-/** Fields whose keys and values are the user's own data, such as the names of headers. */
-export const FREE_FORM_FIELDS = ['config', 'arguments', 'add', 'set', 'meta'];
 /** Community Edition refuses these keys even when they are empty, as templates for consul-k8s often leave them. */
 const ENTERPRISE_FIELDS = ['namespace', 'partition', 'samenessGroup'];
 
@@ -38,9 +38,27 @@ function sentFields(fields: Record<string, unknown>, unsent: string[], parentPat
   );
 }
 
-/** The spec as it is, with a kind, a name and our `mark` among its meta. */
-export function entryOf({ kind, spec, entryName }: ConfigResource, mark: Record<string, string>): EntryBody {
-  const { meta, ...fields } = sentFields(spec, kind.unsent ?? [], '');
+/** The part of the spec that is meant for Consul. */
+export function sentSpecOf({ kind, spec }: ConfigResource): Record<string, unknown> {
+  return sentFields(spec, kind.unsent ?? [], '');
+}
+
+const isBytes = endsIn('trustedCA.inlineBytes');
+
+/**
+ * Kubernetes writes bytes in base64, and so do Consul's answers. But in a write Consul takes text for the bytes
+ * themselves, so they go as a list of numbers. A certificate in PEM is never base64, and goes as it is.
+ */
+function withDecodedBytes(field: Field): unknown {
+  const { value } = field;
+  const isEncoded = isBytes(field) && typeof value === 'string' && /^[A-Za-z0-9+/=\s]+$/.test(value);
+  return isEncoded ? [...Buffer.from(value, 'base64')] : value;
+}
+
+/** The spec in the form that makes Consul do what it says, with a kind, a name and our `mark` among its meta. */
+export function entryOf(resource: ConfigResource, mark: Record<string, string>): EntryBody {
+  const { kind, entryName } = resource;
+  const { meta, ...fields } = mapFields(withWholePaths(sentSpecOf(resource)), withDecodedBytes);
   const Meta = { ...(isObject(meta) && meta), ...mark };
   return {
     ...fields,

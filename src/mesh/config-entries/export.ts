@@ -1,23 +1,14 @@
 import { createHash } from 'node:crypto';
 import { isObject } from '../values/json.ts';
-import { FREE_FORM_FIELDS, nameOfEntry, type StoredEntry } from './entry.ts';
+import { DURATION_FIELDS, durationOf } from './durations.ts';
+import { nameOfEntry, type StoredEntry } from './entry.ts';
 import { CONFIG_API_VERSION, type ConfigKind } from './kinds.ts';
+import { FREE_FORM_FIELDS, NAMED_FIELDS } from './map-fields.ts';
 import { MARK } from './ownership.ts';
 import { MIGRATE_ANNOTATION } from './resource.ts';
 
-/** Fields that map the user's names to objects of Consul's. */
-const NAMED_FIELDS = ['subsets', 'failover'];
-/** Consul returns these as nanoseconds. */
-const DURATION_FIELDS = [
-  'interval',
-  'baseEjectionTime',
-  'baseInterval',
-  'maxInterval',
-  'cacheDuration',
-  'connectTimeout',
-  'ttl',
-];
-const DURATION_UNITS = { s: 1e9, ms: 1e6, us: 1e3, ns: 1 };
+/** Consul returns these even if they are unset. Any other empty object was written, and can override a default. */
+const ALWAYS_RETURNED = ['meshGateway', 'expose', 'transparentProxy', 'accessLogs', ...FREE_FORM_FIELDS];
 /** What Consul adds to an entry or to an intention's source. It refuses some of these in a write. */
 const COMPUTED_PATHS = /^(kind|name|createIndex|modifyIndex|hash|sources\.(precedence|type|legacy\w+))$/;
 const KUBERNETES_NAME = /^(?=.{1,253}$)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$/;
@@ -25,13 +16,10 @@ const KUBERNETES_NAME = /^(?=.{1,253}$)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9](
 /** `TLSMinVersion` becomes `tlsMinVersion`. */
 const camelCase = (key: string): string => key.replace(/^[A-Z]+(?![a-z])|^[A-Z]/, (start) => start.toLowerCase());
 
-/** Zero and false are not empty: for some limits, zero differs from unset. */
-const isEmpty = (value: unknown): boolean =>
-  value == null || value === '' || (typeof value === 'object' && Object.keys(value).length === 0);
-
-function durationOf(nanoseconds: number): string {
-  const [unit, size] = Object.entries(DURATION_UNITS).find(([, each]) => nanoseconds % each === 0) ?? ['ns', 1];
-  return `${nanoseconds / size}${unit}`;
+/** Zero and false are not unset: for some limits, zero differs from the default. */
+function isUnset(field: string, value: unknown): boolean {
+  if (isObject(value)) return ALWAYS_RETURNED.includes(field) && Object.keys(value).length === 0;
+  return value == null || value === '' || (Array.isArray(value) && value.length === 0);
 }
 
 function specValue(value: unknown, path: string[]): unknown {
@@ -49,7 +37,7 @@ function specFields(fields: Record<string, unknown>, parentPath: string[]): Reco
   for (const [key, stored] of Object.entries(fields)) {
     const path = [...parentPath, camelCase(key)];
     const value = specValue(stored, path);
-    if (!isEmpty(value) && !COMPUTED_PATHS.test(path.join('.'))) spec[camelCase(key)] = value;
+    if (!isUnset(camelCase(key), value) && !COMPUTED_PATHS.test(path.join('.'))) spec[camelCase(key)] = value;
   }
   return spec;
 }

@@ -1,8 +1,14 @@
-import { quote } from '../../runtime/errors.ts';
+import { InvalidValue, quote } from '../../runtime/errors.ts';
 import { isObject } from '../values/json.ts';
+import { DURATION_RULES } from './durations.ts';
+import { sentSpecOf } from './entry.ts';
+import { ENVOY_RULES } from './envoy-rules.ts';
+import { type Check, mapFields } from './map-fields.ts';
+import { checkEntryName, nameRules } from './name-rules.ts';
 import { type ConfigResource, describeResource, nameInSpec } from './resource.ts';
+import { VALUE_RULES } from './value-rules.ts';
 
-/** The rules that Consul cannot judge. The webhook and the controller both apply them, as the webhook may be down. */
+/** The rules that Consul does not judge. The webhook and the controller both apply them, as the webhook may be down. */
 
 export interface Problem {
   /** The reason of the `Synced` condition. */
@@ -25,6 +31,33 @@ function namePathOf({ kind, spec }: ConfigResource): string {
   return kind.nameField && nameInSpec(kind, spec) ? `spec.${kind.nameField.join('.')}` : 'metadata.name';
 }
 
+/** Runs a check, and puts the field's path before its complaint. */
+function checkAt<T>(path: string, check: Check<T>, value: T): void {
+  try {
+    check(value);
+  } catch (error) {
+    throw error instanceof InvalidValue ? new InvalidValue(`${path}: ${error.message}`) : error;
+  }
+}
+
+/** The first name or value that Consul would store, although it does harm or does nothing. */
+function fieldProblem(resource: ConfigResource): Problem | undefined {
+  const rules = [...nameRules(resource.entryName), ...DURATION_RULES, ...VALUE_RULES, ...ENVOY_RULES];
+  try {
+    checkAt(namePathOf(resource), checkEntryName, resource);
+    // This first pass refuses a spec that is too deep for any other.
+    mapFields(resource.spec, ({ value }) => value);
+    mapFields(sentSpecOf(resource), (field) => {
+      for (const [isAbout, check] of rules) if (isAbout(field)) checkAt(field.path, check, field.value);
+      return field.value;
+    });
+    return undefined;
+  } catch (error) {
+    if (error instanceof InvalidValue) return invalid(error.message);
+    throw error;
+  }
+}
+
 export function specProblem(resource: ConfigResource): Problem | undefined {
   const { kind, name, spec, entryName } = resource;
   if (kind.onlyName && name !== kind.onlyName) {
@@ -33,9 +66,6 @@ export function specProblem(resource: ConfigResource): Problem | undefined {
   if (kind.kind === 'ServiceIntentions' && !nameInSpec(kind, spec)) {
     return invalid('spec.destination.name: give the name of the service that is called, or "*" for all');
   }
-  // Consul would store such an entry, but no URL could read or delete it.
-  if (/^\.\.?$|\//.test(entryName))
-    return invalid(`${namePathOf(resource)}: ${quote(entryName)} is not a service's name`);
   // The destination is not sent, so Consul would not notice that it names another tenant's service.
   const destination = kind.kind === 'ServiceIntentions' && isObject(spec.destination) ? spec.destination : {};
   const extra = Object.keys(destination).find(
@@ -54,7 +84,7 @@ export function specProblem(resource: ConfigResource): Problem | undefined {
       `${namePathOf(resource)}: this resource has written the entry ${quote(entryName)}, and cannot move to another; make a new resource`,
     );
   }
-  return undefined;
+  return fieldProblem(resource);
 }
 
 export function namespaceProblem(resource: ConfigResource, policy: NamespacePolicy | undefined): Problem | undefined {

@@ -2,10 +2,23 @@ import { isIP } from 'node:net';
 import { InvalidValue, quote } from '../../runtime/errors.ts';
 
 /**
+ * Envoy takes a TLS server name of 255 bytes, and a longer one keeps every caller's proxy from starting. Consul adds 62
+ * bytes and the datacenter to a service's name, so this leaves 33 for the datacenter.
+ */
+const MAX_NAME_BYTES = 160;
+
+export function checkNameLength(name: string): void {
+  const bytes = Buffer.byteLength(name);
+  if (bytes > MAX_NAME_BYTES)
+    throw new InvalidValue(`${quote(name)} has ${bytes} bytes, too many for Envoy; use at most ${MAX_NAME_BYTES}`);
+}
+
+/**
  * The name of a service, datacenter, peer or query. Consul allows others, but they break URLs, certificates or flags.
  */
 export function parseConsulName(text: string): string {
-  if (/^\w[\w.-]{0,255}$/.test(text)) return text;
+  checkNameLength(text);
+  if (/^\w[\w.-]*$/.test(text)) return text;
   throw new InvalidValue(`${quote(text)} is not a Consul name; use letters, digits, "-", "_" and "."`);
 }
 

@@ -113,8 +113,7 @@ describe.concurrent('resources alone', () => {
 
     test("a router's retries hide failures", async () => {
       await answers(`http://${shop}/flaky`, 9, { [shop]: 3, 503: 6 });
-      // Some versions of Consul strip the prefix that matched, unless it is rewritten.
-      const destination = { prefixRewrite: '/flaky', numRetries: 2, retryOnStatusCodes: [503] };
+      const destination = { numRetries: 2, retryOnStatusCodes: [503] };
       await sync(
         resource('ServiceRouter', shop, { routes: [{ match: { http: { pathPrefix: '/flaky' } }, destination }] }),
       );
