@@ -1,5 +1,5 @@
 # Any Debian image that has Node 20.19 or later, and npm, will do.
-ARG BASE=node:24-slim
+ARG BASE=docker.io/library/node:24-slim
 
 FROM ${BASE} AS build
 WORKDIR /build

@@ -387,7 +387,7 @@ spec:
               app.kubernetes.io/component: injector
       containers:
         - name: injector
-          image: "consul-injector:0.1.0"
+          image: "localhost/consul-injector:0.1.0"
           imagePullPolicy: IfNotPresent
           args:
             - serve
@@ -395,13 +395,13 @@ spec:
             - "--caller-audience=consul-injector"
             - "--config-entries=true"
             - "--consul-grpc-port=8502"
-            - "--image=consul-injector:0.1.0"
+            - "--image=localhost/consul-injector:0.1.0"
             - "--lease=consul-injector"
             - "--listen=:8443"
             - "--log-level=info"
             - "--ops-listen=:9444"
             - "--proxy=dataplane"
-            - "--proxy-image=hashicorp/consul-dataplane:2.0.1"
+            - "--proxy-image=docker.io/hashicorp/consul-dataplane:2.0.1"
             - "--proxy-log-level=info"
             - "--sweep-interval=60s"
             - "--tls-ca-lifetime=8760h"

@@ -12,6 +12,7 @@ fullnameOverride: ""
 # Our image: for the injector, the ACL Job, and the init and lifecycle containers of injected pods.
 # None is published, so build it and name it here.
 image:
+  # Empty is localhost, for an image that is loaded onto the nodes. With another repository, empty adds no registry.
   registry: ""
   repository: consul-injector
   # Empty is the chart's appVersion.
@@ -31,7 +32,7 @@ podSecurityContext:
 proxy:
   # dataplane is consul-dataplane with Envoy. builtin is `consul connect proxy`, for development.
   kind: dataplane
-  # What is left empty comes from defaultImages.
+  # What is left empty comes from defaultImages, which are on docker.io. For a mirror, set only the registry.
   image:
     registry: ""
     repository: ""
@@ -103,6 +104,7 @@ acls:
 devConsul:
   enabled: false
   image:
+    # Empty is docker.io. With another repository, empty adds no registry.
     registry: ""
     repository: hashicorp/consul
     tag: 2.0.1

@@ -23,7 +23,7 @@ spec:
       serviceAccountName: client
       containers:
         - name: client
-          image: busybox:1.37
+          image: docker.io/library/busybox:1.37
           command:
             - sh
             - -c

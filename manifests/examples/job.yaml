@@ -19,5 +19,5 @@ spec:
       restartPolicy: Never
       containers:
         - name: report
-          image: busybox:1.37
+          image: docker.io/library/busybox:1.37
           command: [wget, -q, -O, "-", "http://server/"]

@@ -14,6 +14,6 @@ spec:
   serviceAccountName: web
   containers:
     - name: web
-      image: nginx:1.27
+      image: docker.io/library/nginx:1.27
       ports:
         - containerPort: 80

@@ -34,7 +34,7 @@ spec:
       serviceAccountName: server
       containers:
         - name: server
-          image: busybox:1.37
+          image: docker.io/library/busybox:1.37
           command:
             - sh
             - -c

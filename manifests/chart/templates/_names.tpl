@@ -38,9 +38,13 @@ labels:
   {{- include "injector.labels" (initial .) | nindent 2 }}
 {{- end }}
 
-{{/* Takes {registry, repository, tag, digest}. */}}
+{{/*
+Takes {registry, repository, tag, digest}. CRI-O refuses a name with no registry, so the default repositories get one.
+Ours is published nowhere, and localhost keeps a node from pulling someone else's image of that name.
+*/}}
 {{- define "injector.imageReference" -}}
-{{ with .registry }}{{ . }}/{{ end }}{{ .repository }}{{ with .tag }}:{{ . }}{{ end }}{{ with .digest }}@{{ . }}{{ end }}
+{{- $registries := dict "consul-injector" "localhost" "hashicorp/consul" "docker.io" "hashicorp/consul-dataplane" "docker.io" -}}
+{{ with default (get $registries .repository) .registry }}{{ . }}/{{ end }}{{ .repository }}{{ with .tag }}:{{ . }}{{ end }}{{ with .digest }}@{{ . }}{{ end }}
 {{- end }}
 
 {{- define "injector.image" -}}

@@ -12,7 +12,7 @@ template:
       {{- include "injector.podAnnotations" . | nindent 6 }}
       {{- if .Values.devConsul.enabled }}
       # A development Consul that is replaced may come back empty, and then needs the Job again.
-      checksum/consul: {{ toJson .Values.devConsul | sha256sum | quote }}
+      checksum/consul: {{ list .Values.devConsul (include "injector.imageReference" .Values.devConsul.image) | toJson | sha256sum | quote }}
       {{- end }}
   spec:
     serviceAccountName: {{ $name }}-acl-init

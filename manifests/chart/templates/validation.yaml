@@ -48,8 +48,8 @@
 {{- if and $global.tls.enabled .Values.devConsul.enabled (dig "verify" true $global.tls) }}
 {{- fail "global.tls.verify, which is true unless set, asks for mutual TLS on Consul's RPC port. The development Consul has TLS only for its API and gRPC; set global.tls.verify to false, or use your own servers" }}
 {{- end }}
-{{- if and (contains "fips" (toString $global.imageConsulDataplane)) (ne (toString $global.imageConsulDataplane) (include "injector.proxyImage" .)) }}
-{{- fail (printf "global.imageConsulDataplane asks for a FIPS build, but the proxy's image is %s; name the same image in proxy.image" (include "injector.proxyImage" .)) }}
+{{- if and (contains "fips" (toString $global.imageConsulDataplane)) (not (contains "fips" (include "injector.proxyImage" .))) }}
+{{- fail (printf "global.imageConsulDataplane asks for a FIPS build, but the proxy's image is %s; name that build in proxy.image" (include "injector.proxyImage" .)) }}
 {{- end }}
 {{- if contains "fips" (toString $global.imageK8S) }}
 {{- fail (print "global.imageK8S asks for a FIPS build, and the injector has none; remove it. " (include "injector.ignoreAdvice" "global.imageK8S")) }}

@@ -12,8 +12,8 @@ import type { ConsulDescription } from '../wiring/consul-connection.ts';
 import { defaulted, flagName, optional, repeated, toggle } from './flag.ts';
 
 const PROXY_IMAGES: Record<ProxyKind, string> = {
-  dataplane: 'hashicorp/consul-dataplane:2.0.1',
-  builtin: 'hashicorp/consul:1.21',
+  dataplane: 'docker.io/hashicorp/consul-dataplane:2.0.1',
+  builtin: 'docker.io/hashicorp/consul:1.21',
 };
 
 function parseImage(text: string): string {
@@ -48,7 +48,7 @@ export const INJECTION_FLAGS = {
   image: defaulted(
     'IMAGE',
     parseImage,
-    `consul-injector:${VERSION}`,
+    `localhost/consul-injector:${VERSION}`,
     'Our image, for the init and lifecycle containers',
   ),
   proxy: defaulted('KIND', oneOf('dataplane', 'builtin'), 'dataplane', 'dataplane (Envoy), or builtin for development'),

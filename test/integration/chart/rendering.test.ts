@@ -176,6 +176,40 @@ describe.concurrent('values', () => {
   });
 });
 
+describe.concurrent('images', () => {
+  const imagesIn = (text: string) =>
+    [...new Set([...text.matchAll(/(?:image: |image=|^ARG BASE=)"?([\w.:/@-]+)/gm)].map(([, image]) => image))].sort();
+  const DEVELOPMENT = { devConsul: { enabled: true }, acls: { enabled: true }, nodeAgent: { enabled: true } };
+
+  test('by default come from docker.io, and ours from no registry but the node', async () => {
+    expect(imagesIn((await renderChart(DEVELOPMENT)).text)).toEqual([
+      expect.stringMatching('^docker.io/hashicorp/consul-dataplane:'),
+      expect.stringMatching('^docker.io/hashicorp/consul:'),
+      `localhost/consul-injector:${VERSION}`,
+    ]);
+  });
+
+  test('of the examples and the Dockerfile name their registry', async () => {
+    const examples = (await readdir('manifests/examples')).map((name) => join('manifests/examples', name));
+    const texts = await Promise.all([...examples, 'Dockerfile'].map((file) => readFile(file, 'utf8')));
+    const registries = imagesIn(texts.join('')).map((image) => image.split('/')[0]);
+    expect(new Set(registries)).toEqual(new Set(['docker.io']));
+  });
+
+  test.each([
+    [{ registry: 'mirror.test:5000', tag: '1' }, ['consul-injector', 'hashicorp/consul-dataplane', 'hashicorp/consul']],
+    [{ repository: 'mirror.test:5000/whole', tag: '1' }, ['whole']],
+  ])('come from a mirror with %j', async (image, names) => {
+    const { text } = await renderChart({
+      ...DEVELOPMENT,
+      image,
+      proxy: { image },
+      devConsul: { enabled: true, image },
+    });
+    expect(imagesIn(text)).toEqual(names.map((name) => `mirror.test:5000/${name}:1`));
+  });
+});
+
 describe.concurrent('the node agent', () => {
   test('is off by default, and gets its values', async () => {
     expect(rendered.default.text).not.toContain('node-agent');
