@@ -53,6 +53,12 @@ global.federation.createFederationSecret: *topology
 global.peering.enabled: *topology
 global.cloud.enabled: *topology
 
+# Not consul-k8s's. A release may have stored these, empty, and `helm upgrade --reuse-values` hands them back.
+dns.clusterServers: &podsDns
+  instead: Each pod keeps its own DNS settings; remove it.
+  default: null
+dns.clusterDomain: *podsDns
+
 externalServers:
   instead: Name the servers in consul.addresses, as URLs, and their CA in consul.caCert.
   default: null

@@ -279,9 +279,6 @@ dns:
   enableRedirection: true
   # Consul's `domain` and `alt_domain`. Empty means consul.
   consulDomains: []
-  # These two have no effect: each pod keeps its own DNS settings.
-  clusterServers: []
-  clusterDomain: ""
 
 # The Consul servers are 1.22 or later and bind an IPv6 address, as with the official chart's global.dualStack.enabled.
 # They then have proxies listen on ::1. The pods' own addresses do not decide this.

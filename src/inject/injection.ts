@@ -5,7 +5,6 @@ import { draftOf } from './draft.ts';
 import { merge } from './merge.ts';
 import { findEmptyFields, restoreEmptyFields } from './parts/empty-fields.ts';
 import { dataMounts } from './parts/data-mounts.ts';
-import { dns } from './parts/dns.ts';
 import { drain } from './parts/drain.ts';
 import { labelsAndAnnotations } from './parts/metadata.ts';
 import { probes } from './parts/probes.ts';
@@ -14,9 +13,10 @@ import { sidecars } from './parts/sidecars.ts';
 import { upstreamVariables } from './parts/upstream-variables.ts';
 import type { Plan } from './plan/plan.ts';
 import type { Pod } from './pod-schema.ts';
+import { restoreDns } from './restore-dns.ts';
 
 /** Applied in order. `sidecars` is last, so that the parts which change every container see only the app's. */
-const PARTS = [upstreamVariables, dataMounts, probes, drain, dns, readinessGate, labelsAndAnnotations, sidecars];
+const PARTS = [upstreamVariables, dataMounts, probes, drain, readinessGate, labelsAndAnnotations, sidecars];
 
 export function addInjection(original: V1Pod, plan: Plan): { injected: Pod; record: PodRecord } {
   const { settings, options } = plan;
@@ -43,5 +43,6 @@ export function addInjection(original: V1Pod, plan: Plan): { injected: Pod; reco
 export function removeInjection(injected: V1Pod, undo: Undo): V1Pod {
   const draft = draftOf(injected);
   for (const part of PARTS.toReversed()) part.remove(draft, undo);
+  restoreDns(draft, undo);
   return restoreEmptyFields(draft, undo.blanks);
 }

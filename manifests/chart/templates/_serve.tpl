@@ -103,8 +103,6 @@ ops: {{ dig "ops" 9444 $ports }}
   "deny-namespace" (compact (default list $inject.k8sDenyNamespaces))
   "shared-names" (ternary "" $inject.sharedNames (eq $inject.sharedNames "named"))
   "consul-domain" .Values.dns.consulDomains
-  "cluster-dns" .Values.dns.clusterServers
-  "cluster-domain" .Values.dns.clusterDomain
   "caller-subject" .Values.callers.subjects
   "caller-audience" .Values.callers.audience
   "caller-ca-file" (ternary "" "/secrets/caller-ca/value" (empty .Values.callers.caCert.secretName))

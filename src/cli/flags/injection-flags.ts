@@ -3,7 +3,6 @@ import { ANNOTATION_ENTRIES, type Annotation, type PodOptions } from '../../mesh
 import { defaultAuthMethod } from '../../mesh/catalog/names.ts';
 import type { ProxyKind } from '../../mesh/pods/contract.ts';
 import { SHARED_NAMES } from '../../mesh/routing/placement.ts';
-import { parseIpAddress } from '../../mesh/values/syntax.ts';
 import { oneOf, parseObjectName } from '../../mesh/values/scalars.ts';
 import { InvalidValue, quote, UsageError } from '../../runtime/errors.ts';
 import { VERSION } from '../../runtime/version.ts';
@@ -76,8 +75,6 @@ export const INJECTION_FLAGS = {
   dualStack: toggle('Proxies use ::1 for loopback, as a dual-stack Consul expects'),
   nodeAgent: toggle("The node agent redirects pods' traffic, so their init container gets no privilege"),
   consulDomain: repeated('NAME', parseDomain, ['consul'], "Consul's DNS domain, and its alt_domain; repeatable"),
-  clusterDns: repeated('IP', parseIpAddress, [], 'Has no effect: each pod keeps its own DNS settings'),
-  clusterDomain: optional('NAME', parseObjectName, 'Has no effect: each pod keeps its own DNS settings'),
   ...DEFAULT_FLAGS,
 };
 

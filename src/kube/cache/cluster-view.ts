@@ -32,7 +32,7 @@ function limitRangeFacts(limitRange: V1LimitRange): LimitRangeFacts {
 
 /** The Namespaces, Services and LimitRanges of the cluster, kept by every replica for the webhook and the controller. */
 export class ClusterView {
-  /** Resolves once Namespaces and Services are listed. An older ClusterRole forbids LimitRanges, so they are not awaited. */
+  /** Resolves once Namespaces, Services and LimitRanges are listed. */
   readonly synced: Promise<void>;
   readonly #namespaces: WatchCache<V1Namespace, NamespaceFacts>;
   readonly #services: WatchCache<V1Service, ServiceFacts>;
@@ -57,11 +57,11 @@ export class ClusterView {
         services.push(...items.map(serviceFacts));
       return services;
     });
-    this.synced = this.#namespaces.synced.then(() => this.#services.synced);
+    this.synced = this.#namespaces.synced.then(() => this.#services.synced).then(() => this.#limitRanges.synced);
   }
 
   get isSynced(): boolean {
-    return this.#namespaces.isSynced && this.#services.isSynced;
+    return this.#namespaces.isSynced && this.#services.isSynced && this.#limitRanges.isSynced;
   }
 
   /** Goes on through every failure until `signal` aborts. */
@@ -79,7 +79,7 @@ export class ClusterView {
     return live && namespaceFacts(live);
   }
 
-  /** From the cache. Empty for as long as LimitRanges cannot be read. */
+  /** From the cache. */
   resourceBounds(namespace: string): ResourceBound[] {
     return this.#limitRangesByNamespace.get(namespace)?.flatMap(({ bounds }) => bounds) ?? [];
   }

@@ -100,6 +100,7 @@ describe.concurrent('values', () => {
     [{ syncCatalog: { nodeSelector: 'pool: a' } }, /nodeSelector has no effect here.*under connectInject/],
     [{ syncCatalog: { enabled: true, aclSyncToken: { secretName: 'token' } } }, /The injector has one token/],
     [{ syncCatalog: { enabled: true, k8sAllowNamespaces: ['a'], k8sSourceNamespace: 'b' } }, /allows nothing/],
+    [{ dns: { clusterServers: ['10.96.0.10'] } }, /dns.clusterServers has no effect here.*remove it/],
     [{ connectInject: { sharedNames: 'sometimes' } }, /sharedNames/],
     [{ connectInject: { ports: { webhook: 9444 } } }, /give each its own port/],
     [{ connectInject: { hostNetwork: true, ports: { webhook: 10250 } } }, /10250 is the kubelet's/],

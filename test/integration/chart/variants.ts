@@ -51,7 +51,7 @@ export const VARIANTS = {
       enabled: true,
       init: { expectServers: 3, schedule: '0 3 * * *', anonymousDns: true, bootstrapToken: { namespace: 'default' } },
     },
-    dns: { clusterServers: ['10.96.0.10'], clusterDomain: 'cluster.test', consulDomains: ['mesh.test'] },
+    dns: { consulDomains: ['mesh.test'] },
     dualStack: true,
     controller: { paused: true },
     configEntries: { homeNamespaceOnly: true },

@@ -47,7 +47,7 @@ beforeAll(async () => {
   await cp.createNamespace('callers');
   await cp.createAccount('callers', 'api-server');
   await writeFile(join(dir, 'token'), await tokenFor('api-server'));
-  const extraArgs = ['--caller-subject=system:serviceaccount:callers:api-server', '--cluster-dns=10.96.0.10'];
+  const extraArgs = ['--caller-subject=system:serviceaccount:callers:api-server'];
   installation = await installChart(cp, { values: { connectInject: { extraArgs } } });
 });
 afterAll(async () => {
@@ -319,7 +319,8 @@ describe.concurrent('through a real API server, under the chart', () => {
     async (flags, labels) => {
       const namespace = await namespaceWith(labels);
       const containers = [{ name: 'app', image: 'web', livenessProbe: { tcpSocket: { port: 80 } } }];
-      await create(namespace, podWith({ 'connect-service': 'web' }, { containers }));
+      const created = await create(namespace, podWith({ 'connect-service': 'web' }, { containers }));
+      expect(created.body.spec.containers[0].livenessProbe.httpGet).toBeDefined();
       const debug = [
         'debug',
         'web-1',
@@ -334,7 +335,6 @@ describe.concurrent('through a real API server, under the chart', () => {
       });
       const copy = await cp.ok('GET', `/api/v1/namespaces/${namespace}/pods/copy`);
       expect([initNames(copy), copy.spec.containers[0].livenessProbe?.httpGet]).toEqual([undefined, undefined]);
-      expect(copy.spec.dnsConfig?.nameservers ?? []).not.toContain('127.0.0.1');
       expect(copy.spec.readinessGates).toEqual([{ conditionType: 'consul-injector/registered' }]);
       expect(copy.metadata.annotations).not.toHaveProperty(['consul-injector/record']);
     },
@@ -359,28 +359,32 @@ describe.concurrent('through a real API server, under the chart', () => {
   });
 });
 
-it('an injector that may not read LimitRanges becomes ready and injects', async ({ onTestFinished }) => {
+it('an injector is not ready until it may read LimitRanges', async ({ onTestFinished }) => {
   const rbac = '/apis/rbac.authorization.k8s.io/v1';
   const rules = installation
     .chart()
     .find('ClusterRole', 'consul-injector')
     .rules.map((rule) => ({ ...rule, resources: rule.resources?.filter((name) => name !== 'limitranges') }));
-  await cp.createAccount('callers', 'older');
-  await cp.ok('POST', `${rbac}/clusterroles`, { metadata: { name: 'older' }, rules });
+  await cp.createAccount('callers', 'narrow');
+  await cp.ok('POST', `${rbac}/clusterroles`, { metadata: { name: 'narrow' }, rules });
   await cp.ok('POST', `${rbac}/clusterrolebindings`, {
-    metadata: { name: 'older' },
-    roleRef: { apiGroup: 'rbac.authorization.k8s.io', kind: 'ClusterRole', name: 'older' },
-    subjects: [{ kind: 'ServiceAccount', namespace: 'callers', name: 'older' }],
+    metadata: { name: 'narrow' },
+    roleRef: { apiGroup: 'rbac.authorization.k8s.io', kind: 'ClusterRole', name: 'narrow' },
+    subjects: [{ kind: 'ServiceAccount', namespace: 'callers', name: 'narrow' }],
   });
   const webhook = await startCappedWebhook([
-    `--kubeconfig=${await cp.kubeconfigFor('callers', 'older')}`,
+    `--kubeconfig=${await cp.kubeconfigFor('callers', 'narrow')}`,
     `--consul-address=http://127.0.0.1:${await freePort()}`,
   ]);
   onTestFinished(async () => {
     await webhook.stop();
   });
-  await eventually(async () => expect((await fetch(`${webhook.opsUrl}/readyz`)).status).toBe(200));
-  expect(outcomeOf(await webhook.review(JSON.stringify(reviewOf(podWith()))))).toBe('injected');
+  const readiness = async () => (await fetch(`${webhook.opsUrl}/readyz`)).status;
+  // By its third refusal, the other kinds have long been listed.
+  await eventually(() => expect(webhook.output.stdout.match(/limitranges is forbidden/g)?.length).toBeGreaterThan(2));
+  expect(await readiness()).toBe(503);
+  await cp.grant('callers', 'narrow', [{ apiGroups: [''], resources: ['limitranges'], verbs: ['list', 'watch'] }]);
+  await eventually(async () => expect(await readiness()).toBe(200));
 });
 
 it('dense reviews that wait for a stalled API server are refused before they fill the heap', async ({

@@ -12,7 +12,7 @@ function filesIn(folder: string, ending: RegExp) {
 }
 
 const DOCS = filesIn('docs', /\.md$/);
-const PAGES = ['README.md', 'test/e2e/README.md', ...DOCS];
+const PAGES = ['README.md', 'CHANGELOG.md', 'test/e2e/README.md', ...DOCS];
 
 const withoutCodeBlocks = (page: string) => read(page).replace(/^ *```[^]*?^ *```/gm, '');
 

@@ -11,7 +11,7 @@ function outcomeOf(annotations: Record<string, string>) {
   const app = { ...podWith().spec.containers[0], readinessProbe: { httpGet: { path: '/up', port: 8080 } } };
   const spec = { containers: [app], initContainers: [{ name: 'migrate' }], volumes: [{ name: 'own' }] };
   const given = podWith(annotations, spec, { labels: { app: 'web', tier: 'front' } });
-  const decision = decideOn(given, { args: ['--cluster-dns=10.96.0.10', '--node-agent'], services });
+  const decision = decideOn(given, { args: ['--node-agent'], services });
   if (decision.kind !== 'inject') return { kind: decision.kind } as any;
   const pod = applied(given, decision.patch);
   const named = (name) => pod.spec.initContainers.find((container) => container.name === name);

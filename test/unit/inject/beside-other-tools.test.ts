@@ -89,10 +89,8 @@ describe("the app's own Prometheus annotations", () => {
 });
 
 describe('a copy of an injected pod', () => {
-  const args = ['--cluster-dns=10.96.0.10'];
-
   it('with no record loses the probes and the nameserver that need our containers, and is not injected afterwards', () => {
-    const around = { args, namespace: { labels: { 'consul-injector/inject': 'true' } } };
+    const around = { namespace: { labels: { 'consul-injector/inject': 'true' } } };
     const given = { metadata: { name: 'copy' }, spec: structuredClone(released.injected.spec) };
     const copy = applied(given, decideOn(given, around).patch);
     expect([

@@ -364,7 +364,7 @@ describe('a warning', () => {
 });
 
 describe('a pod that was injected before', () => {
-  const args = ['--acls', '--cluster-dns=10.96.0.10'];
+  const args = ['--acls'];
   const original = podWith({ 'connect-service-upstreams': 'db:5432' });
 
   it('is brought up to date in another namespace and cluster', () => {

@@ -9,7 +9,7 @@ const image = '--image=consul-injector:test';
 
 // Update with `npm test -- --update`, and read the difference.
 it.each([
-  ['dataplane', deploymentPod, ['--acls', '--cluster-dns=10.96.0.10', '--consul-address=https://consul.example:8501']],
+  ['dataplane', deploymentPod, ['--acls', '--consul-address=https://consul.example:8501']],
   ['dataplane-explicit', podWith({ 'transparent-proxy': 'false', 'connect-service-upstreams': 'db:5432' }), []],
   [
     'builtin',

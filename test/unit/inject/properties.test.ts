@@ -102,7 +102,7 @@ const pods = fc
 
 const surroundings = fc.record({
   args: fc
-    .subarray(['--acls', '--proxy=builtin', '--cluster-dns=10.96.0.10', '--image-pull-secret=ours', '--dual-stack'])
+    .subarray(['--acls', '--proxy=builtin', '--image-pull-secret=ours', '--dual-stack'])
     .map((args) => ['--default-inject=true', ...args]),
   namespace: fc.constantFrom({ name: 'shop' }, { name: 'bank' }),
   clusterId: fc.constantFrom('', 'one', 'two'),

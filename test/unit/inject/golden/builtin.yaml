@@ -10,7 +10,7 @@ metadata:
     consul.hashicorp.com/connect-service-upstreams: db:5432,prepared_query:near:7000
     consul.hashicorp.com/connect-inject-status: injected
     consul.hashicorp.com/connect-k8s-version: consul-injector
-    consul-injector/record: '{"v":1,"cluster":"0c1d2e3f-0000-4000-8000-000000000001","proxy":"builtin","services":[{"name":"web","port":8080}],"namedBy":"account","acls":true,"undo":{"containers":{"consul-lifecycle":2381670843,"consul-connect-inject-init":1490853165,"consul-proxy":2733075258},"volumes":{"consul-connect-inject-data":542737565,"consul-injector-pod":470906990},"supply":1690736307,"variables":{"values":{"DB_CONNECT_SERVICE_HOST":"127.0.0.1","DB_CONNECT_SERVICE_PORT":"5432"}},"drain":{"containers":["app"],"seconds":3}}}'
+    consul-injector/record: '{"v":1,"cluster":"0c1d2e3f-0000-4000-8000-000000000001","proxy":"builtin","services":[{"name":"web","port":8080}],"namedBy":"account","acls":true,"undo":{"containers":{"consul-lifecycle":2381670843,"consul-connect-inject-init":1490853165,"consul-proxy":3643568942},"volumes":{"consul-connect-inject-data":542737565,"consul-injector-pod":470906990},"supply":2759085549,"variables":{"values":{"DB_CONNECT_SERVICE_HOST":"127.0.0.1","DB_CONNECT_SERVICE_PORT":"5432"}},"drain":{"containers":["app"],"seconds":3}}}'
 spec:
   serviceAccountName: web
   containers:
@@ -131,7 +131,7 @@ spec:
           mountPath: /consul/pod
           readOnly: true
     - name: consul-proxy
-      image: hashicorp/consul:1.21
+      image: docker.io/hashicorp/consul:1.21
       restartPolicy: Always
       command:
         - consul

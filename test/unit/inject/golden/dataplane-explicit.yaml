@@ -11,7 +11,7 @@ metadata:
     consul.hashicorp.com/connect-service-upstreams: db:5432
     consul.hashicorp.com/connect-inject-status: injected
     consul.hashicorp.com/connect-k8s-version: consul-injector
-    consul-injector/record: '{"v":1,"cluster":"0c1d2e3f-0000-4000-8000-000000000001","proxy":"dataplane","services":[{"name":"web","port":8080}],"namedBy":"service","undo":{"containers":{"consul-lifecycle":2381670843,"consul-connect-inject-init":252482143,"consul-dataplane":3311938835},"volumes":{"consul-connect-inject-data":542737565,"consul-injector-pod":470906990},"supply":1275107076,"variables":{"values":{"DB_CONNECT_SERVICE_HOST":"127.0.0.1","DB_CONNECT_SERVICE_PORT":"5432"}},"drain":{"containers":["app"],"seconds":3}}}'
+    consul-injector/record: '{"v":1,"cluster":"0c1d2e3f-0000-4000-8000-000000000001","proxy":"dataplane","services":[{"name":"web","port":8080}],"namedBy":"service","undo":{"containers":{"consul-lifecycle":2381670843,"consul-connect-inject-init":252482143,"consul-dataplane":4098509993},"volumes":{"consul-connect-inject-data":542737565,"consul-injector-pod":470906990},"supply":3708664500,"variables":{"values":{"DB_CONNECT_SERVICE_HOST":"127.0.0.1","DB_CONNECT_SERVICE_PORT":"5432"}},"drain":{"containers":["app"],"seconds":3}}}'
 spec:
   serviceAccountName: web
   containers:
@@ -132,7 +132,7 @@ spec:
           mountPath: /consul/pod
           readOnly: true
     - name: consul-dataplane
-      image: hashicorp/consul-dataplane:2.0.1
+      image: docker.io/hashicorp/consul-dataplane:2.0.1
       restartPolicy: Always
       args:
         - -config-file=/consul/connect-inject/state/dataplane-0.json

@@ -12,7 +12,7 @@ metadata:
     consul.hashicorp.com/transparent-proxy: "false"
     consul.hashicorp.com/connect-inject-status: injected
     consul.hashicorp.com/connect-k8s-version: consul-injector
-    consul-injector/record: '{"v":1,"cluster":"0c1d2e3f-0000-4000-8000-000000000001","proxy":"dataplane","services":[{"name":"web","port":8080},{"name":"web-admin","port":9090}],"namedBy":"annotation","acls":true,"undo":{"containers":{"consul-lifecycle":1996668293,"consul-connect-inject-init":4144988356,"consul-dataplane-web":2172113532,"consul-dataplane-web-admin":685584277},"volumes":{"consul-connect-inject-data":542737565,"consul-injector-pod":470906990,"consul-injector-account-1":3044351422},"supply":281269503,"drain":{"containers":["app"],"seconds":3},"pullSecrets":["registry"]}}'
+    consul-injector/record: '{"v":1,"cluster":"0c1d2e3f-0000-4000-8000-000000000001","proxy":"dataplane","services":[{"name":"web","port":8080},{"name":"web-admin","port":9090}],"namedBy":"annotation","acls":true,"undo":{"containers":{"consul-lifecycle":1996668293,"consul-connect-inject-init":4144988356,"consul-dataplane-web":1242759486,"consul-dataplane-web-admin":753251591},"volumes":{"consul-connect-inject-data":542737565,"consul-injector-pod":470906990,"consul-injector-account-1":3044351422},"supply":260215369,"drain":{"containers":["app"],"seconds":3},"pullSecrets":["registry"]}}'
 spec:
   serviceAccountName: web
   containers:
@@ -136,7 +136,7 @@ spec:
           mountPath: /consul/serviceaccount-web-admin
           readOnly: true
     - name: consul-dataplane-web
-      image: hashicorp/consul-dataplane:2.0.1
+      image: docker.io/hashicorp/consul-dataplane:2.0.1
       imagePullPolicy: Always
       restartPolicy: Always
       args:
@@ -222,7 +222,7 @@ spec:
         - name: consul-connect-inject-data
           mountPath: /consul/connect-inject
     - name: consul-dataplane-web-admin
-      image: hashicorp/consul-dataplane:2.0.1
+      image: docker.io/hashicorp/consul-dataplane:2.0.1
       imagePullPolicy: Always
       restartPolicy: Always
       args:

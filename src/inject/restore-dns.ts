@@ -1,6 +1,7 @@
 import type { V1PodDNSConfig, V1PodDNSConfigOption } from '@kubernetes/client-node';
-import { nonEmptyMap, without } from '../draft.ts';
-import type { Part } from './part.ts';
+import type { Undo } from '../mesh/pods/record.ts';
+import { nonEmptyMap, without } from './draft.ts';
+import type { Pod } from './pod-schema.ts';
 
 type Entry = string | V1PodDNSConfigOption;
 const LISTS = ['nameservers', 'searches', 'options'] as const;
@@ -23,17 +24,13 @@ function withoutAddedEntries(
   return nonEmptyMap({ ...now, ...Object.fromEntries(rest) });
 }
 
-/** Injection leaves a pod's DNS settings alone. This undoes an earlier release's, which put Consul first in them. */
-export const dns: Part = {
-  add() {},
-
-  remove({ spec }, undo) {
-    if (!undo.dns || spec.dnsPolicy !== 'None') return;
-    const now = spec.dnsConfig ?? {};
-    const set = undo.dns.set as V1PodDNSConfig;
-    const was = undo.dns.configWas as V1PodDNSConfig | undefined;
-    const isUnchanged = LISTS.every((list) => entriesOf(now, list).join() === entriesOf(set, list).join());
-    spec.dnsPolicy = undo.dns.policyWas;
-    spec.dnsConfig = isUnchanged ? was : withoutAddedEntries(now, set, was ?? {});
-  },
-};
+/** Undoes what a pod's record says of its DNS settings. Only an earlier release changed them, to put Consul first. */
+export function restoreDns({ spec }: Pod, undo: Undo): void {
+  if (!undo.dns || spec.dnsPolicy !== 'None') return;
+  const now = spec.dnsConfig ?? {};
+  const set = undo.dns.set as V1PodDNSConfig;
+  const was = undo.dns.configWas as V1PodDNSConfig | undefined;
+  const isUnchanged = LISTS.every((list) => entriesOf(now, list).join() === entriesOf(set, list).join());
+  spec.dnsPolicy = undo.dns.policyWas;
+  spec.dnsConfig = isUnchanged ? was : withoutAddedEntries(now, set, was ?? {});
+}
