@@ -1,10 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
-import { deleteEntry, readEntry, writeEntry } from '../../consul/config-entries.ts';
+import { writeEntry } from '../../consul/config-entries.ts';
+import { findEntry, removeEntry } from '../../consul/unreadable-entries.ts';
 import { type EntryBody, entryOf, hashOf, type StoredEntry } from '../../mesh/config-entries/entry.ts';
 import { specOf } from '../../mesh/config-entries/export.ts';
 import { CONFIG_KINDS, type ConfigKind } from '../../mesh/config-entries/kinds.ts';
-import { type ConsulFacts, markOf, otherOwnerOf } from '../../mesh/config-entries/ownership.ts';
+import { type ConsulFacts, isMarkedBy, markOf, otherOwnerOf } from '../../mesh/config-entries/ownership.ts';
 import { type ConfigResource, describeResource, FINALIZER } from '../../mesh/config-entries/resource.ts';
+import { withWholePaths } from '../../mesh/config-entries/route-paths.ts';
 import type { ConfigEntryContext } from './context.ts';
 import type { EntryCache } from './entry-cache.ts';
 import { LateWrites } from './late-writes.ts';
@@ -24,7 +26,7 @@ const hasMetaOf = (body: EntryBody, stored: StoredEntry): boolean =>
 
 /** True only if the entry surely is what the resource would write. Consul normalises, so false proves nothing. */
 const isPlainlyEqual = ({ spec }: ConfigResource, body: EntryBody, stored: StoredEntry): boolean =>
-  hasMetaOf(body, stored) && isDeepStrictEqual(spec, specOf(stored));
+  hasMetaOf(body, stored) && isDeepStrictEqual(withWholePaths(spec), specOf(stored));
 
 /** The controller's side in Consul: it brings one entry to its resource's spec, or deletes it. */
 export class EntryWriter {
@@ -51,6 +53,11 @@ export class EntryWriter {
 
   hasWritten(resource: ConfigResource): boolean {
     return this.#lastWrite(resource) !== undefined;
+  }
+
+  /** Whether the entry's mark names the resource, which shows a write that the status has no record of. */
+  async hasMarked(resource: ConfigResource, signal: AbortSignal): Promise<boolean> {
+    return (await this.#readMarked(resource, signal)) !== undefined;
   }
 
   forget({ uid }: ConfigResource): void {
@@ -107,18 +114,30 @@ export class EntryWriter {
 
   /** Deletes the resource's entry, unless that is someone else's. */
   async delete(resource: ConfigResource, facts: ConsulFacts, signal: AbortSignal): Promise<void> {
-    const { consul, clusterId, metrics, logger } = this.#context;
     const stored = await this.#read(resource, signal);
-    if (!stored) this.#deleted.add(resource.uid);
     const mayBeUnmarked = this.hasWritten(resource) && !this.#deleted.has(resource.uid);
-    if (!stored || otherOwnerOf(stored, clusterId, facts, mayBeUnmarked)) return;
-    if (!(await deleteEntry(consul, resource.kind.consulKind, resource.entryName, stored.ModifyIndex, signal)))
-      throw new Outdated();
-    // A Consul leader that is still replaying its log does not find the entry, and answers that it is deleted.
-    if (await this.#read(resource, signal)) throw new Outdated();
+    if (stored && otherOwnerOf(stored, this.#context.clusterId, facts, mayBeUnmarked)) return;
+    if (stored) await this.#remove(resource, stored, signal);
     this.#deleted.add(resource.uid);
+  }
+
+  /** Removes the entry of a resource that stays, if the entry's mark names that resource. */
+  async withdraw(resource: ConfigResource, signal: AbortSignal): Promise<void> {
+    const stored = await this.#readMarked(resource, signal);
+    if (stored) await this.#remove(resource, stored, signal);
+  }
+
+  async #remove(resource: ConfigResource, stored: StoredEntry, signal: AbortSignal): Promise<void> {
+    const { consul, metrics, logger } = this.#context;
+    const result = await removeEntry(consul, stored, signal);
+    if (result === 'outdated') throw new Outdated();
+    const left = await this.#read(resource, signal);
+    // A Consul leader that is still replaying its log does not find the entry, and answers that it is deleted.
+    if (left && result === 'deleted') throw new Outdated();
+    const wasEmptyAlready = left?.ModifyIndex === stored.ModifyIndex;
+    if (wasEmptyAlready) return;
     metrics.writes.inc({ operation: 'delete' });
-    logger.info({ entry: resource.key, resource: describeResource(resource) }, 'deleted a config entry');
+    logger.info({ entry: resource.key, resource: describeResource(resource) }, `${result} a config entry`);
   }
 
   #lastWrite({ uid, status }: ConfigResource): Written | undefined {
@@ -126,7 +145,12 @@ export class EntryWriter {
   }
 
   #read({ kind, entryName }: ConfigResource, signal: AbortSignal): Promise<StoredEntry | undefined> {
-    return readEntry(this.#context.consul, kind.consulKind, entryName, signal);
+    return findEntry(this.#context.consul, kind.consulKind, entryName, signal);
+  }
+
+  async #readMarked(resource: ConfigResource, signal: AbortSignal): Promise<StoredEntry | undefined> {
+    const stored = await this.#read(resource, signal);
+    return stored && isMarkedBy(stored, resource, this.#context.clusterId) ? stored : undefined;
   }
 
   async #create(resource: ConfigResource, body: EntryBody, hash: string, signal: AbortSignal): Promise<boolean> {

@@ -1,5 +1,6 @@
 import { EntryRefused } from '../../consul/config-entries.ts';
 import { isConsulError } from '../../consul/errors.ts';
+import { UNPRINTABLE } from '../../mesh/config-entries/name-rules.ts';
 import type { Requeue } from '../../kube/controller/controller.ts';
 import type { ConsulFacts } from '../../mesh/config-entries/ownership.ts';
 import { type ConfigResource, describeResource, FINALIZER, isSynced } from '../../mesh/config-entries/resource.ts';
@@ -46,7 +47,10 @@ export class ConfigEntryReconciler {
     const owner = chooseOwner(naming, policy, (resource) => this.#consul.hasWritten(resource));
     if (!owner) return undefined;
     try {
-      const requeue = await this.#reconcileOwner(owner, signal);
+      const requeue = await this.#reconcileOwner(owner, signal).catch(async (error: unknown) => {
+        if (isConsulError(error)) await this.#kubernetes.report(owner, failed(error), signal);
+        throw error;
+      });
       for (const other of naming) if (other !== owner) await this.#reconcileDuplicate(other, owner, signal);
       return requeue ?? (naming.length > 1 ? AFTER_REFUSAL : undefined);
     } catch (error) {
@@ -84,6 +88,9 @@ export class ConfigEntryReconciler {
       ? undefined
       : (specProblem(resource) ?? namespaceProblem(resource, this.#context.policy));
     if (problem) {
+      // Only a resource with the finalizer can have written. Its entry goes before an edit of the name can abandon it.
+      if (UNPRINTABLE.test(resource.entryName) && resource.finalizers.includes(FINALIZER))
+        await this.#consul.withdraw(resource, signal);
       await this.#kubernetes.report(resource, problem, signal);
       return AFTER_REFUSAL;
     }
@@ -108,12 +115,11 @@ export class ConfigEntryReconciler {
         await this.#kubernetes.report(resource, refused(resource, error), signal);
         return AFTER_REFUSAL;
       }
-      if (isConsulError(error)) await this.#kubernetes.report(resource, failed(error), signal);
       throw error;
     }
   }
 
-  /** Whether a resource that is being deleted goes without its entry. Both answers come from the API server itself. */
+  /** Whether a resource that is being deleted goes without its entry. No answer comes from a cache. */
   async #keepsEntry(resource: ConfigResource, signal: AbortSignal): Promise<boolean> {
     const { policy, logger } = this.#context;
     await this.#kubernetes.confirm(resource, signal);
@@ -121,10 +127,10 @@ export class ConfigEntryReconciler {
       logger.info({ resource: describeResource(resource) }, 'its CRD is being deleted, so its entry stays in Consul');
       return true;
     }
+    const isRefused = (specProblem(resource) ?? namespaceProblem(resource, policy)) !== undefined;
+    if (!isRefused || this.#consul.hasWritten(resource)) return false;
     // Anyone can put the finalizer on a resource that was never allowed to write.
-    return (
-      !this.#consul.hasWritten(resource) && (specProblem(resource) ?? namespaceProblem(resource, policy)) !== undefined
-    );
+    return !(await this.#consul.hasMarked(resource, signal));
   }
 
   async #delete(resource: ConfigResource, facts: ConsulFacts, signal: AbortSignal): Promise<Requeue> {

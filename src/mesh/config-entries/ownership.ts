@@ -40,6 +40,15 @@ export function markOf(
   };
 }
 
+/** Whether the entry's mark names this very resource. Unlike the status, the mark is stored with the write itself. */
+export function isMarkedBy(
+  { Meta = {} }: StoredEntry,
+  { namespace, name }: ConfigResource,
+  clusterId: string,
+): boolean {
+  return Meta[MARK.clusterId] === clusterId && Meta[MARK.namespace] === namespace && Meta[MARK.resourceName] === name;
+}
+
 /**
  * Who an entry belongs to, in words, or undefined if it is this cluster's. An edit by hand usually drops the meta, so
  * an entry with no mark stays ours if its resource `hasWritten` it before.

@@ -1,5 +1,6 @@
 import { refusedAccess } from '../../../consul/acl-admin.ts';
 import { listEntries } from '../../../consul/config-entries.ts';
+import { UNPRINTABLE } from '../../../mesh/config-entries/name-rules.ts';
 import { apiOf, CRDS } from '../../../kube/cache/config-resources.ts';
 import { expiryOf, readConsulK8sLeases } from '../../../kube/consul-k8s-lease.ts';
 import { nameOfEntry } from '../../../mesh/config-entries/entry.ts';
@@ -12,6 +13,7 @@ import {
   readResource,
   unsyncedCause,
 } from '../../../mesh/config-entries/resource.ts';
+import { quote } from '../../../runtime/errors.ts';
 import type { Installation } from '../../installation.ts';
 import { type Check, error, type Finding, info, NotApplicable, warning } from '../check.ts';
 import { hasAcls, reachConsul } from '../consul-access.ts';
@@ -45,6 +47,19 @@ function checkResource(resource: ConfigResource): Finding[] {
   return [warning(`${describeResource(resource)} is not synced: ${unsyncedCause(resource)}`, remedy)];
 }
 
+function leftoverFinding({ consulKind }: ConfigKind, name: string): Finding {
+  if (UNPRINTABLE.test(name)) {
+    return info(
+      `this cluster wrote the ${consulKind} entry ${quote(name)}, whose name Consul refuses in a URL`,
+      'To remove it, give a Consul agent disable_http_unprintable_char_filter = true, and run consul config delete against that agent.',
+    );
+  }
+  return info(
+    `this cluster wrote the ${consulKind} entry ${name}, which has no resource now`,
+    'It is still in force. Apply its resource again, which consul-injector export prints; deleting that resource deletes the entry.',
+  );
+}
+
 async function* checkConsul(
   installation: Installation,
   resources: ConfigResource[],
@@ -71,10 +86,7 @@ async function* checkConsul(
     for (const entry of (await listEntries(consul, kind.consulKind, signal))?.body ?? []) {
       const name = nameOfEntry(entry);
       if (entry.Meta?.[MARK.clusterId] !== installation.clusterId || named.has(entryKey(kind, name))) continue;
-      yield info(
-        `this cluster wrote the ${kind.consulKind} entry ${name}, which has no resource now`,
-        'It is still in force. Apply its resource again, which consul-injector export prints; deleting that resource deletes the entry.',
-      );
+      yield leftoverFinding(kind, name);
     }
   }
 }
