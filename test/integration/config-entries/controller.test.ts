@@ -9,6 +9,7 @@ import { EVERY_KIND, httpDefaults, routingOf } from './samples.ts';
 
 const { atLeast } = await consulVersion();
 const STORES_MARKS = atLeast(1, 9);
+const HAS_INTENTIONS = atLeast(1, 9);
 const isKnown = (object) => atLeast(...(kindOf(object).since.split('.').map(Number) as [number, number]));
 const MIGRATE = { annotations: { 'consul.hashicorp.com/migrate-entry': 'true' } };
 const PEER_META = { 'external-source': 'kubernetes', 'consul.hashicorp.com/source-datacenter': 'dc1' };
@@ -57,13 +58,22 @@ describe.concurrent('kubectl apply', () => {
       /ServiceDefaults default\/first already configures "first"/,
     ],
   ])('refuses mistake %#, and stores nothing', async ([object, message]) => {
+    const entries = async () => {
+      const { status, body } = await m.consul.request('GET', `/v1/config/${kindOf(object).consulKind}`);
+      expect(status === 200).toBe(isKnown(object));
+      return status === 200 ? body.filter(({ Name }) => [object.metadata.name, object.spec.name].includes(Name)) : [];
+    };
+    const before = await entries();
     const { status, body } = await m.tryApply(object);
     expect(body.message).toMatch(message);
     expect(status).toBe(400);
+    expect((await m.cp.request('GET', m.pathOf(object))).status).toBe(404);
+    expect(await entries()).toEqual(before);
   });
 
   it('stores nothing in Consul for a dry run', async () => {
     expect((await m.tryApply(httpDefaults('dry'), '&dryRun=All')).status).toBe(201);
+    expect(m.consulProxy.writes().filter(({ body }) => body.includes('"dry"'))).toHaveLength(1);
     expect(await m.entry(httpDefaults('dry'))).toBeUndefined();
   });
 
@@ -114,59 +124,57 @@ describe.concurrent('kubectl apply', () => {
     await eventually(async () => expect(await eventReasons(defaults)).toContain('EntryRestored'));
   });
 
-  if (STORES_MARKS) {
-    it.for([
-      ['by-hand', { team: 'a' }, 'someone outside Kubernetes'],
-      ['by-cluster', { 'k8s-cluster-id': 'another' }, 'the cluster another'],
-      ['by-datacenter', { ...PEER_META, 'consul.hashicorp.com/source-datacenter': 'dc2' }, 'the datacenter dc2'],
-    ] as const)('neither writes nor deletes an entry made %s, until told to adopt it', async ([name, meta, owner]) => {
-      await writeDefaults(name, 'tcp', meta);
-      const before = await m.entry(httpDefaults(name));
-      await m.apply(httpDefaults(name));
-      await m.reports(httpDefaults(name), {
-        reason: 'ExternallyManagedConfigError',
-        message: expect.stringContaining(owner),
-      });
-      await m.remove(httpDefaults(name));
-      await m.gone(httpDefaults(name));
-      expect(await m.entry(httpDefaults(name))).toEqual(before);
-      await m.apply(resource('ServiceDefaults', name, { protocol: 'http' }, MIGRATE));
-      await m.synced(httpDefaults(name));
-      expect(await m.entry(httpDefaults(name))).toMatchObject({
-        Protocol: 'http',
-        Meta: { 'k8s-cluster-id': m.cp.clusterId },
-      });
+  it.skipIf(!STORES_MARKS).for([
+    ['by-hand', { team: 'a' }, 'someone outside Kubernetes'],
+    ['by-cluster', { 'k8s-cluster-id': 'another' }, 'the cluster another'],
+    ['by-datacenter', { ...PEER_META, 'consul.hashicorp.com/source-datacenter': 'dc2' }, 'the datacenter dc2'],
+  ] as const)('neither writes nor deletes an entry made %s, until told to adopt it', async ([name, meta, owner]) => {
+    await writeDefaults(name, 'tcp', meta);
+    const before = await m.entry(httpDefaults(name));
+    await m.apply(httpDefaults(name));
+    await m.reports(httpDefaults(name), {
+      reason: 'ExternallyManagedConfigError',
+      message: expect.stringContaining(owner),
     });
+    await m.remove(httpDefaults(name));
+    await m.gone(httpDefaults(name));
+    expect(await m.entry(httpDefaults(name))).toEqual(before);
+    await m.apply(resource('ServiceDefaults', name, { protocol: 'http' }, MIGRATE));
+    await m.synced(httpDefaults(name));
+    expect(await m.entry(httpDefaults(name))).toMatchObject({
+      Protocol: 'http',
+      Meta: { 'k8s-cluster-id': m.cp.clusterId },
+    });
+  });
 
-    it('does not take back an entry that another cluster has adopted', async () => {
-      const defaults = resource('ServiceDefaults', 'contested', { protocol: 'http' }, MIGRATE);
-      await m.apply(defaults);
-      await m.synced(defaults);
-      await writeDefaults('contested', 'grpc', { 'external-source': 'kubernetes', 'k8s-cluster-id': 'another' });
-      await m.reports(defaults, { reason: 'MigrationFailedError' });
-      await m.remove(defaults);
-      await m.gone(defaults);
-      expect(await m.entry(defaults)).toMatchObject({ Protocol: 'grpc' });
-    });
+  it.skipIf(!STORES_MARKS)('does not take back an entry that another cluster has adopted', async () => {
+    const defaults = resource('ServiceDefaults', 'contested', { protocol: 'http' }, MIGRATE);
+    await m.apply(defaults);
+    await m.synced(defaults);
+    await writeDefaults('contested', 'grpc', { 'external-source': 'kubernetes', 'k8s-cluster-id': 'another' });
+    await m.reports(defaults, { reason: 'MigrationFailedError' });
+    await m.remove(defaults);
+    await m.gone(defaults);
+    expect(await m.entry(defaults)).toMatchObject({ Protocol: 'grpc' });
+  });
 
-    it('refuses a second resource for a destination, and a change of destination', async () => {
-      const intentions = (name: string, to: string) =>
-        resource('ServiceIntentions', name, { destination: { name: to }, sources: [{ name: 'web', action: 'allow' }] });
-      await m.apply(intentions('one', '*'));
-      await m.synced(intentions('one', '*'));
-      expect((await m.tryApply(intentions('two', '*'))).body.message).toMatch(
-        /spec.destination.name: .*default\/one already/,
-      );
-      expect((await m.tryApply(intentions('one', 'db'))).body.message).toMatch(/cannot move to another/);
-    });
-  } else {
-    it('says that this Consul cannot store our mark, and what that limits', async () => {
-      await writeDefaults('unmarked', 'tcp');
-      await m.apply(httpDefaults('unmarked'));
-      await m.reports(httpDefaults('unmarked'), { status: 'True', message: expect.stringContaining('is overwritten') });
-      await hasProtocol(httpDefaults('unmarked'), 'http');
-    });
-  }
+  it.skipIf(!HAS_INTENTIONS)('refuses a second resource for a destination, and a change of destination', async () => {
+    const intentions = (name: string, to: string) =>
+      resource('ServiceIntentions', name, { destination: { name: to }, sources: [{ name: 'web', action: 'allow' }] });
+    await m.apply(intentions('one', '*'));
+    await m.synced(intentions('one', '*'));
+    expect((await m.tryApply(intentions('two', '*'))).body.message).toMatch(
+      /spec.destination.name: .*default\/one already/,
+    );
+    expect((await m.tryApply(intentions('one', 'db'))).body.message).toMatch(/cannot move to another/);
+  });
+
+  it.skipIf(STORES_MARKS)('says that this Consul cannot store our mark, and what that limits', async () => {
+    await writeDefaults('unmarked', 'tcp');
+    await m.apply(httpDefaults('unmarked'));
+    await m.reports(httpDefaults('unmarked'), { status: 'True', message: expect.stringContaining('is overwritten') });
+    await hasProtocol(httpDefaults('unmarked'), 'http');
+  });
 });
 
 it('writes every kind that Consul has, and the export of the result applies with no write', async () => {
@@ -203,7 +211,7 @@ it('writes every kind that Consul has, and the export of the result applies with
 });
 
 it('exports entries that were made by hand as resources that adopt them', async () => {
-  await writeDefaults('legacy', 'http2', { team: 'payments' });
+  await writeDefaults('legacy', 'http2');
   await writeDefaults('Not_A_Name', 'tcp');
   await writeDefaults('legacy-consul-injector-refresh', 'http');
   await writeDefaults('refreshed', 'tcp', { 'consul-injector-refresh': 'true' });
@@ -214,15 +222,24 @@ it('exports entries that were made by hand as resources that adopt them', async 
   });
   const exported = parseObjects(stdout);
   const legacy = exported.find(({ metadata }) => metadata.name === 'legacy');
-  if (STORES_MARKS) expect(exported).toEqual([legacy]);
+  expect(exported.map(({ metadata }) => metadata.name)).not.toContain('legacy-consul-injector-refresh');
   await m.apply(legacy);
   await m.synced(legacy);
-  const Meta = { team: 'payments', 'k8s-cluster-id': m.cp.clusterId };
-  expect(await m.entry(legacy)).toMatchObject({ Protocol: 'http2', ...(STORES_MARKS && { Meta }) });
+  expect(await m.entry(legacy)).toMatchObject({ Protocol: 'http2' });
 });
 
-if (STORES_MARKS) {
-  it("writes its entry once someone else's has gone, even if no list ever showed that one", async () => {
+it.skipIf(!STORES_MARKS)('exports as unmanaged only what has no mark, and adopting keeps its own meta', async () => {
+  await writeDefaults('by-team', 'tcp', { team: 'payments' });
+  const exported = parseObjects((await m.export('--unmanaged')).stdout);
+  expect(exported.map(({ metadata }) => metadata.name)).toEqual(['by-team']);
+  await m.apply(...exported);
+  await m.synced(...exported);
+  expect((await m.entry(exported[0])).Meta).toMatchObject({ team: 'payments', 'k8s-cluster-id': m.cp.clusterId });
+});
+
+it.skipIf(!STORES_MARKS)(
+  "writes its entry once someone else's has gone, even if no list ever showed that one",
+  async () => {
     const defaults = httpDefaults('fleeting');
     let isListFailing = false;
     m.consulProxy.fault = ({ path }) => {
@@ -238,8 +255,8 @@ if (STORES_MARKS) {
     await m.consul.ok('DELETE', '/v1/config/service-defaults/fleeting');
     m.consulProxy.fault = () => undefined;
     await m.synced(defaults);
-  });
-}
+  },
+);
 
 it('writes nothing while consul-k8s holds its Lease, and then adopts its entries without deleting one', async () => {
   const leases = '/apis/coordination.k8s.io/v1/namespaces/kube-public/leases';
@@ -307,8 +324,8 @@ it('deletes an entry that an unanswered write brings back after its deletion', a
   expect(await m.entry(defaults)).toBeUndefined();
 });
 
-it("spares someone else's entry that follows the deletion, where Consul stores our mark", async () => {
-  const defaults = httpDefaults('successor');
+/** Someone else writes the entry while its deleted resource waits for late writes. Gives what Consul has in the end. */
+async function entryAfterSuccessor(defaults) {
   const { Kind, Name } = await deleteAfterUnansweredWrite(defaults);
   const reads = () => m.consulProxy.calls.filter(({ path }) => path.endsWith(`/${Name}`));
   await eventually(() =>
@@ -320,8 +337,19 @@ it("spares someone else's entry that follows the deletion, where Consul stores o
   );
   await m.consul.ok('PUT', '/v1/config', { Kind, Name, Protocol: 'grpc' });
   await m.gone(defaults);
-  expect((await m.entry(defaults))?.Protocol).toBe(STORES_MARKS ? 'grpc' : undefined);
+  return m.entry(defaults);
+}
+
+it.skipIf(!STORES_MARKS)("spares someone else's entry that follows the deletion", async () => {
+  expect(await entryAfterSuccessor(httpDefaults('successor'))).toMatchObject({ Protocol: 'grpc' });
 });
+
+it.skipIf(STORES_MARKS)(
+  "deletes even someone else's entry that follows the deletion, where Consul stores no mark",
+  async () => {
+    expect(await entryAfterSuccessor(httpDefaults('successor'))).toBeUndefined();
+  },
+);
 
 describe('a resource that another leader deleted, unseen by a watch that lags,', () => {
   async function deleteUnseen(defaults) {
@@ -420,5 +448,8 @@ it('keeps every entry when the release is uninstalled or a CRD is deleted, and r
   await m.synced(first);
   expect(m.writes().slice(writes)).toEqual([]);
   expect(await m.entry(httpDefaults('drift'))).toMatchObject({ Protocol: 'grpc' });
-  if (STORES_MARKS) expect(await m.doctor()).toContain('the service-defaults entry drift, which has no resource now');
+});
+
+it.skipIf(!STORES_MARKS)('has doctor list an entry whose resource went with its CRD', async () => {
+  expect(await m.doctor()).toContain('the service-defaults entry drift, which has no resource now');
 });
