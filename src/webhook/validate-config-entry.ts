@@ -1,10 +1,12 @@
 import * as z from 'zod';
+import { BackendSnapshot } from '../consul/backends.ts';
 import type { ConsulClient } from '../consul/client.ts';
 import { EntryRefused, validateEntry } from '../consul/config-entries.ts';
 import type { ConfigResources } from '../kube/cache/config-resources.ts';
 import type { ConsulK8sLease } from '../kube/consul-k8s-lease.ts';
 import { entryOf } from '../mesh/config-entries/entry.ts';
-import { CONFIG_GROUP, CONFIG_KINDS } from '../mesh/config-entries/kinds.ts';
+import { CONFIG_GROUP, CONFIG_KINDS, entryKey } from '../mesh/config-entries/kinds.ts';
+import { protocolWarnings, type SpecLookup } from '../mesh/config-entries/request-limit.ts';
 import {
   CALL_FAILED,
   type ConfigResource,
@@ -51,10 +53,11 @@ const objectSchema = z.object({
     .optional(),
 });
 
-const allowed = (...warnings: string[]): AdmissionResponse => ({
-  kind: 'allowed',
-  patch: [],
-  warnings: warnings.map((message) => ({ message })),
+const ALLOWED: AdmissionResponse = { kind: 'allowed', patch: [], warnings: [] };
+/** Each warning names its resource, since `kubectl apply` does not say which of a file's documents it is about. */
+const allowed = (resource: ConfigResource, warnings: string[]): AdmissionResponse => ({
+  ...ALLOWED,
+  warnings: warnings.map((warning) => ({ message: `${describeResource(resource)}: ${warning}` })),
 });
 const denied = (message: string): AdmissionResponse => ({
   kind: 'denied',
@@ -88,46 +91,65 @@ function findMove(resource: ConfigResource, { resources }: ValidateOptions): Pro
   return wasOnlyRefused ? undefined : specProblem({ ...resource, entryName: before.entryName });
 }
 
-function findDuplicate(resource: ConfigResource, { resources, policy }: ValidateOptions): Problem | undefined {
-  const isSame = ({ namespace, name }: ConfigResource): boolean =>
-    namespace === resource.namespace && name === resource.name;
-  // A resource that is going, or that the policy forbids, does not keep the entry from this one.
-  const rivals = resources
-    .naming(resource.key)
-    .filter((other) => !other.isDeleting && !namespaceProblem(other, policy));
-  const owner = chooseOwner(rivals, policy, ({ status }) => status.entry !== undefined);
-  return owner && !isSame(owner) ? duplicateProblem(resource, owner) : undefined;
+/** The resource that has this entry. One that is going, or that the policy forbids, does not count. */
+function ownerOf(key: string, { resources, policy }: ValidateOptions): ConfigResource | undefined {
+  const rivals = resources.naming(key).filter((other) => !other.isDeleting && !namespaceProblem(other, policy));
+  return chooseOwner(rivals, policy, ({ status }) => status.entry !== undefined);
 }
 
-async function askConsul(resource: ConfigResource, { consul, logger }: ValidateOptions): Promise<AdmissionResponse> {
+function findDuplicate(resource: ConfigResource, options: ValidateOptions): Problem | undefined {
+  const owner = ownerOf(resource.key, options);
+  const isSame = owner?.namespace === resource.namespace && owner.name === resource.name;
+  return owner && !isSame ? duplicateProblem(resource, owner) : undefined;
+}
+
+function specsInCluster(options: ValidateOptions): SpecLookup {
+  return (kindName, name) => {
+    const kind = CONFIG_KINDS.find((known) => known.kind === kindName);
+    return kind && ownerOf(entryKey(kind, name), options)?.spec;
+  };
+}
+
+/** Gives the warnings of an entry that Consul does not refuse. Throws `EntryRefused` for an invalid one. */
+async function askConsul(resource: ConfigResource, { consul, logger }: ValidateOptions): Promise<string[]> {
+  const signal = AbortSignal.timeout(CONSUL_TIMEOUT_MS);
   try {
-    await validateEntry(consul, entryOf(resource, {}), AbortSignal.timeout(CONSUL_TIMEOUT_MS));
-    return allowed();
+    await validateEntry(consul, entryOf(resource, {}), signal);
+    const problem = await new BackendSnapshot(consul, signal).problemOf(resource);
+    return problem ? [problem.message] : [];
   } catch (error) {
     if (!(error instanceof EntryRefused)) {
       logger.warn({ resource: describeResource(resource), error: messageOf(error) }, 'admitted a resource unchecked');
-      return allowed('Consul could not check this resource; its Synced condition will say whether Consul accepts it');
+      return ['Consul could not check this resource; its Synced condition will say whether Consul accepts it'];
     }
-    if (error.kind === 'invalid') return denied(`spec: Consul refuses this entry: ${error.message}`);
+    if (error.kind === 'invalid') throw error;
     const { kind, since } = resource.kind;
     return error.kind === 'unknown-kind'
-      ? allowed(`this has no effect until Consul is upgraded: a ${kind} needs ${since} or later`)
-      : allowed();
+      ? [`this has no effect until Consul is upgraded: a ${kind} needs ${since} or later`]
+      : [];
   }
 }
 
-/** Handles `/validate`: refuses a resource whose entry is invalid, or is already another resource's. */
+/** Handles `/validate`: refuses a resource whose entry is invalid or already another's, and warns of what it would break. */
 export async function validateConfigEntry(
   request: AdmissionRequest,
   options: ValidateOptions,
 ): Promise<AdmissionResponse> {
   const resource = resourceUnderReview(request);
   // While consul-k8s runs, its own webhook judges the resources.
-  if (!resource || resource.isDeleting || options.consulK8s.state === 'held') return allowed();
+  if (!resource || resource.isDeleting || options.consulK8s.state === 'held') return ALLOWED;
   const problem =
     specProblem(resource) ??
     namespaceProblem(resource, options.policy) ??
     findMove(resource, options) ??
     findDuplicate(resource, options);
-  return problem ? denied(problem.message) : askConsul(resource, options);
+  if (problem) return denied(problem.message);
+  try {
+    const warnings = await askConsul(resource, options);
+    // The cache is read last, which gives it time to hear of the file's earlier documents.
+    return allowed(resource, [...warnings, ...protocolWarnings(resource, specsInCluster(options))]);
+  } catch (error) {
+    if (error instanceof EntryRefused) return denied(`spec: Consul refuses this entry: ${error.message}`);
+    throw error;
+  }
 }

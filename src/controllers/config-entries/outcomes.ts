@@ -12,13 +12,25 @@ import type { Problem } from '../../mesh/config-entries/rules.ts';
 import { messageOf } from '../../runtime/errors.ts';
 
 /** What the `Synced` condition says. Where consul-k8s has a reason for the same thing, it is used. */
-export type Outcome = Problem | { entry: SyncedEntry; message: string };
+export type Outcome = Problem | Synced;
+
+export interface Synced {
+  entry: SyncedEntry;
+  message: string;
+  /** What the `Degraded` condition says. */
+  degraded?: Problem;
+}
 
 export function synced(entry: SyncedEntry, { storesMeta }: ConsulFacts): Outcome {
   const message = storesMeta
     ? 'Consul has this entry'
     : 'Consul has this entry, but is too old to mark it as ours (1.8.4 can): an entry of this name from anyone else is overwritten, and is deleted with this resource';
   return { entry, message };
+}
+
+/** The message repeats the problem, since it is the one that `kubectl get -o wide` shows. */
+export function degradedBy(problem: Problem | undefined, outcome: Synced): Synced {
+  return problem ? { ...outcome, message: `${outcome.message}. But ${problem.message}`, degraded: problem } : outcome;
 }
 
 export function ownedByOther(owner: string, hasWritten: boolean): Problem {

@@ -1,18 +1,22 @@
 import { EntryRefused } from '../../consul/config-entries.ts';
 import { isConsulError } from '../../consul/errors.ts';
-import { UNPRINTABLE } from '../../mesh/config-entries/name-rules.ts';
 import type { Requeue } from '../../kube/controller/controller.ts';
+import { backendsOf } from '../../mesh/config-entries/backends.ts';
+import { UNPRINTABLE } from '../../mesh/config-entries/name-rules.ts';
 import type { ConsulFacts } from '../../mesh/config-entries/ownership.ts';
 import { type ConfigResource, describeResource, FINALIZER, isSynced } from '../../mesh/config-entries/resource.ts';
 import { chooseOwner, duplicateProblem, namespaceProblem, specProblem } from '../../mesh/config-entries/rules.ts';
+import { BackendCheck } from './backend-check.ts';
 import type { ConfigEntryContext } from './context.ts';
 import type { EntryCache } from './entry-cache.ts';
 import { EntryWriter } from './entry-writer.ts';
-import { failed, refused } from './outcomes.ts';
+import { degradedBy, failed, refused } from './outcomes.ts';
 import { Outdated, ResourceWriter } from './resource-writer.ts';
 
 /** Nothing tells us when Consul is upgraded or a name's home moves, and either can end a refusal. */
 const AFTER_REFUSAL: Requeue = { requeueAfterMs: 30_000 };
+/** Nothing tells us when a gateway or a service that an entry needs comes or goes. */
+const AFTER_BACKEND_CHECK: Requeue = { requeueAfterMs: 15_000 };
 const AFTER_OUTDATED: Requeue = { requeueAfterMs: 500 };
 
 /** The one reconciler for all kinds. A key is an entry in Consul, since several resources may name the same one. */
@@ -23,12 +27,14 @@ export class ConfigEntryReconciler {
   readonly #entries: EntryCache;
   readonly #kubernetes: ResourceWriter;
   readonly #consul: EntryWriter;
+  readonly #backends: BackendCheck;
 
   constructor(context: ConfigEntryContext, entries: EntryCache) {
     this.#context = context;
     this.#entries = entries;
     this.#kubernetes = new ResourceWriter(context);
     this.#consul = new EntryWriter(context, entries, this.#kubernetes);
+    this.#backends = new BackendCheck(context);
   }
 
   forget(resource: ConfigResource): void {
@@ -88,7 +94,7 @@ export class ConfigEntryReconciler {
       ? undefined
       : (specProblem(resource) ?? namespaceProblem(resource, this.#context.policy));
     if (problem) {
-      // Only a resource with the finalizer can have written. Its entry goes before an edit of the name can abandon it.
+      // An earlier release wrote such names, which can keep proxies from starting and which no real service has.
       if (UNPRINTABLE.test(resource.entryName) && resource.finalizers.includes(FINALIZER))
         await this.#consul.withdraw(resource, signal);
       await this.#kubernetes.report(resource, problem, signal);
@@ -146,7 +152,11 @@ export class ConfigEntryReconciler {
     const outcome = await this.#consul.sync(resource, facts, signal);
     // A status costs more than an entry, so a new entry's status waits in the background for other entries' writes.
     if (outcome === 'created') return { requeueAfterMs: 0 };
-    await this.#kubernetes.report(resource, outcome, signal);
-    return undefined;
+    if ('reason' in outcome || backendsOf(resource).length === 0) {
+      await this.#kubernetes.report(resource, outcome, signal);
+      return undefined;
+    }
+    await this.#kubernetes.report(resource, degradedBy(await this.#backends.problemOf(resource), outcome), signal);
+    return AFTER_BACKEND_CHECK;
   }
 }

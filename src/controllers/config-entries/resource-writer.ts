@@ -5,6 +5,8 @@ import type { EventType } from '../../kube/event-recorder.ts';
 import { CONFIG_API_VERSION, crdNameOf } from '../../mesh/config-entries/kinds.ts';
 import {
   type ConfigResource,
+  DEGRADED,
+  degradedCondition,
   FINALIZER,
   readResource,
   syncedCondition,
@@ -81,14 +83,20 @@ export class ResourceWriter {
     const lastTransitionTime = before?.status === said.status ? before.lastTransitionTime : now;
     // The CRDs of consul-k8s drop the fields that we add, so under them this write repeats and must change nothing.
     const isRepeat = saysSo && stored.observedGeneration === undefined;
+    const degraded = 'degraded' in outcome ? outcome.degraded : undefined;
+    const degradedSince = degradedCondition(resource)?.lastTransitionTime ?? now;
     const status = {
-      conditions: [{ type: 'Synced', ...said, lastTransitionTime }],
+      conditions: [
+        { type: 'Synced', ...said, lastTransitionTime },
+        ...(degraded ? [{ type: DEGRADED, status: 'True', ...degraded, lastTransitionTime: degradedSince }] : []),
+      ],
       observedGeneration: generation,
       entry: entry ?? null,
       lastSyncedTime: reason || isRepeat ? stored.lastSyncedTime : now,
     };
     await this.#patch(resource, { status }, signal);
     if (reason && !saysSo) this.record(resource, reason === WAITING ? 'Normal' : 'Warning', reason, outcome.message);
+    if (degraded && !saysSo) this.record(resource, 'Warning', degraded.reason, degraded.message);
   }
 
   record({ kind, namespace, name, uid }: ConfigResource, type: EventType, reason: string, message: string): void {

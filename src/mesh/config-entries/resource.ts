@@ -9,6 +9,8 @@ export const MIGRATE_ANNOTATION = `${CONSUL_PREFIX}migrate-entry`;
 export const CALL_FAILED = 'the call to Consul failed';
 /** The reason of a refusal that ends by itself, once another entry changes. */
 export const WAITING = 'WaitingForEntry';
+/** The type of a second condition, which is there only while nothing runs behind a synced entry. */
+export const DEGRADED = 'Degraded';
 
 export interface Condition {
   type: string;
@@ -107,6 +109,16 @@ export function describeResource({ kind, namespace, name }: ConfigResource): str
 
 export function syncedCondition({ status }: ConfigResource): Condition | undefined {
   return status.conditions?.find(({ type }) => type === 'Synced');
+}
+
+export function degradedCondition({ status }: ConfigResource): Condition | undefined {
+  return status.conditions?.find(({ type }) => type === DEGRADED);
+}
+
+/** What the status says is missing behind the entry. */
+export function degradedProblem(resource: ConfigResource): { reason: string; message: string } | undefined {
+  const condition = degradedCondition(resource);
+  return condition && { reason: condition.reason ?? '', message: condition.message ?? '' };
 }
 
 /** Why a resource is not synced, in the words of its status if that has any. */

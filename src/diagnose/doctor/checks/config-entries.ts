@@ -1,13 +1,14 @@
 import { refusedAccess } from '../../../consul/acl-admin.ts';
 import { listEntries } from '../../../consul/config-entries.ts';
-import { UNPRINTABLE } from '../../../mesh/config-entries/name-rules.ts';
 import { apiOf, CRDS } from '../../../kube/cache/config-resources.ts';
 import { expiryOf, readConsulK8sLeases } from '../../../kube/consul-k8s-lease.ts';
 import { nameOfEntry } from '../../../mesh/config-entries/entry.ts';
 import { APPLY_CRDS, CONFIG_KINDS, type ConfigKind, crdNameOf, entryKey } from '../../../mesh/config-entries/kinds.ts';
+import { UNPRINTABLE } from '../../../mesh/config-entries/name-rules.ts';
 import { MARK } from '../../../mesh/config-entries/ownership.ts';
 import {
   type ConfigResource,
+  degradedProblem,
   describeResource,
   isSynced,
   readResource,
@@ -41,10 +42,12 @@ async function* checkCrds({ kube }: Installation, signal: AbortSignal): AsyncGen
 }
 
 function checkResource(resource: ConfigResource): Finding[] {
-  if (isSynced(resource) && !resource.isDeleting) return [];
   const { kind, namespace, name } = resource;
   const remedy = `See kubectl --namespace ${namespace} describe ${kind.plural} ${name}`;
-  return [warning(`${describeResource(resource)} is not synced: ${unsyncedCause(resource)}`, remedy)];
+  if (!isSynced(resource) || resource.isDeleting)
+    return [warning(`${describeResource(resource)} is not synced: ${unsyncedCause(resource)}`, remedy)];
+  const degraded = degradedProblem(resource);
+  return degraded ? [warning(`${describeResource(resource)} is synced, but ${degraded.message}`, remedy)] : [];
 }
 
 function leftoverFinding({ consulKind }: ConfigKind, name: string): Finding {

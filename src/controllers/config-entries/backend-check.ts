@@ -1,0 +1,38 @@
+import { BackendSnapshot } from '../../consul/backends.ts';
+import { type ConfigResource, degradedProblem } from '../../mesh/config-entries/resource.ts';
+import type { Problem } from '../../mesh/config-entries/rules.ts';
+import { messageOf } from '../../runtime/errors.ts';
+import type { ConfigEntryContext } from './context.ts';
+
+/** Resources that are reconciled within this time share their reads of the catalog. */
+const SNAPSHOT_MS = 5000;
+/** The least time that a read gets. A status waits for it. */
+const READ_TIMEOUT_MS = 5000;
+
+/** Tells the controller whether anything runs behind an entry. */
+export class BackendCheck {
+  readonly #context: ConfigEntryContext;
+  #current?: { snapshot: BackendSnapshot; takenAt: number; hasFailed?: boolean };
+
+  constructor(context: ConfigEntryContext) {
+    this.#context = context;
+  }
+
+  /** If Consul cannot say, what the status says stands. The entry is in Consul all the same. */
+  async problemOf(resource: ConfigResource): Promise<Problem | undefined> {
+    const { consul, clock, logger } = this.#context;
+    if (!this.#current || clock.now() - this.#current.takenAt > SNAPSHOT_MS) {
+      const snapshot = new BackendSnapshot(consul, AbortSignal.timeout(SNAPSHOT_MS + READ_TIMEOUT_MS));
+      this.#current = { snapshot, takenAt: clock.now() };
+    }
+    const current = this.#current;
+    try {
+      return await current.snapshot.problemOf(resource);
+    } catch (error) {
+      if (!current.hasFailed)
+        logger.warn({ error: messageOf(error) }, 'could not read what runs behind config entries');
+      current.hasFailed = true;
+      return degradedProblem(resource);
+    }
+  }
+}
