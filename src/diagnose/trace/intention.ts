@@ -39,6 +39,15 @@ async function intentionsTo(sources: Sources, name: string): Promise<Intention[]
   return (matches[name] ?? []).filter(({ SourcePeer, SourceSamenessGroup }) => !SourcePeer && !SourceSamenessGroup);
 }
 
+const firstFrom = (source: string, intentions: Intention[]): Intention | undefined =>
+  intentions.find(({ SourceName }) => SourceName === source || SourceName === '*');
+
+/** Whether Consul tells the source's proxy of the destination. It passes a call to any other name through, as it is. */
+export async function isInferredUpstream(sources: Sources, source: string, destination: string): Promise<boolean> {
+  const intention = firstFrom(source, await intentionsTo(sources, destination));
+  return Boolean(intention?.Permissions?.length) || isAllowed(sources, source, destination);
+}
+
 async function judgeRequest(
   sources: Sources,
   question: IntentionQuestion & { request: HttpRequest },
@@ -65,7 +74,7 @@ async function judgeRequest(
 export async function checkIntention(sources: Sources, question: IntentionQuestion): Promise<Verdict> {
   const { source, destination, request } = question;
   const all = await intentionsTo(sources, destination);
-  const intention = all.find(({ SourceName }) => SourceName === source || SourceName === '*');
+  const intention = firstFrom(source, all);
   const by = intention && describeIntention(intention);
   if (!intention?.Permissions?.length) {
     if (!(await isAllowed(sources, source, destination))) {

@@ -7,13 +7,15 @@ import { type ServiceFacts, serviceFacts } from '../../mesh/routing/cluster-fact
 import { podPorts, resolveTarget, servingContainers } from '../../mesh/routing/member.ts';
 import { LiveRouting } from '../live-routing.ts';
 import { isReady } from '../workloads.ts';
-import { notInjected } from './caller.ts';
+import { notInjected, sourceName } from './caller.ts';
 import type { Located } from './cluster-names.ts';
+import { exposedListener, permissiveProxyOf, whyHandshakeReachesApp } from './inbound.ts';
 import { checkEndpoints } from './instances.ts';
+import { isInferredUpstream } from './intention.ts';
 import type { Sources } from './sources.ts';
 import { fail, failFromNotice, pass, unknown, type Verdict, warn } from './step.ts';
 import { howToInject, ownerOf, redirectsInbound, redirectsOutbound, type TracedPod, tracedPod } from './traced-pod.ts';
-import { type Endpoint, endsAt, meshDestinationsOnly, type Way, whyNotRedirected } from './way.ts';
+import { type Endpoint, endsAt, meshDestinationsOnly, type Way, whyNotIntercepted, whyNotRedirected } from './way.ts';
 
 type InCluster = Extract<Located, { kind: 'service' | 'pods' }>;
 
@@ -21,6 +23,8 @@ type InCluster = Extract<Located, { kind: 'service' | 'pods' }>;
 interface Behind extends Endpoint {
   outcome?: RoutingOutcome;
 }
+
+type Claim = Behind & { outcome: RoutingOutcome };
 
 /** A Service's or a pod's address, with the port that is dialled there. */
 interface Address {
@@ -70,12 +74,17 @@ function wrongPort({ subject, port, located }: Address, behind: Behind, namePort
 }
 
 /** The pod by which the address stands for a name in Consul, if it does. */
-function findClaim({ located, behind }: Address): (Behind & { outcome: RoutingOutcome }) | undefined {
-  const isClaiming = (each: Behind): each is Behind & { outcome: RoutingOutcome } =>
-    located.kind === 'service'
-      ? (each.outcome?.addresses.includes(located.service.name) ?? false)
-      : each.outcome?.placement.dialedDirectly === true;
-  return behind.find(isClaiming);
+async function findClaim(sources: Sources, { located, behind }: Address): Promise<Claim | undefined> {
+  for (const each of behind) {
+    const { outcome } = each;
+    if (!outcome) continue;
+    const isClaiming =
+      located.kind === 'service'
+        ? outcome.addresses.includes(located.service.name)
+        : outcome.placement.dialedDirectly || (await sources.inboundSettings(outcome.name)).dialedDirectly;
+    if (isClaiming) return { ...each, outcome };
+  }
+  return undefined;
 }
 
 async function consulHasAddress(sources: Sources, name: string, ip: string | undefined): Promise<boolean> {
@@ -84,13 +93,11 @@ async function consulHasAddress(sources: Sources, name: string, ip: string | und
   return ip !== undefined && [...tagged, ...(chain.ManualVirtualIPs ?? [])].includes(ip);
 }
 
-async function throughMesh(
-  sources: Sources,
-  address: Address,
-  claim: Behind & { outcome: RoutingOutcome },
-): Promise<Way> {
+async function throughMesh(sources: Sources, address: Address, claim: Claim): Promise<Way> {
   const { located, subject, ip, port, behind } = address;
   const { name, placement } = claim.outcome;
+  const unwrapped = located.kind === 'pods' && (await whyHandshakeReachesApp(sources, claim, name, placement.port));
+  if (unwrapped) return endsAt(unwrapped);
   if (claim.port !== placement.port) return endsAt(wrongPort(address, claim, placement.port));
   if (located.kind === 'pods') {
     const givenOut = behind.filter(({ pod }) => ignoresReadiness(located) || isReady(pod.object));
@@ -135,29 +142,44 @@ function whyUnclaimed({ located, subject }: Address, behind: Behind): Verdict {
   );
 }
 
-/** In permissive mode, the proxy hands plain calls to the app's port on to the app. */
-async function refusesPlainCalls(sources: Sources, { pod, port, outcome }: Behind): Promise<boolean> {
-  if (!outcome || !redirectsInbound(pod, port)) return false;
-  const own = (await sources.proxies(outcome.name)).find(({ Service }) => Service.Address === pod.object.status?.podIP);
-  return !(own?.Service.Proxy?.MutualTLSMode === 'permissive' && port === outcome.placement.port);
+/** A pod that gets no calls refuses none, as in a rollout that is stuck at its first injected pod. */
+function podsReached({ located, behind }: Address): Behind[] {
+  const ready = behind.filter(({ pod }) => ignoresReadiness(located) || isReady(pod.object));
+  return ready.length > 0 ? ready : behind;
 }
 
+/** `obstacle` says why an injected caller's proxy does not take the call into the mesh. */
 async function aroundMesh(sources: Sources, caller: TracedPod, address: Address, obstacle?: Verdict): Promise<Way> {
-  const { located, subject, ip, port, behind } = address;
-  // A pod that gets no calls refuses none, as in a rollout that is stuck at its first injected pod.
-  const reached = behind.filter(({ pod }) => ignoresReadiness(located) || isReady(pod.object));
-  for (const each of reached.length > 0 ? reached : behind) {
-    if (!(await refusesPlainCalls(sources, each))) continue;
-    return caller.mesh ? endsAt(obstacle ?? whyUnclaimed(address, each)) : endsAt(notInjected(caller), 'caller');
+  const { located, subject, ip, port } = address;
+  const behind = await Promise.all(
+    address.behind.map(async (each) => ({ ...each, viaProxy: await permissiveProxyOf(sources, each, each.outcome) })),
+  );
+  const refusing = podsReached({ ...address, behind }).find(
+    (each) => each.outcome && redirectsInbound(each.pod, each.port) && !each.viaProxy,
+  );
+  if (refusing?.outcome) {
+    const exposed = await exposedListener(sources, refusing, refusing.outcome.name);
+    if (exposed) return endsAt(exposed);
+    return caller.mesh ? endsAt(obstacle ?? whyUnclaimed(address, refusing)) : endsAt(notInjected(caller), 'caller');
   }
   const plain = `${subject} is reached outside the mesh`;
   const closed = redirectsOutbound(caller, ip, port) && (await meshDestinationsOnly(sources, caller, plain, port));
   if (closed) return endsAt(closed);
   const outsider = behind.find(({ pod }) => !pod.mesh)?.pod;
+  const permissive = behind.find(({ viaProxy }) => viaProxy)?.viaProxy?.name;
+  const unguarded = `${plain}, with no mTLS or intentions`;
   const verdict = outsider
-    ? warn(`${plain}, with no mTLS or intentions: pod ${outsider.name} is not injected`, howToInject(outsider))
-    : warn(`${plain}, with no mTLS or intentions`, '');
+    ? warn(`${unguarded}: pod ${outsider.name} is not injected`, howToInject(outsider))
+    : warn(permissive ? `${unguarded}: the mutualTLSMode of ${permissive} is permissive` : unguarded, '');
   return { kind: 'plain', verdict, endpoints: behind, ignoresReadiness: ignoresReadiness(located) };
+}
+
+/** With no intention the caller's proxy passes the call through, and it arrives if the pods take plain calls. */
+async function fromMeshedCaller(sources: Sources, caller: TracedPod, address: Address, claim: Claim): Promise<Way> {
+  // If intentions cannot be read, the `intention` step says so.
+  const isKnown = await isInferredUpstream(sources, sourceName(caller), claim.outcome.name).catch(() => true);
+  const passedThrough = isKnown ? undefined : await aroundMesh(sources, caller, address);
+  return passedThrough?.kind === 'plain' ? passedThrough : throughMesh(sources, address, claim);
 }
 
 /** With no pod, a Service's address may still stand for its name, whose calls then fail over. */
@@ -203,9 +225,10 @@ export async function followKubernetesAddress(
   }
   const ip = located.kind === 'service' ? service?.clusterIp : pods[0]?.status?.podIP;
   const address = { located, subject, ip, port, behind };
-  const claim = findClaim(address);
-  const obstacle = claim && caller.mesh && whyNotRedirected(caller, claim.outcome.name, ip, port);
-  const entersMesh = claim !== undefined && caller.mesh !== undefined && !obstacle;
+  const claim = caller.mesh && (await findClaim(sources, address));
+  const whyNot = located.kind === 'pods' ? whyNotIntercepted : whyNotRedirected;
+  const obstacle = claim && whyNot(caller, claim.outcome.name, ip, port);
+  const entersMesh = claim !== undefined && !obstacle;
   if (located.kind === 'service' && !ports.includes(port)) {
     const remedy = `Dial port ${ports.join(' or ')}.`;
     if (!entersMesh) return endsAt(fail(`${subject} has no TCP port ${port}`, remedy));
@@ -213,5 +236,7 @@ export async function followKubernetesAddress(
     const message = `${subject} has no port ${port}, but in the mesh every port of it stands for ${claim.outcome.name}`;
     return way.kind === 'mesh' ? { ...way, verdict: warn(message, remedy) } : way;
   }
-  return entersMesh ? throughMesh(sources, address, claim) : aroundMesh(sources, caller, address, obstacle);
+  return entersMesh
+    ? fromMeshedCaller(sources, caller, address, claim)
+    : aroundMesh(sources, caller, address, obstacle);
 }

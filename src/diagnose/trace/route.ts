@@ -1,6 +1,7 @@
 import { CONFIG_KINDS } from '../../mesh/config-entries/kinds.ts';
 import { type ConfigResource, describeResource, isSynced, unsyncedCause } from '../../mesh/config-entries/resource.ts';
-import { type Branch, type ChainTarget, describeTarget, followChain } from './chain.ts';
+import { sourceName } from './caller.ts';
+import { type Branch, type ChainTarget, describeTarget, type DiscoveryChain, followChain } from './chain.ts';
 import type { Dialed, HttpRequest } from './dialed.ts';
 import { readEnvoyRewrites } from './envoy-config.ts';
 import { isHttp } from './http-match.ts';
@@ -60,11 +61,24 @@ async function settle(
   return primary;
 }
 
+interface UpstreamConfig {
+  Defaults?: { Protocol?: string };
+  Overrides?: { Name?: string; Peer?: string; Protocol?: string }[] | null;
+}
+
+/** The chain as the caller's proxy has it. The caller's own service-defaults can give it another protocol. */
+async function callersChain(sources: Sources, caller: TracedPod, name: string): Promise<DiscoveryChain> {
+  const entry = await sources.entry('service-defaults', sourceName(caller));
+  const { Defaults, Overrides } = (entry?.UpstreamConfig ?? {}) as UpstreamConfig;
+  const override = Overrides?.find(({ Name, Peer }) => Name === name && !Peer);
+  return sources.chain(name, override?.Protocol || Defaults?.Protocol);
+}
+
 /** Throws `Undecidable` if a router's condition cannot be judged. */
 export async function findLegs(sources: Sources, caller: TracedPod, way: MeshWay, { request }: Dialed): Promise<Leg[]> {
-  const chain = await sources.chain(way.name);
   // The builtin proxy reads no routers, splitters or resolvers.
   const isRouted = !way.podIps && caller.mesh?.record.proxy === 'dataplane';
+  const chain = await (isRouted ? callersChain(sources, caller, way.name) : sources.chain(way.name));
   const direct = { percent: 100, request, targets: [{ Service: way.name }] };
   const hasRouter = isRouted && chain.Nodes[chain.StartNode]?.Routes !== undefined;
   const rewrites = hasRouter ? await readEnvoyRewrites(sources, caller, way.name) : [];
@@ -110,6 +124,13 @@ export async function checkResources(sources: Sources, names: string[]): Promise
   return unsynced.length > 0 ? worstOf(...unsynced.map(whyNotSynced)) : pass('no resource waits to be synced');
 }
 
+/** The two ends can differ: service-defaults with no protocol make the chain tcp, while the callee keeps the mesh's. */
+async function protocolsOnTheWay(sources: Sources, caller: TracedPod, way: MeshWay, legs: Leg[]): Promise<string[]> {
+  const callers = way.podIps ? 'tcp' : (await callersChain(sources, caller, way.name)).Protocol;
+  const callees = legs.flatMap(({ inRotation }) => inRotation.map(({ Service }) => Service.Proxy?.Config?.protocol));
+  return [callers, ...callees.filter((protocol) => typeof protocol === 'string')];
+}
+
 export async function checkRoute(
   sources: Sources,
   caller: TracedPod,
@@ -117,10 +138,11 @@ export async function checkRoute(
   dialed: Dialed,
   legs: Leg[],
 ): Promise<Verdict> {
-  const { Protocol } = await sources.chain(way.name);
-  if (dialed.isTls && isHttp(Protocol) && caller.mesh?.record.proxy === 'dataplane') {
+  const mayBeUnreadable = dialed.isTls && caller.mesh?.record.proxy === 'dataplane';
+  const protocol = mayBeUnreadable && (await protocolsOnTheWay(sources, caller, way, legs)).find(isHttp);
+  if (protocol) {
     return fail(
-      `the protocol of ${way.name} is ${Protocol}, so the proxies cannot read a call that the app wraps in TLS`,
+      `the protocol of ${way.name} is ${protocol}, so the proxies cannot read a call that the app wraps in TLS`,
       `Dial http://, which the mesh encrypts, or set protocol: tcp in the ServiceDefaults ${way.name}.`,
     );
   }

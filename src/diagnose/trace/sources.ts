@@ -7,6 +7,7 @@ import { apiOf } from '../../kube/cache/config-resources.ts';
 import { hasStatus, type KubeClient, type Selection } from '../../kube/client.ts';
 import { PODS, type Resource, SERVICES } from '../../kube/resources.ts';
 import type { StoredEntry } from '../../mesh/config-entries/entry.ts';
+import { type InboundSettings, inboundSettings } from '../../mesh/config-entries/inbound-settings.ts';
 import type { ConfigKind } from '../../mesh/config-entries/kinds.ts';
 import { type ConfigResource, readResource } from '../../mesh/config-entries/resource.ts';
 import { type ServiceFacts, serviceFacts } from '../../mesh/routing/cluster-facts.ts';
@@ -17,12 +18,12 @@ import type { DiscoveryChain } from './chain.ts';
 
 /** A proxy in Consul's catalog, with its checks. */
 export interface ProxyInstance {
-  Service: StoredService & { Proxy?: { MutualTLSMode?: string } };
+  Service: StoredService;
   Checks: { Status: string; Output: string }[];
 }
 
 /**
- * All that a trace reads from the API server and Consul. Each method makes one call, whatever the size of the cluster,
+ * All that a trace reads from the API server and Consul. No method's calls grow with the size of the cluster,
  * and each answer is asked for only once.
  */
 export class Sources {
@@ -84,16 +85,16 @@ export class Sources {
 
   /** Throws if ACLs hid part of the answer. */
   fromConsul<T>(path: string, query?: ConsulRequest['query']): Promise<T> {
-    return this.#once([path, query], async () => {
-      const consul = await this.consul();
-      const { body, filtered } = await consul.request<T>({ method: 'GET', path, query }, this.signal);
-      if (filtered) throw hiddenByAcls();
-      return body;
-    });
+    return this.#ask({ method: 'GET', path, query });
   }
 
-  async chain(name: string): Promise<DiscoveryChain> {
-    return (await this.fromConsul<{ Chain: DiscoveryChain }>(`/v1/discovery-chain/${encodeURIComponent(name)}`)).Chain;
+  /** `protocol` is the one that a caller speaks in place of the name's own. Consul takes it in a POST, and stores nothing. */
+  async chain(name: string, protocol?: string): Promise<DiscoveryChain> {
+    const path = `/v1/discovery-chain/${encodeURIComponent(name)}`;
+    const request: ConsulRequest = protocol
+      ? { method: 'POST', path, body: { OverrideProtocol: protocol } }
+      : { method: 'GET', path };
+    return (await this.#ask<{ Chain: DiscoveryChain }>(request)).Chain;
   }
 
   /** The name's proxies, healthy or not, with proxy-defaults and service-defaults merged in. */
@@ -108,8 +109,21 @@ export class Sources {
     return this.#once(['entry', kind, name], async () => readEntry(await this.consul(), kind, name, this.signal));
   }
 
+  async inboundSettings(name: string): Promise<InboundSettings> {
+    const entries = await Promise.all([this.entry('service-defaults', name), this.entry('proxy-defaults', 'global')]);
+    return inboundSettings(...entries);
+  }
+
   tokens(authMethod: string): Promise<TokenSummary[]> {
     return this.#once(['tokens', authMethod], async () => listTokens(await this.consul(), { authMethod }, this.signal));
+  }
+
+  #ask<T>(request: ConsulRequest): Promise<T> {
+    return this.#once([request], async () => {
+      const { body, filtered } = await (await this.consul()).request<T>(request, this.signal);
+      if (filtered) throw hiddenByAcls();
+      return body;
+    });
   }
 
   #once<T>(question: unknown[], ask: () => Promise<T>): Promise<T> {

@@ -1,3 +1,4 @@
+import { ANNOTATIONS } from '../../mesh/annotations/table.ts';
 import { META } from '../../mesh/keys.ts';
 import { sourceName } from './caller.ts';
 import { describeTarget } from './chain.ts';
@@ -12,7 +13,7 @@ import { checkProxy } from './proxy-health.ts';
 import { checkResources, checkRoute, findLegs, type Leg } from './route.ts';
 import type { ProxyInstance, Sources } from './sources.ts';
 import { checking, couldNotCheck, fail, type StepId, unknown, type Verdict, worstOf } from './step.ts';
-import { howToRestart, type TracedPod } from './traced-pod.ts';
+import { howToRestart, ownerOf, redirectsInbound, type TracedPod } from './traced-pod.ts';
 import type { MeshWay } from './way.ts';
 
 export type Verdicts = Partial<Record<StepId, Verdict>>;
@@ -67,21 +68,10 @@ async function checkIntentions({ sources, caller, way }: MeshCall, legs: Leg[]):
     ...(needsOwn ? [ask(way.name)] : []),
     ...local.map((leg) => ask(leg.target.Service, leg)),
   ]);
-  const verdict = worstOf(
-    ...verdicts,
-    ...(local.length < legs.length ? [unknown('intentions elsewhere were not read')] : []),
-  );
-  const isPermissive = legs.some(({ instances }) =>
-    instances.some(({ Service }) => Service.Proxy?.MutualTLSMode === 'permissive'),
-  );
-  if (verdict.status !== 'fail' || way.isListed || !isPermissive) return verdict;
-  return unknown(
-    `${verdict.message}; but ${way.name} is permissive, so the call may arrive with no mTLS`,
-    verdict.remedy,
-  );
+  return worstOf(...verdicts, ...(local.length < legs.length ? [unknown('intentions elsewhere were not read')] : []));
 }
 
-async function checkInstancePort({ sources, caller }: MeshCall, instance: ProxyInstance): Promise<Verdict> {
+async function checkInstancePort({ sources, caller, way }: MeshCall, instance: ProxyInstance): Promise<Verdict> {
   const { ID, Port, Proxy: proxy } = instance.Service;
   const pod = await podOfInstance(sources, instance);
   if (!pod?.mesh)
@@ -91,11 +81,19 @@ async function checkInstancePort({ sources, caller }: MeshCall, instance: ProxyI
     typeof proxy?.Config?.protocol === 'string' ? proxy.Config.protocol : (await sources.chain(name)).Protocol;
   const protocol = pod.mesh.record.proxy === 'builtin' ? 'tcp' : configured;
   const app = { pod, address: proxy?.LocalServiceAddress ?? '127.0.0.1', port: proxy?.LocalServicePort ?? 0 };
+  // Under transparent proxy the rules lead every inbound connection to the listener, wherever that is.
+  const bindPort = Number(proxy?.Config?.bind_port ?? Port);
+  if (bindPort !== Port && !redirectsInbound(pod, Port)) {
+    return fail(
+      `the proxy of pod ${pod.name} listens on port ${bindPort}, its bind_port, and callers dial port ${Port}`,
+      `Remove bind_port from the ProxyDefaults, or from ${ANNOTATIONS.proxyConfig.key} of ${ownerOf(pod)}.`,
+    );
+  }
   const index = pod.mesh.record.services.findIndex((service) => service.name === name);
   const [listening, health, policies] = await Promise.all([
     checking(`the app in pod ${pod.name}`, checkAppPort(sources, { ...app, proxy: { name, protocol } })),
     checkProxy(sources, pod, index),
-    checkNetworkPolicies(sources, caller, pod, Port),
+    checkNetworkPolicies(sources, caller, pod, way.podIps ? app.port : Port),
   ]);
   if (health.status === 'pass') return worstOf(listening, ...policies);
   // A proxy that no longer hears from Consul may enforce other intentions than those that were read.

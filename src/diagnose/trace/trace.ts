@@ -28,8 +28,10 @@ export interface TraceQuestion {
 }
 
 async function traceAroundMesh(sources: Sources, caller: TracedPod, way: PlainWay): Promise<Verdicts> {
-  const checkEndpoint = async ({ pod, port }: Endpoint): Promise<Verdict> => {
-    const listening = await checkAppPort(sources, { pod, port, address: pod.object.status?.podIP ?? '' });
+  const checkEndpoint = async ({ pod, port, viaProxy }: Endpoint): Promise<Verdict> => {
+    const address = viaProxy?.address ?? pod.object.status?.podIP ?? '';
+    const proxy = viaProxy && { name: viaProxy.name, protocol: 'tcp' };
+    const listening = await checkAppPort(sources, { pod, port, address, proxy });
     const policies = await checkNetworkPolicies(sources, caller, pod, port);
     return worstOf(listening, ...policies);
   };

@@ -20,6 +20,8 @@ export interface MeshWay {
 export interface Endpoint {
   pod: TracedPod;
   port: number;
+  /** Present if a permissive proxy hands the call on: the name in Consul, and the address at which it dials the app. */
+  viaProxy?: { name: string; address: string };
 }
 
 /** The call reaches the app with no mTLS, as Kubernetes alone would send it. */
@@ -47,14 +49,13 @@ export const endsAt = (verdict: Verdict, step: DeadEnd['step'] = 'destination'):
   verdict,
 });
 
-/** Why an injected caller's proxy does not take a call to an address of `name` into the mesh, if so. */
+/** Why an injected caller's proxy does not take a call to a virtual address of `name` into the mesh, if so. */
 export function whyNotRedirected(
   caller: TracedPod,
   name: string,
   ip: string | undefined,
   port: number | undefined,
 ): Verdict | undefined {
-  const upstreams = ANNOTATIONS.upstreams.key;
   const listed = caller.mesh?.options.upstreams?.find(
     ({ catalog }) => catalog.DestinationName === name && !catalog.DestinationPeer && !catalog.Datacenter,
   );
@@ -64,7 +65,17 @@ export function whyNotRedirected(
       `Dial localhost:${listed.catalog.LocalBindPort}.`,
     );
   }
-  const listIt = `Add ${name}:1234 to ${upstreams} of ${ownerOf(caller)}, and dial localhost:1234.`;
+  return whyNotIntercepted(caller, name, ip, port);
+}
+
+/** The same for any address of `name`. Listing the name takes away its virtual addresses, but not its pods' own. */
+export function whyNotIntercepted(
+  caller: TracedPod,
+  name: string,
+  ip: string | undefined,
+  port: number | undefined,
+): Verdict | undefined {
+  const listIt = `Add ${name}:1234 to ${ANNOTATIONS.upstreams.key} of ${ownerOf(caller)}, and dial localhost:1234.`;
   if (!caller.init?.redirection) {
     return fail(`pod ${caller.name} has transparent proxy off, so only its listed upstreams are in the mesh`, listIt);
   }
