@@ -6,6 +6,7 @@ import type {
   V1LimitRange,
   V1MutatingWebhookConfiguration,
   V1Namespace,
+  V1NetworkPolicy,
   V1Node,
   V1Pod,
   V1Secret,
@@ -45,6 +46,10 @@ export const ENDPOINT_SLICES: Resource<V1EndpointSlice> = {
   plural: 'endpointslices',
 };
 export const INGRESSES: Resource<V1Ingress> = { apiVersion: 'networking.k8s.io/v1', plural: 'ingresses' };
+export const NETWORK_POLICIES: Resource<V1NetworkPolicy> = {
+  apiVersion: 'networking.k8s.io/v1',
+  plural: 'networkpolicies',
+};
 export const MUTATING_WEBHOOKS: Resource<V1MutatingWebhookConfiguration> = {
   apiVersion: 'admissionregistration.k8s.io/v1',
   plural: 'mutatingwebhookconfigurations',

@@ -1,12 +1,15 @@
+import type { V1Pod } from '@kubernetes/client-node';
 import { type Decision, decide } from '../inject/decide.ts';
 import { misplacedAnnotations } from '../inject/misplaced-annotations.ts';
 import { type RoutingOutcome, routingOf, routingWarnings } from '../inject/routing.ts';
+import { closedPortWarnings } from '../mesh/closed-ports/find.ts';
 import { Forecast } from '../mesh/routing/forecast.ts';
 import type { InjectionSettings } from '../inject/settings.ts';
 import type { Finding } from '../mesh/annotations/read.ts';
 import { type ManifestObject, type ManifestWorkload, nameOf, titleOf } from './objects.ts';
 import { locate, type Diagnostic, type Report } from './report.ts';
 import { readShape, readClusterObjects, WORKLOAD_SHAPE } from './cluster-objects.ts';
+import { readSurroundings } from './surroundings.ts';
 import { toData } from './value.ts';
 
 export interface Manifests {
@@ -50,9 +53,10 @@ export function decideManifests(
     const isPod = workload.kind === 'Pod';
     if (!isPod) readShape(workload, WORKLOAD_SHAPE, report);
     const namespace = cluster.namespaceOf(workload);
+    const pod = toData(workload.pod);
     const decision = decide(
       {
-        pod: toData(workload.pod),
+        pod,
         namespace,
         workload: isPod ? undefined : { kind: workload.kind, name: nameOf(workload) },
         resourceBounds: cluster.resourceBoundsIn(namespace.name),
@@ -62,11 +66,14 @@ export function decideManifests(
     );
     const id = `${namespace.name} ${workload.kind} ${nameOf(workload)}`;
     cluster.index.setPod(id, decision.kind === 'inject' ? decision.members() : []);
-    return { workload, namespace: namespace.name, decision, id };
+    return { workload, pod, namespace: namespace.name, decision, id };
   });
   const forecast = new Forecast(cluster.index, settings.sharedNames);
-  return decided.map(({ workload, namespace, decision, id }) => {
-    const routing = decision.kind === 'inject' ? routingOf(cluster.index.membersOfPod(id), forecast) : [];
+  const surroundings = readSurroundings(objects, cluster, forecast, report);
+  return decided.map(({ workload, pod, namespace, decision, id }) => {
+    const members = decision.kind === 'inject' ? cluster.index.membersOfPod(id) : [];
+    const routing = routingOf(members, forecast);
+    const closed = closedPortWarnings(members, surroundings, pod as V1Pod);
     const located = (findings: Finding[]): Diagnostic[] => findings.map((finding) => locateInPod(workload, finding));
     const warnings = decision.warnings.slice(decision.kind === 'skip' && decision.asked ? 1 : 0);
     return {
@@ -74,7 +81,7 @@ export function decideManifests(
       namespace,
       decision,
       routing,
-      warnings: [...misplacedIn(workload, decision), ...located([...warnings, ...routingWarnings(routing)])],
+      warnings: [...misplacedIn(workload, decision), ...located([...warnings, ...routingWarnings(routing), ...closed])],
       problems: decision.kind === 'deny' ? located(decision.problems) : [],
     };
   });

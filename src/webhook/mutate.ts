@@ -1,4 +1,4 @@
-import type { V1Pod, V1Service } from '@kubernetes/client-node';
+import type { V1NetworkPolicy, V1Pod, V1Service } from '@kubernetes/client-node';
 import type { Decision } from '../inject/decide.ts';
 import { misplacedAnnotations } from '../inject/misplaced-annotations.ts';
 import type { InjectionSettings } from '../inject/settings.ts';
@@ -10,6 +10,7 @@ import { controllerOf } from '../mesh/pods/workload.ts';
 import { dataAt, isObject } from '../mesh/values/json.ts';
 import { messageOf } from '../runtime/errors.ts';
 import type { Logger } from '../runtime/logger.ts';
+import type { ClosedPortWarnings } from './closed-port-warnings.ts';
 import { type PodUnderReview, decideInCluster } from './cluster-decision.ts';
 import type { AdmissionRequest } from './decode.ts';
 import type { AdmissionKind, Outcome, WebhookMetrics } from './metrics.ts';
@@ -21,7 +22,13 @@ import type { AdmissionResponse } from './response.ts';
 export interface MutateOptions {
   settings: InjectionSettings;
   /** Absent when `serve` runs with no cluster. */
-  cluster?: { view: ClusterView; events: EventRecorder; routing: RoutingWarnings; lateServices: LateServices };
+  cluster?: {
+    view: ClusterView;
+    events: EventRecorder;
+    routing: RoutingWarnings;
+    closedPorts: ClosedPortWarnings;
+    lateServices: LateServices;
+  };
   logger: Logger;
   metrics: WebhookMetrics;
 }
@@ -108,16 +115,22 @@ function logDecision(
   );
 }
 
-function warningsForService(
-  { kind, subResource, object, namespace, dryRun }: AdmissionRequest,
+function warningsForServiceOrPolicy(
+  { kind, subResource, object, ...request }: AdmissionRequest,
   { cluster }: MutateOptions,
 ): Finding[] {
-  if (kind.group !== '' || kind.kind !== 'Service' || subResource || !isObject(object) || !cluster) return [];
-  return cluster.routing.forService(object as V1Service, namespace ?? 'default', dryRun ?? false);
+  if (subResource || !isObject(object) || !cluster) return [];
+  const [namespace, dryRun] = [request.namespace ?? 'default', request.dryRun ?? false];
+  if (kind.group === 'networking.k8s.io' && kind.kind === 'NetworkPolicy') {
+    return cluster.closedPorts.forPolicy(object as V1NetworkPolicy, namespace, dryRun);
+  }
+  if (kind.group !== '' || kind.kind !== 'Service') return [];
+  const closed = cluster.closedPorts.forService(object as V1Service, namespace);
+  return [...cluster.routing.forService(object as V1Service, namespace, dryRun), ...closed];
 }
 
 /** Only a workload or a pod with no owner gets them, since nobody reads the warnings on a controller's pods. */
-function withRoutingWarnings(
+function withClusterWarnings(
   decision: Decision,
   { pod, namespace, workload }: PodUnderReview,
   { kind, object, dryRun }: AdmissionRequest,
@@ -125,11 +138,13 @@ function withRoutingWarnings(
 ): Decision {
   if (!cluster || decision.kind === 'deny' || (!workload && controllerOf(pod as V1Pod))) return decision;
   const members = decision.kind === 'inject' ? decision.members() : [];
-  const warnings = cluster.routing.forWorkload(`${namespace} ${kind.kind} ${nameOf(object)}`, members, dryRun ?? false);
-  return { ...decision, warnings: [...decision.warnings, ...warnings] };
+  const key = `${namespace} ${kind.kind} ${nameOf(object)}`;
+  const routing = cluster.routing.forWorkload(key, members, dryRun ?? false);
+  const closed = cluster.closedPorts.forWorkload(key, members, pod as V1Pod);
+  return { ...decision, warnings: [...decision.warnings, ...routing, ...closed] };
 }
 
-/** Handles `/mutate`: injects or denies a pod, and only warns about a workload or a Service. */
+/** Handles `/mutate`: injects or denies a pod, and only warns about a workload, a Service or a NetworkPolicy. */
 export async function mutate(request: AdmissionRequest, options: MutateOptions): Promise<AdmissionResponse> {
   const { settings, cluster, logger, metrics } = options;
   const startedAt = performance.now();
@@ -138,7 +153,7 @@ export async function mutate(request: AdmissionRequest, options: MutateOptions):
   const reviewed = podUnderReview(request);
   if (!reviewed) {
     count('other', 'passed');
-    return { ...UNCHANGED, warnings: warningsForService(request, options) };
+    return { ...UNCHANGED, warnings: warningsForServiceOrPolicy(request, options) };
   }
   const { namespace, workload } = reviewed;
   const kind = workload ? 'workload' : 'pod';
@@ -156,7 +171,7 @@ export async function mutate(request: AdmissionRequest, options: MutateOptions):
   const skip = decision.kind === 'skip' ? decision : undefined;
   count(kind, OUTCOMES[decision.kind], skip?.code);
   logDecision(decision, request, reviewed, logger);
-  decision = withRoutingWarnings(decision, reviewed, request, options);
+  decision = withClusterWarnings(decision, reviewed, request, options);
   if (workload) return responseForWorkload(decision, request.object, reviewed.path);
   if (cluster && skip?.asked && !dryRun) recordEventOnOwner(cluster.events, reviewed, skip.reason);
   return responseForPod(decision);

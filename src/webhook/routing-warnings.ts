@@ -9,7 +9,7 @@ import type { Member } from '../mesh/routing/member.ts';
 import { aboutWorkload } from '../mesh/routing/notices.ts';
 
 /** One `kubectl apply` sends its documents faster than their pods appear in our cache. They are remembered meanwhile. */
-const JUST_APPLIED = { max: 200, ttl: 10_000 };
+export const JUST_APPLIED = { max: 200, ttl: 10_000 };
 
 /** By message, the warnings on the pods of these names, each with the Services that it concerns. */
 function warningsOn(names: string[], forecast: Forecast): Map<string, ServiceFacts[]> {
@@ -36,7 +36,7 @@ export class RoutingWarnings {
 
   /** `members` are those of the workload's pods to come, and none if they stay outside the mesh. */
   forWorkload(key: string, members: Member[], dryRun: boolean): Finding[] {
-    const warnings = routingWarnings(routingOf(members, this.#forecast({ workloadKey: key, members })));
+    const warnings = routingWarnings(routingOf(members, this.forecast({ workloadKey: key, members })));
     if (!dryRun) this.#workloads.set(key, members);
     return warnings;
   }
@@ -46,7 +46,7 @@ export class RoutingWarnings {
     const facts = serviceFacts(object);
     const isNew = !object.metadata?.creationTimestamp;
     const service = { ...facts, namespace, version: isNew ? ++this.#servicesSeen : facts.version };
-    const [before, after] = [this.#forecast({}), this.#forecast({ service })];
+    const [before, after] = [this.forecast({}), this.forecast({ service })];
     const names = [...new Set(after.membersBehind(service).map(({ name }) => name))];
     const earlier = warningsOn(names, before);
     if (isNew && !dryRun) this.#newServices.set(`${namespace}/${service.name}`, service);
@@ -55,7 +55,8 @@ export class RoutingWarnings {
       .map(([message]) => ({ message }));
   }
 
-  #forecast(applying: { workloadKey?: string; members?: Member[]; service?: ServiceFacts }): Forecast {
+  /** With all that was just applied, and what is being applied now. */
+  forecast(applying: { workloadKey?: string; members?: Member[]; service?: ServiceFacts }): Forecast {
     const others = [...this.#workloads.rentries()].filter(([key]) => key !== applying.workloadKey);
     const uncached = [...this.#newServices.values()].filter(
       ({ namespace, name }) => !this.#mesh.index.get(namespace, name),

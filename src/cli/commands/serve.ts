@@ -3,6 +3,8 @@ import { hostname } from 'node:os';
 import { collectDefaultMetrics, Registry } from 'prom-client';
 import { OutageTracker } from '../../controllers/outages/outage-tracker.ts';
 import { ClusterView } from '../../kube/cache/cluster-view.ts';
+import { NetworkPolicies } from '../../kube/cache/network-policies.ts';
+import type { ConfigResources } from '../../kube/cache/config-resources.ts';
 import { MeshView } from '../../kube/cache/mesh-view.ts';
 import { aborted } from '../../kube/deadline.ts';
 import { ControllerManager, type SetUp } from '../../kube/controller/manager.ts';
@@ -14,12 +16,13 @@ import { UsageError } from '../../runtime/errors.ts';
 import { keepHeapSmall } from '../../runtime/heap.ts';
 import type { Logger } from '../../runtime/logger.ts';
 import { VERSION } from '../../runtime/version.ts';
+import { ClosedPortWarnings } from '../../webhook/closed-port-warnings.ts';
 import { LateServices } from '../../webhook/late-services.ts';
 import { RoutingWarnings } from '../../webhook/routing-warnings.ts';
 import { parseListenAddress } from '../../webhook/listen.ts';
 import { WebhookMetrics } from '../../webhook/metrics.ts';
 import { startOpsServer } from '../../webhook/ops-server.ts';
-import { mutate } from '../../webhook/mutate.ts';
+import { type MutateOptions, mutate } from '../../webhook/mutate.ts';
 import { startWebhook, type WebhookOptions } from '../../webhook/server.ts';
 import { CALLER_FLAGS, callerRules } from '../wiring/callers.ts';
 import { createCatalogSync, SYNC_FLAGS } from '../wiring/catalog-sync.ts';
@@ -55,6 +58,7 @@ export const SERVE_FLAGS = {
 };
 
 const SYNC_NEEDS_CLUSTER = '--sync-catalog needs a cluster; run in a pod, or give --kubeconfig';
+const CACHES_NOT_SYNCED = 'waiting for the first list of Namespaces, Services and LimitRanges';
 
 interface Runtime {
   clock: Clock;
@@ -66,6 +70,7 @@ interface Cluster extends ClusterConnection {
   clusterId: string;
   view: ClusterView;
   mesh: MeshView;
+  policies: NetworkPolicies;
   routing: RoutingWarnings;
   lateServices: LateServices;
   events: EventRecorder;
@@ -89,6 +94,7 @@ async function connectCluster(
     clusterId,
     view,
     mesh,
+    policies: new NetworkPolicies(parts),
     routing: new RoutingWarnings(mesh),
     lateServices: new LateServices({ view, mesh }, runtime.clock),
     events: new EventRecorder({ ...parts, instance: hostname() }),
@@ -101,6 +107,10 @@ function homesIn({ view, mesh }: Cluster): Homes {
     homeNamespaceOf: (name) => mesh.forecast().route(name).home?.namespace,
     homesKnown: view.synced.then(() => mesh.pods.synced),
   };
+}
+
+function withClosedPorts(cluster: Cluster, resources: ConfigResources | undefined): MutateOptions['cluster'] {
+  return { ...cluster, closedPorts: new ClosedPortWarnings({ ...cluster, resources }) };
 }
 
 /** Has the kubelet bring our Consul token as soon as its Secret is filled. */
@@ -160,8 +170,9 @@ async function serveMesh(flags: FlagValues<typeof SERVE_FLAGS>, terminal: Termin
   const metrics = new WebhookMetrics(registry);
   const configEntries =
     cluster && createConfigEntries(flags, { ...cluster, ...runtime, consul: consul.client, homes: homesIn(cluster) });
+  const admission = cluster && withClosedPorts(cluster, configEntries?.resources);
   const routes: WebhookOptions['routes'] = {
-    '/mutate': (request) => mutate(request, { settings, cluster, logger, metrics }),
+    '/mutate': (request) => mutate(request, { settings, cluster: admission, logger, metrics }),
     ...configEntries?.routes,
   };
   const webhook = await startWebhook({ address: flags.listen, routes, callers, metrics, clock, logger });
@@ -171,7 +182,7 @@ async function serveMesh(flags: FlagValues<typeof SERVE_FLAGS>, terminal: Termin
   const ops = await startOpsServer(flags.opsListen, registry, () => {
     if (signal.aborted) return 'shutting down';
     if (!certificates.current()) return 'waiting for a certificate';
-    return cluster?.view.isSynced === false ? 'waiting for the first list of Namespaces and Services' : undefined;
+    return cluster?.view.isSynced === false ? CACHES_NOT_SYNCED : undefined;
   });
   logger.info({ webhook: webhook.url, ops: ops.url, version: VERSION, cluster: cluster?.clusterId }, 'listening');
   if (certificates.caFile) terminal.stdout.write(`\nTry it:\n${sampleCurl(webhook.url, certificates.caFile)}\n\n`);
@@ -192,6 +203,7 @@ async function serveMesh(flags: FlagValues<typeof SERVE_FLAGS>, terminal: Termin
     work.push(
       cluster.view.run(admitting.signal),
       cluster.mesh.run(admitting.signal),
+      cluster.policies.run(admitting.signal),
       cluster.events.run(admitting.signal),
       runWhileLeading(cluster, flags.lease, controllers, signal),
       cluster.manager.run(createStandbyControllers(flags, { ...needs, outages }), signal),

@@ -31,6 +31,7 @@ export interface ConfigEntryNeeds extends Omit<ConfigEntryContext, 'resources' |
 }
 
 export interface ConfigEntries {
+  resources: ConfigResources;
   routes: Record<string, AdmissionHandler>;
   /** The controllers to run while this replica holds the Lease. */
   leaderControllers: SetUp[];
@@ -54,6 +55,7 @@ export function createConfigEntries(flags: Flags, needs: ConfigEntryNeeds): Conf
     metrics: new ConfigEntryMetrics(registry, resources, consulK8s),
   };
   return {
+    resources,
     routes: { '/validate': (request) => validateConfigEntry(request, context) },
     leaderControllers: flags.pauseController ? [] : [configEntryController(context)],
     async run(signal) {

@@ -4,6 +4,7 @@ import { agentTokens } from './checks/agent-tokens.ts';
 import { authMethod } from './checks/auth-method.ts';
 import { catalogSync } from './checks/catalog-sync.ts';
 import { cilium } from './checks/cilium.ts';
+import { closedPorts } from './checks/closed-ports.ts';
 import { configEntries } from './checks/config-entries.ts';
 import { consulAddress } from './checks/consul-address.ts';
 import { consulCa } from './checks/consul-ca.ts';
@@ -60,6 +61,7 @@ export const CHECKS: Check[] = [
   severalServices,
   upstreams,
   heldPods,
+  closedPorts,
   staleProxies,
   consulCa,
   orphans,

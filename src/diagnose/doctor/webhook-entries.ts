@@ -2,7 +2,7 @@ import type { V1MutatingWebhook } from '@kubernetes/client-node';
 import { MUTATING_WEBHOOKS } from '../../kube/resources.ts';
 import type { NamespaceFacts } from '../../mesh/routing/cluster-facts.ts';
 import type { Installation } from '../installation.ts';
-import { matchesSelector } from '../label-selector.ts';
+import { matchesSelector } from '../../mesh/values/label-selector.ts';
 
 export interface WebhookEntry {
   /** Its MutatingWebhookConfiguration's name. */

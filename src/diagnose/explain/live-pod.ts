@@ -6,8 +6,14 @@ import { findOptIn } from '../../inject/opt-in.ts';
 import type { InjectionSettings } from '../../inject/settings.ts';
 import type { Subject } from '../../inject/subject.ts';
 import { hasStatus, type KubeClient } from '../../kube/client.ts';
-import { LIMIT_RANGES, NAMESPACES, PODS, SERVICES } from '../../kube/resources.ts';
+import { apiOf } from '../../kube/cache/config-resources.ts';
+import { LIMIT_RANGES, NAMESPACES, NETWORK_POLICIES, PODS, SERVICES } from '../../kube/resources.ts';
 import { routingWarnings } from '../../inject/routing.ts';
+import type { Surroundings } from '../../mesh/closed-ports/closed-port.ts';
+import { closedPortWarnings } from '../../mesh/closed-ports/find.ts';
+import { networkPolicyFacts } from '../../mesh/closed-ports/network-policy.ts';
+import { INBOUND_KINDS, inboundSettingsIn } from '../../mesh/config-entries/inbound-settings.ts';
+import { type ConfigResource, isSynced, readResource } from '../../mesh/config-entries/resource.ts';
 import { INJECTED_PODS } from '../../mesh/pods/watched-pod.ts';
 import { LiveRouting } from '../live-routing.ts';
 import { podOfWorkload } from '../workloads.ts';
@@ -20,7 +26,7 @@ import { quote } from '../../runtime/errors.ts';
 
 const MISSED = 'it would be now: it was created before the injector or while it did not cover it. Recreate it';
 
-type LivePod = Subject & { pod: V1Pod; routing: LiveRouting };
+type LivePod = Subject & { pod: V1Pod; routing: LiveRouting; surroundings: Surroundings };
 
 interface Description {
   status: InjectionStatus;
@@ -44,6 +50,7 @@ function describeInjected(pod: MeshPod, subject: LivePod, flagged: InjectionSett
     ({ services }) => services[0]?.name ?? '',
   );
   const routing = subject.routing.ofPod(subject.pod);
+  const members = subject.routing.index.membersOfPod(pod.uid);
   const status = injectedStatus(
     {
       record,
@@ -57,6 +64,7 @@ function describeInjected(pod: MeshPod, subject: LivePod, flagged: InjectionSett
     ...pod.problems.map((problem) => `ignored: ${problem}`),
     ...(now.kind === 'skip' ? [] : messagesOf(now.warnings)),
     ...messagesOf(routingWarnings(routing)),
+    ...messagesOf(closedPortWarnings(members, subject.surroundings, subject.pod)),
   ];
   if (now.kind === 'skip') warnings.push(`a new pod like it would not be injected: ${now.reason}`);
   if (now.kind === 'deny' && pod.problems.length === 0) {
@@ -82,6 +90,20 @@ function describe(subject: LivePod, settings: InjectionSettings): Description {
   };
 }
 
+/** Those that are in force, of all namespaces, or else of the pod's if only that may be read. None where a kind has no CRD. */
+async function readDefaults(kube: KubeClient, namespace: string, signal: AbortSignal): Promise<ConfigResource[]> {
+  const unlessUnreadable = (error: unknown): undefined => {
+    if (!hasStatus(error, 403) && !hasStatus(error, 404)) throw error;
+  };
+  const lists = INBOUND_KINDS.map(async (kind) => {
+    const objects =
+      (await kube.list(apiOf(kind), {}, signal).catch(unlessUnreadable)) ??
+      (await kube.list(apiOf(kind), { namespace }, signal).catch(unlessUnreadable));
+    return (objects ?? []).map((object) => readResource(kind, object));
+  });
+  return (await Promise.all(lists)).flat().filter(isSynced);
+}
+
 /** A workload is explained by the pod that stands for it. */
 export async function explainLivePod(
   workload: Workload,
@@ -98,11 +120,19 @@ export async function explainLivePod(
   const own = await kube.get(NAMESPACES, { name: namespace }, signal).catch(unlessForbidden);
   const limitRanges = await kube.list(LIMIT_RANGES, { namespace }, signal).catch(unlessForbidden);
   const neighbours = await kube.list(PODS, { ...INJECTED_PODS, namespace }, signal).catch(unlessForbidden);
+  const policies = await kube.list(NETWORK_POLICIES, { namespace }, signal).catch(unlessForbidden);
+  const defaults = await readDefaults(kube, namespace, signal);
+  const routing = new LiveRouting([...(neighbours ?? []), pod], services, settings.sharedNames);
   const { status, problems, warnings } = describe(
     {
       pod,
       namespace: own ? namespaceFacts(own) : { name: namespace, labels: {} },
-      routing: new LiveRouting([...(neighbours ?? []), pod], services, settings.sharedNames),
+      routing,
+      surroundings: {
+        forecast: routing.forecast,
+        policiesIn: () => policies?.map(networkPolicyFacts) ?? [],
+        inboundSettingsOf: (name) => inboundSettingsIn(name, (key) => defaults.find((each) => each.key === key)),
+      },
       resourceBounds: limitRanges?.flatMap(resourceBounds),
       servicesSelecting: (labels) => services.filter((service) => selects(service, labels)),
     },

@@ -1,5 +1,12 @@
 import { isObject } from '../values/json.ts';
 import { isPortNumber } from '../values/ports.ts';
+import { CONFIG_KINDS, entryKey } from './kinds.ts';
+import type { ConfigResource } from './resource.ts';
+
+/** The kinds that hold the settings, the name's own first. */
+export const INBOUND_KINDS = ['ServiceDefaults', 'ProxyDefaults'].flatMap((wanted) =>
+  CONFIG_KINDS.filter(({ kind }) => kind === wanted),
+);
 
 /** What a name's service-defaults and the proxy-defaults say about how its pods take calls. */
 export interface InboundSettings {
@@ -39,4 +46,15 @@ export function inboundSettings(serviceDefaults: unknown, proxyDefaults: unknown
     dialedDirectly: merged('transparentProxy', 'dialedDirectly') === true,
     exposedPorts: [...pathPorts, statsPort].map(Number).filter(isPortNumber),
   };
+}
+
+/** The same from resources, for those who do not ask Consul. `resourceAt` gives the one that configures an entry. */
+export function inboundSettingsIn(
+  name: string,
+  resourceAt: (key: string) => ConfigResource | undefined,
+): InboundSettings {
+  const [serviceDefaults, proxyDefaults] = INBOUND_KINDS.map(
+    (kind) => resourceAt(entryKey(kind, kind.onlyName ?? name))?.spec,
+  );
+  return inboundSettings(serviceDefaults, proxyDefaults);
 }

@@ -1,6 +1,7 @@
 import type { V1Namespace, V1Service } from '@kubernetes/client-node';
 import { SERVICE_IGNORE_LABEL } from '../keys.ts';
 import { readBool } from '../values/scalars.ts';
+import { type AnnouncedScrape, announcedScrape } from '../values/scrape.ts';
 
 /** The fields of a Namespace that injection reads. */
 export interface NamespaceFacts {
@@ -38,6 +39,9 @@ export interface ServiceFacts {
   isNodeLocal: boolean;
   /** It gives out pods that are not ready, as replicas need that find each other through it. */
   publishesNotReady: boolean;
+  /** How it takes calls from outside the cluster, if it does. */
+  externalBy?: 'NodePort' | 'LoadBalancer' | 'externalIPs';
+  scrape?: AnnouncedScrape;
   /** TCP only: the mesh carries nothing else. */
   ports: ServicePort[];
 }
@@ -51,6 +55,11 @@ export function namespaceFacts({ metadata }: V1Namespace): NamespaceFacts {
     linkerdInjection: metadata?.annotations?.['linkerd.io/inject'],
     osmInjection: metadata?.annotations?.['openservicemesh.io/sidecar-injection'],
   };
+}
+
+function externalBy(spec: V1Service['spec']): ServiceFacts['externalBy'] {
+  if (spec?.type === 'NodePort' || spec?.type === 'LoadBalancer') return spec.type;
+  return spec?.externalIPs?.length ? 'externalIPs' : undefined;
 }
 
 export function serviceFacts({ metadata, spec }: V1Service): ServiceFacts {
@@ -67,6 +76,8 @@ export function serviceFacts({ metadata, spec }: V1Service): ServiceFacts {
     clusterIp: headless ? undefined : spec?.clusterIP || undefined,
     isNodeLocal: spec?.internalTrafficPolicy === 'Local',
     publishesNotReady: spec?.publishNotReadyAddresses === true,
+    externalBy: externalBy(spec),
+    scrape: announcedScrape(metadata?.annotations),
     ports: (spec?.ports ?? [])
       .filter(({ protocol }) => (protocol ?? 'TCP') === 'TCP')
       .map(({ port, targetPort }) => ({ port, targetPort: targetPort || port })),

@@ -46,6 +46,15 @@ export class Forecast {
     return this.#withPending(this.#index.membersBehind(service), (member) => selectsMember(service, member));
   }
 
+  membersIn(namespace: string): Member[] {
+    return this.#withPending(this.#index.membersIn(namespace), (member) => member.namespace === namespace);
+  }
+
+  /** Ignored Services are included. */
+  servicesSelecting({ namespace, labels }: Member): readonly ServiceFacts[] {
+    return this.#services.selecting(namespace, labels);
+  }
+
   route(name: string): Route {
     const known = this.#routes.get(name);
     if (known) return known;

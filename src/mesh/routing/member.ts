@@ -1,5 +1,6 @@
 import type { V1Container, V1Pod } from '@kubernetes/client-node';
 import type { AnnotationValues } from '../annotations/table.ts';
+import { PORTS } from '../pods/contract.ts';
 import type { NamedBy, PodRecord } from '../pods/record.ts';
 import type { Workload } from '../pods/workload.ts';
 import { isPortNumber, namedPorts } from '../values/ports.ts';
@@ -27,6 +28,10 @@ export interface Member {
   port: number;
   /** Who has fixed `port`. If nobody has, the port follows the home Service's target. */
   portFixedBy?: 'annotation' | 'builtin-proxy';
+  /** Where this name's proxy takes mTLS. */
+  proxyPort: number;
+  /** Where the proxy serves metrics, if it does. */
+  scrapePort?: number;
   /** The `kubernetes-service` annotation: no other Service counts for the pod. */
   onlyService?: string;
   excludedInbound?: NumberRange[];
@@ -47,12 +52,12 @@ export type RoutingOptions = Pick<
 
 /** A running pod, or the template of pods to come. */
 export interface RoutedPod extends Pick<Member, 'namespace' | 'labels' | 'workload' | 'ports'> {
-  record: Pick<PodRecord, 'services' | 'namedBy' | 'proxy' | 'acls' | 'transparent'>;
+  record: Pick<PodRecord, 'services' | 'namedBy' | 'proxy' | 'acls' | 'transparent' | 'scrapePort'>;
   options: RoutingOptions;
 }
 
 export function membersOf({ record, options, namespace, labels, workload, ports }: RoutedPod): Member[] {
-  return record.services.map(({ name, port }) => {
+  return record.services.map(({ name, port }, index) => {
     const isAnnotated =
       options.servicePort?.length || options.serviceDefaultPort === port || record.services.length > 1;
     return {
@@ -67,6 +72,8 @@ export function membersOf({ record, options, namespace, labels, workload, ports 
       port,
       // The builtin proxy takes the port as a flag, while Envoy learns it from the catalog.
       portFixedBy: isAnnotated ? 'annotation' : record.proxy === 'builtin' ? 'builtin-proxy' : undefined,
+      proxyPort: PORTS.inbound + index,
+      scrapePort: record.scrapePort,
       onlyService: options.kubernetesService,
       excludedInbound: options.excludeInboundPorts,
       excludedOutbound: options.excludeOutboundPorts,

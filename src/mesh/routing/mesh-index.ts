@@ -61,6 +61,11 @@ export class MeshIndex implements ServiceLookup {
     return Array.from(this.#byName.get(name) ?? [], ({ member }) => member);
   }
 
+  /** It goes through every group of the cluster, so it is for rare events such as a NetworkPolicy's change. */
+  membersIn(namespace: string): Member[] {
+    return Array.from(this.#groups.values(), ({ member }) => member).filter((member) => member.namespace === namespace);
+  }
+
   /** These are the very objects by which a route's placements are keyed. */
   membersOfPod(id: string): Member[] {
     return (this.#byPod.get(id) ?? []).map(({ member }) => member);

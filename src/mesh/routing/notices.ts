@@ -125,6 +125,6 @@ export function eventReasonOf({ code }: Notice): string {
 }
 
 /** The notice as it is shown on a Service, which may have several workloads behind it. */
-export function aboutWorkload({ kind, name }: Workload, { message }: Notice): string {
+export function aboutWorkload({ kind, name }: Workload, { message }: Pick<Notice, 'message'>): string {
   return `${kind}/${name}: ${message}`;
 }

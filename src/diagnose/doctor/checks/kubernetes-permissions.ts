@@ -9,6 +9,7 @@ const CLUSTER_PERMISSIONS: Permission[] = [
   { resource: 'nodes', verbs: ['get', 'list', 'watch'] },
   { resource: 'services', verbs: ['list', 'watch'] },
   { resource: 'limitranges', verbs: ['list', 'watch'] },
+  { group: 'networking.k8s.io', resource: 'networkpolicies', verbs: ['list', 'watch'] },
   { resource: 'serviceaccounts', verbs: ['get'] },
   { resource: 'events', verbs: ['create', 'patch'] },
 ];

@@ -17,3 +17,16 @@ export function matchesSelector(selector: V1LabelSelector | undefined, labels: R
     matchExpressions.every((requirement) => matchesRequirement(labels, requirement))
   );
 }
+
+function requirementsOf({ matchLabels = {}, matchExpressions = [] }: V1LabelSelector = {}): string[] {
+  const equalities = Object.entries(matchLabels).map(([key, value]) => ({ key, operator: 'In', values: [value] }));
+  return [...equalities, ...matchExpressions].map(({ key, operator, values = [] }) =>
+    JSON.stringify([key, operator, values.toSorted()]),
+  );
+}
+
+/** Whether `wider` asks for nothing that `narrower` does not, and so selects all that it does. */
+export function includesSelector(wider: V1LabelSelector | undefined, narrower: V1LabelSelector | undefined): boolean {
+  const required = requirementsOf(narrower);
+  return requirementsOf(wider).every((requirement) => required.includes(requirement));
+}

@@ -1,0 +1,61 @@
+import type { V1Pod } from '@kubernetes/client-node';
+import { NETWORK_POLICIES, SERVICES } from '../../../kube/resources.ts';
+import type { Surroundings } from '../../../mesh/closed-ports/closed-port.ts';
+import { findClosedPorts } from '../../../mesh/closed-ports/find.ts';
+import { networkPolicyFacts } from '../../../mesh/closed-ports/network-policy.ts';
+import type { StoredEntry } from '../../../mesh/config-entries/entry.ts';
+import { inboundSettings } from '../../../mesh/config-entries/inbound-settings.ts';
+import { serviceFacts } from '../../../mesh/routing/cluster-facts.ts';
+import { consulReader } from '../../consul-reader.ts';
+import { type Installation, injectedPods } from '../../installation.ts';
+import { LiveRouting } from '../../live-routing.ts';
+import { describeWorkload, workloadOf } from '../../workloads.ts';
+import { type Check, warning } from '../check.ts';
+
+/** One of each set of replicas. Labels tell them apart, since a Service may select a single pod of a StatefulSet. */
+async function distinctPods(installation: Installation, signal: AbortSignal): Promise<V1Pod[]> {
+  const pods = new Map<string, V1Pod>();
+  for await (const pod of injectedPods(installation, signal)) {
+    pods.set(JSON.stringify([pod.metadata?.namespace, workloadOf(pod), pod.metadata?.labels]), pod);
+  }
+  return [...pods.values()];
+}
+
+/** From Consul and not from the resources, since an entry may have none. */
+async function readInboundSettings(
+  installation: Installation,
+  signal: AbortSignal,
+): Promise<Surroundings['inboundSettingsOf']> {
+  const consul = await consulReader(installation, signal);
+  const list = async (kind: string): Promise<StoredEntry[]> =>
+    (await consul.get<StoredEntry[] | null>(`/v1/config/${kind}`, signal)) ?? [];
+  const [serviceDefaults, [proxyDefaults]] = await Promise.all([list('service-defaults'), list('proxy-defaults')]);
+  const byName = new Map(serviceDefaults.map((entry) => [entry.Name, entry]));
+  return (name) => inboundSettings(byName.get(name), proxyDefaults);
+}
+
+export const closedPorts: Check = {
+  id: 'closed-ports',
+  title: 'the mesh closes no way in that a Service, a pod or a NetworkPolicy offers',
+  async *run(installation, signal) {
+    const { kube, settings } = installation;
+    const pods = await distinctPods(installation, signal);
+    if (pods.length === 0) return;
+    const services = (await kube.list(SERVICES, {}, signal)).map(serviceFacts);
+    const policies = (await kube.list(NETWORK_POLICIES, {}, signal)).map(networkPolicyFacts);
+    const { index, forecast } = new LiveRouting(pods, services, settings.sharedNames);
+    const surroundings: Surroundings = {
+      forecast,
+      policiesIn: (namespace) => policies.filter((policy) => policy.namespace === namespace),
+      inboundSettingsOf: await readInboundSettings(installation, signal),
+    };
+    const remedies = new Map<string, string>();
+    for (const pod of pods) {
+      const subject = `${describeWorkload(workloadOf(pod))} in namespace ${pod.metadata?.namespace}`;
+      for (const { cause, remedy } of findClosedPorts(index.membersOfPod(pod.metadata?.uid ?? ''), surroundings, pod)) {
+        remedies.set(`${subject}: ${cause}`, `${remedy.charAt(0).toUpperCase()}${remedy.slice(1)}.`);
+      }
+    }
+    for (const [message, remedy] of remedies) yield warning(message, remedy);
+  },
+};

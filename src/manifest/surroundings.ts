@@ -1,0 +1,63 @@
+import type { V1NetworkPolicy } from '@kubernetes/client-node';
+import * as z from 'zod';
+import type { Surroundings } from '../mesh/closed-ports/closed-port.ts';
+import { type NetworkPolicyFacts, networkPolicyFacts } from '../mesh/closed-ports/network-policy.ts';
+import { INBOUND_KINDS, inboundSettingsIn } from '../mesh/config-entries/inbound-settings.ts';
+import { CONFIG_API_VERSION } from '../mesh/config-entries/kinds.ts';
+import { type ConfigResource, readResource } from '../mesh/config-entries/resource.ts';
+import type { Forecast } from '../mesh/routing/forecast.ts';
+import { type ClusterObjects, readShape } from './cluster-objects.ts';
+import { type ManifestObject, nameOf } from './objects.ts';
+import type { Report } from './report.ts';
+import { toData, valueAt } from './value.ts';
+
+/** Kubernetes reads a null field as an absent one. */
+const optional = (shape: z.ZodType): z.ZodType => shape.nullish().transform((value) => value ?? undefined);
+const listOf = (item: z.ZodType): z.ZodType => optional(z.array(item));
+
+const selector = optional(
+  z.object({
+    matchLabels: optional(z.record(z.string(), z.string())),
+    matchExpressions: listOf(z.object({ key: z.string(), operator: z.string(), values: listOf(z.string()) })),
+  }),
+);
+const peers = listOf(z.object({ ipBlock: optional(z.object({})), namespaceSelector: selector, podSelector: selector }));
+const port = z.object({
+  protocol: optional(z.string()),
+  port: optional(z.union([z.number(), z.string()])),
+  endPort: optional(z.number()),
+});
+const rules = listOf(z.object({ from: peers, to: peers, ports: listOf(port) }));
+const NETWORK_POLICY_SHAPE = z.object({
+  metadata: z.object({ name: z.string() }),
+  spec: optional(z.object({ podSelector: selector, policyTypes: listOf(z.string()), ingress: rules, egress: rules })),
+});
+
+/** The input's NetworkPolicies, ServiceDefaults and ProxyDefaults. Of two with one name, the later counts. */
+export function readSurroundings(
+  objects: ManifestObject[],
+  cluster: ClusterObjects,
+  forecast: Forecast,
+  report: Report,
+): Surroundings {
+  const policies = new Map<string, Map<string, NetworkPolicyFacts>>();
+  const defaults = new Map<string, ConfigResource>();
+  for (const object of objects) {
+    const kind = INBOUND_KINDS.find((each) => each.kind === object.kind);
+    if (kind && object.apiVersion === CONFIG_API_VERSION) {
+      const spec = valueAt(object.value, ['spec']);
+      const resource = readResource(kind, { metadata: { name: nameOf(object) }, spec: spec && toData(spec) });
+      defaults.set(resource.key, resource);
+    } else if (object.kind === 'NetworkPolicy' && object.apiVersion === 'networking.k8s.io/v1') {
+      const policy = readShape(object, NETWORK_POLICY_SHAPE, report) as V1NetworkPolicy | undefined;
+      if (!policy) continue;
+      const facts = { ...networkPolicyFacts(policy), namespace: cluster.namespaceOf(object).name };
+      policies.set(facts.namespace, (policies.get(facts.namespace) ?? new Map()).set(facts.name, facts));
+    }
+  }
+  return {
+    forecast,
+    policiesIn: (namespace) => [...(policies.get(namespace)?.values() ?? [])],
+    inboundSettingsOf: (name) => inboundSettingsIn(name, (key) => defaults.get(key)),
+  };
+}

@@ -1,0 +1,22 @@
+import type { InboundSettings } from '../config-entries/inbound-settings.ts';
+import type { ServiceFacts } from '../routing/cluster-facts.ts';
+import type { Forecast } from '../routing/forecast.ts';
+import type { NetworkPolicyFacts } from './network-policy.ts';
+
+/** A way into a pod that works with no mesh, and fails in it. */
+export interface ClosedPort {
+  cause: string;
+  /** Says what each choice leaves open. It starts in lower case, to follow the cause. */
+  remedy: string;
+  /** The object that offers the way in, unless the pod itself does. */
+  offeredBy?: ServiceFacts | NetworkPolicyFacts;
+}
+
+/** What is known of the cluster around a pod. */
+export interface Surroundings {
+  forecast: Forecast;
+  policiesIn: (namespace: string) => NetworkPolicyFacts[];
+  inboundSettingsOf: (name: string) => InboundSettings;
+}
+
+export const describeClosedPort = ({ cause, remedy }: ClosedPort): string => `${cause}; ${remedy}`;
