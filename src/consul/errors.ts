@@ -190,7 +190,7 @@ const NEEDS_BY_CAUSE: [RegExp, needs: string][] = [
       /discovery chain "" uses (inconsistent protocols|a protocol "" that does not permit advanced routing)/,
       /service "" has protocol "", which (is incompatible with L7|does not match defined listener protocol)/,
     ),
-    'a ServiceDefaults or ProxyDefaults that sets the protocol',
+    'a ServiceDefaults that sets the protocol',
   ],
   [/^service "" does not have a subset named/, 'a ServiceResolver that defines the subset'],
   [/^(Referenced JWT Provider does not exist|cannot delete jwt provider)/, 'the JWTProvider'],

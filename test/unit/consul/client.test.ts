@@ -2,8 +2,11 @@ import { once } from 'node:events';
 import { createServer, type RequestListener } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { nodeServices } from '../../../src/consul/catalog.ts';
 import { ConsulClient, type ConsulClientOptions } from '../../../src/consul/client.ts';
+import { listEntries, validateEntry } from '../../../src/consul/config-entries.ts';
 import { ServerRotation } from '../../../src/consul/servers.ts';
+import { listServiceNames } from '../../../src/consul/service-names.ts';
 import { login, loginMetaOf, type TokenSummary } from '../../../src/consul/tokens.ts';
 import { serversVersion } from '../../../src/consul/version.ts';
 import { systemClock } from '../../../src/runtime/clock.ts';
@@ -87,6 +90,41 @@ describe('a call', () => {
     await expect(login(client, request, signal)).rejects.toMatchObject({ kind: 'no-answer' });
     expect(resetting.requests).toBe(1);
   });
+});
+
+describe('a check of a config entry', () => {
+  const entry = { Kind: 'service-defaults', Name: 'web' };
+
+  test('goes on to another server when a follower has lost track of the leader', async () => {
+    const follower = await answering(500, 'Raft leader not found in server lookup mapping');
+    const leader = await answering(200, 'false');
+    await validateEntry(connect([follower.url, leader.url]), entry, signal);
+    expect([follower.requests, leader.requests]).toEqual([1, 1]);
+  });
+
+  test('stays with a server that refuses the entry', async () => {
+    const [refusing, other] = [await answering(500, 'invalid protocol: EOF'), await answering(200, 'false')];
+    const client = connect([refusing.url, other.url]);
+    for (const _ of [1, 2])
+      await expect(validateEntry(client, entry, signal)).rejects.toMatchObject({ kind: 'invalid' });
+    expect([refusing.requests, other.requests]).toEqual([2, 0]);
+  });
+});
+
+test.each([
+  ['config entries', (client: ConsulClient) => listEntries(client, 'service-defaults', signal, 7)],
+  ["the catalog's names", (client: ConsulClient) => listServiceNames(client, 7, signal)],
+  ['a node', (client: ConsulClient) => nodeServices(client, 'node', { block: { index: 7, waitMs: 60_000 } }, signal)],
+])('a blocking query for %s is answered within 30 s, even after jitter and an election', async (_, ask) => {
+  let query = new URLSearchParams();
+  const { url } = await faultyServer((request, response) => {
+    query = new URL(request.url ?? '', 'http://consul').searchParams;
+    response.end('null');
+  });
+  await ask(connect([url]));
+  expect(query.get('index')).toBe('7');
+  const waitMs = Number(/^(\d+)ms$/.exec(query.get('wait') ?? '')?.[1]);
+  expect((waitMs * 17) / 16 + 7000).toBeLessThan(30_000);
 });
 
 describe('the rotation', () => {
