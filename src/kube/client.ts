@@ -14,6 +14,12 @@ const CALL_TIMEOUT_MS = 15_000;
 /** Pages of 500 double the peak memory of listing 10,000 pods. */
 const PAGE_SIZE = 100;
 const MAX_MESSAGE_LENGTH = 1000;
+/** As in client-go. */
+const MAX_REPEATS = 10;
+/** For all the repeats of one call, so that no header can hold up a command or a controller for long. */
+const MAX_WAIT_MS = 60_000;
+/** For a 429 with no Retry-After, as a gateway before the API server may send. */
+const DEFAULT_WAIT_MS = 1000;
 
 const METADATA_LIST = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1, application/json';
 const PATCH_TYPES = {
@@ -30,9 +36,10 @@ export class KubeError extends Error {
   readonly status: number;
   /** The API server's word for it, such as `NotFound`, `AlreadyExists` or `Conflict`. */
   readonly reason?: string;
-  readonly retryAfterMs: number;
+  /** Set if the server has asked for the same call again, after this long. */
+  readonly retryAfterMs?: number;
 
-  constructor(message: string, status: number, reason?: string, retryAfterMs = 0) {
+  constructor(message: string, status: number, reason?: string, retryAfterMs?: number) {
     super(message);
     this.status = status;
     this.reason = reason;
@@ -77,6 +84,15 @@ export interface Call {
   body?: unknown;
   contentType?: string;
   accept?: string;
+  /** The caller heeds `retryAfterMs` itself, so the call is not repeated for it. */
+  isSentOnce?: boolean;
+}
+
+/** Like client-go, heeds Retry-After only on a 429 or a server's error, and only as a number of seconds. */
+function waitAskedFor(status: number, retryAfter: unknown): number | undefined {
+  if (status !== 429 && status < 500) return undefined;
+  if (/^\d+$/.test(String(retryAfter))) return Number(retryAfter) * 1000;
+  return status === 429 ? DEFAULT_WAIT_MS : undefined;
 }
 
 function refusal(call: Call, status: number, text: string, retryAfter: unknown): KubeError {
@@ -93,7 +109,7 @@ function refusal(call: Call, status: number, text: string, retryAfter: unknown):
     message,
     status,
     isClosing ? NAMESPACE_TERMINATING : said?.reason,
-    (Number(retryAfter) || 0) * 1000,
+    waitAskedFor(status, retryAfter),
   );
 }
 
@@ -101,11 +117,13 @@ function refusal(call: Call, status: number, text: string, retryAfter: unknown):
 export class KubeClient {
   readonly server: string;
   readonly #access: ClusterAccess;
+  readonly #clock: Clock;
   readonly #transport: Transport;
 
   constructor(access: ClusterAccess, clock: Clock) {
     this.server = access.server;
     this.#access = access;
+    this.#clock = clock;
     this.#transport = new Transport(access, clock);
   }
 
@@ -188,7 +206,7 @@ export class KubeClient {
   }
 
   async call<T>(call: Call, parent: AbortSignal): Promise<T> {
-    return this.#loggedIn(parent, () =>
+    return this.#patiently(call, parent, () =>
       withDeadline(CALL_TIMEOUT_MS, parent, async (signal) => {
         const body = await this.#open(call, signal);
         return body.json().then(
@@ -201,7 +219,7 @@ export class KubeClient {
 
   /** The answer's bytes as they come, with no deadline but `signal`. */
   stream(call: Call, signal: AbortSignal): Promise<Readable> {
-    return this.#loggedIn(signal, () => this.#open(call, signal));
+    return this.#patiently(call, signal, () => this.#open(call, signal));
   }
 
   /** A WebSocket that is still connecting. `path` includes the query. */
@@ -217,6 +235,23 @@ export class KubeClient {
 
   close(): Promise<void> {
     return this.#transport.close();
+  }
+
+  /** Makes a call, and again whenever the server asks for that. If `signal` ends a wait, the refusal is thrown. */
+  async #patiently<T>(call: Call, signal: AbortSignal, attempt: () => Promise<T>): Promise<T> {
+    let waitedMs = 0;
+    for (let repeats = 0; ; repeats++) {
+      try {
+        return await this.#loggedIn(signal, attempt);
+      } catch (error) {
+        const waitMs = error instanceof KubeError ? error.retryAfterMs : undefined;
+        if (waitMs === undefined || call.isSentOnce || repeats === MAX_REPEATS) throw error;
+        waitedMs += waitMs;
+        if (waitedMs > MAX_WAIT_MS) throw error;
+        await this.#clock.sleep(waitMs, signal);
+        if (signal.aborted) throw error;
+      }
+    }
   }
 
   /** Makes a call, and once more with new credentials if it is answered with 401. */

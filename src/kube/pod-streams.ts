@@ -1,6 +1,7 @@
 import { addAbortSignal, Duplex } from 'node:stream';
 import type { WebSocket } from 'undici';
-import { type Call, hasStatus, type KubeClient } from './client.ts';
+import { messageOf } from '../runtime/errors.ts';
+import { hasStatus, type KubeClient } from './client.ts';
 import { unlessAborted, withDeadline } from './deadline.ts';
 import { type ObjectName, PODS, pathOf } from './resources.ts';
 
@@ -17,38 +18,56 @@ export class PortClosed extends Error {}
 
 type OnMessage = (channel: number, payload: Buffer) => void;
 
-/** Resolves at the first message, which the container runtime sends once it has taken the request. */
-async function openChannels(
+interface Listeners {
+  onMessage: OnMessage;
+  onClose(): void;
+}
+
+/** Resolves at the first message, which the container runtime sends once it has taken the request. Undefined if refused. */
+async function shakeHands(
   kube: KubeClient,
   path: string,
-  listeners: { onMessage: OnMessage; onClose(): void },
+  listeners: Listeners,
   signal: AbortSignal,
-): Promise<WebSocket> {
+): Promise<WebSocket | undefined> {
   const socket = await kube.webSocket(path, PROTOCOL, signal);
   socket.binaryType = 'arraybuffer';
-  socket.addEventListener('message', ({ data }) => {
-    const message = Buffer.from(data as ArrayBuffer);
-    listeners.onMessage(message[0] ?? -1, message.subarray(1));
+  const answered = new Promise<WebSocket | undefined>((resolve) => {
+    let isTaken = false;
+    socket.addEventListener('message', ({ data }) => {
+      isTaken = true;
+      resolve(socket);
+      const message = Buffer.from(data as ArrayBuffer);
+      listeners.onMessage(message[0] ?? -1, message.subarray(1));
+    });
+    socket.addEventListener('close', () => (isTaken ? listeners.onClose() : resolve(undefined)));
   });
-  const answered = new Promise<boolean>((resolve) => {
-    socket.addEventListener('message', () => resolve(true), { once: true });
-    socket.addEventListener('close', () => resolve(false), { once: true });
-  });
-  socket.addEventListener('close', () => listeners.onClose());
   try {
-    if (await withDeadline(TIMEOUT_MS, signal, (limit) => unlessAborted(answered, limit))) return socket;
+    return await withDeadline(TIMEOUT_MS, signal, (limit) => unlessAborted(answered, limit));
   } catch (error) {
     socket.close();
     throw error;
   }
-  throw await whyRefused(kube, { method: 'GET', path }, signal);
 }
 
-/** A WebSocket hides the answer to its handshake. A plain request gets the same refusal, with the missing right in it. */
-async function whyRefused(kube: KubeClient, call: Call, signal: AbortSignal): Promise<unknown> {
-  const refusal = await kube.call(call, signal).catch((error: unknown) => error);
-  if (refusal instanceof Error && !(hasStatus(refusal, 400) && /upgrade/i.test(refusal.message))) return refusal;
-  return new Error(`the API server, or a proxy before it, opened no WebSocket for ${call.path}`);
+/**
+ * A WebSocket hides the answer to its handshake. A plain request gets the same refusal, with the missing right in it.
+ * That request also outwaits a 429 and renews stale credentials, after which a second handshake may succeed.
+ */
+async function openChannels(
+  kube: KubeClient,
+  path: string,
+  listeners: Listeners,
+  signal: AbortSignal,
+): Promise<WebSocket> {
+  const first = await shakeHands(kube, path, listeners, signal);
+  if (first) return first;
+  await kube.call({ method: 'GET', path }, signal).catch((error: unknown) => {
+    if (!(hasStatus(error, 400) && /upgrade/i.test(messageOf(error)))) throw error;
+  });
+  const second = await shakeHands(kube, path, listeners, signal);
+  if (second) return second;
+  throw new Error(`the API server, or a proxy before it, opened no WebSocket for ${path}`);
 }
 
 /**

@@ -94,7 +94,7 @@ export class WatchCache<T extends Versioned, V> {
         if (signal.aborted) return;
         // 410: our version is too old. 504: it is ahead of a server that was restored from a backup.
         if (hasStatus(error, 410, 504)) this.#resumeAfter = undefined;
-        if (error instanceof KubeError) leastWaitMs = Math.min(error.retryAfterMs, RETRY.maxMs);
+        if (error instanceof KubeError) leastWaitMs = Math.min(error.retryAfterMs ?? 0, RETRY.maxMs);
         logger.warn({ resource: resource.plural, error: messageOf(error) }, 'watch interrupted; resuming');
       }
       failures = clock.now() - watchedFrom >= STEADY_WATCH_MS ? 0 : failures + 1;

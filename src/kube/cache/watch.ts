@@ -34,7 +34,9 @@ export function watch<T>(
   const timeoutSeconds = String(seconds);
   const query = { ...selectors, watch: 'true', allowWatchBookmarks: 'true', resourceVersion: after, timeoutSeconds };
   return withDeadline(seconds * 1250 + 1000, parent, async (signal) => {
-    const body = await kube.stream({ method: 'GET', path: pathOf(resource, { namespace }), query }, signal);
+    // A wait inside the call would use up the time that the watch is given.
+    const call = { method: 'GET', path: pathOf(resource, { namespace }), query, isSentOnce: true } as const;
+    const body = await kube.stream(call, signal);
     const decoder = new TextDecoder();
     let partial = '';
     for await (const chunk of body) {
