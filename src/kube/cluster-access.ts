@@ -4,13 +4,13 @@ import { isIPv6 } from 'node:net';
 import { basename, dirname, resolve } from 'node:path';
 import type { ConnectionOptions } from 'node:tls';
 import type { Cluster, KubeConfig } from '@kubernetes/client-node';
-import { parse } from 'yaml';
 import { messageOf, quote } from '../runtime/errors.ts';
 import { environmentProxy } from './environment-proxy.ts';
 import { type ExecConfig, ExecPlugin } from './exec-plugin.ts';
+import { clusterExtras, readKubeconfig, type UserExtras, userExtras } from './kubeconfig-file.ts';
 
 export interface Credentials {
-  headers: Record<string, string>;
+  headers: Record<string, string | string[]>;
   tls: Pick<ConnectionOptions, 'ca' | 'cert' | 'key' | 'servername' | 'rejectUnauthorized'>;
 }
 
@@ -46,35 +46,7 @@ export async function inClusterAccess(host: string, port: string, accountDir = A
   };
 }
 
-interface KubeconfigFile {
-  file: string;
-  config: KubeConfig;
-  /** By user. `KubeConfig` does not know kubectl's `tokenFile`. */
-  tokenFiles: Map<string, string>;
-}
-
-async function readKubeconfig(file: string): Promise<KubeconfigFile> {
-  // Loaded late: it brings the package's generated clients, which a pod has no use for.
-  const { KubeConfig } = await import('@kubernetes/client-node/dist/config.js');
-  const config = new KubeConfig();
-  const tokenFiles = new Map<string, string>();
-  try {
-    const raw: { users?: { name: string; user?: { tokenFile?: string } }[] } | null = parse(
-      await readFile(file, 'utf8'),
-      { prettyErrors: false },
-    );
-    if (raw !== null) config.loadFromFile(file, { onInvalidEntry: 'filter' });
-    for (const { name, user } of raw?.users ?? []) {
-      if (user?.tokenFile) tokenFiles.set(name, resolve(dirname(file), user.tokenFile));
-    }
-  } catch (error) {
-    // Further lines would quote the file, which holds secrets.
-    throw new Error(`cannot read the kubeconfig ${file}: ${messageOf(error).split('\n')[0]}`);
-  }
-  return { file, config, tokenFiles };
-}
-
-async function credentialsOf(config: KubeConfig, tokenFile: string | undefined): Promise<Credentials> {
+async function credentialsOf(config: KubeConfig, { tokenFile, impersonation }: UserExtras): Promise<Credentials> {
   const options: RequestOptions = {};
   await config.applyToHTTPSOptions(options);
   const headers = Object.fromEntries(
@@ -83,7 +55,7 @@ async function credentialsOf(config: KubeConfig, tokenFile: string | undefined):
   if (options.auth) headers.authorization = `Basic ${Buffer.from(options.auth).toString('base64')}`;
   if (tokenFile) headers.authorization = await bearerFrom(tokenFile);
   const { ca, cert, key, servername, rejectUnauthorized = true } = options;
-  return { headers, tls: { ca, cert, key, servername, rejectUnauthorized } };
+  return { headers: { ...headers, ...impersonation }, tls: { ca, cert, key, servername, rejectUnauthorized } };
 }
 
 async function withPluginCredential(given: Credentials, plugin: ExecPlugin, wasRefused: boolean): Promise<Credentials> {
@@ -94,13 +66,14 @@ async function withPluginCredential(given: Credentials, plugin: ExecPlugin, wasR
   };
 }
 
-async function clusterInfo(cluster: Cluster): Promise<Record<string, unknown>> {
+async function clusterInfo(cluster: Cluster, extras: object): Promise<Record<string, unknown>> {
   return {
     server: cluster.server,
     'tls-server-name': cluster.tlsServerName,
     'insecure-skip-tls-verify': cluster.skipTLSVerify,
     'certificate-authority-data': cluster.caFile ? await readFile(cluster.caFile, 'base64') : cluster.caData,
     'proxy-url': cluster.proxyUrl,
+    ...extras,
   };
 }
 
@@ -114,13 +87,13 @@ export interface KubeconfigOptions {
 async function pluginOf(
   exec: ExecConfig,
   kubeconfig: string,
-  cluster: Cluster,
+  cluster: Record<string, unknown>,
   { env = process.env, attended = false }: KubeconfigOptions,
 ): Promise<ExecPlugin> {
   if (!exec.command) throw new Error(`${kubeconfig}: a user's exec has no command`);
   // A bare name is looked up in PATH. A relative path starts at the kubeconfig's folder.
   const command = basename(exec.command) === exec.command ? exec.command : resolve(dirname(kubeconfig), exec.command);
-  return new ExecPlugin({ ...exec, command }, { env, attended, cluster: await clusterInfo(cluster) });
+  return new ExecPlugin({ ...exec, command }, { env, attended, cluster });
 }
 
 /** Merges `files` as kubectl does: the first to define a name wins. */
@@ -142,8 +115,17 @@ export async function kubeconfigAccess(files: string[], options: KubeconfigOptio
   // With no user at all, KubeConfig would leave out the cluster's CA too.
   const user = userFile?.config.getUser(context.user) ?? { name: 'anonymous' };
   const skipTLSVerify = cluster.skipTLSVerify || cluster.server.startsWith('http:');
-  merged.loadFromClusterAndUser({ ...cluster, skipTLSVerify, proxyUrl: undefined }, { ...user, exec: undefined });
-  const plugin = userFile && user.exec ? await pluginOf(user.exec, userFile.file, cluster, options) : undefined;
+  merged.loadFromClusterAndUser(
+    { ...cluster, skipTLSVerify, proxyUrl: undefined },
+    { ...user, exec: undefined, impersonateUser: undefined },
+  );
+  const extras = userFile ? userExtras(userFile, user.name) : {};
+  // Like kubectl, this runs no plugin for a user who has credentials without it.
+  const hasCredentials = user.token || extras.tokenFile || user.username || user.certData || user.certFile;
+  const plugin =
+    userFile && user.exec && !hasCredentials
+      ? await pluginOf(user.exec, userFile.file, await clusterInfo(cluster, clusterExtras(read, cluster.name)), options)
+      : undefined;
   const { attended = false, env = {} } = options;
   return {
     server: cluster.server,
@@ -151,7 +133,7 @@ export async function kubeconfigAccess(files: string[], options: KubeconfigOptio
     namespace: context.namespace,
     mayPrompt: attended && plugin !== undefined,
     async credentials(wasRefused) {
-      const given = await credentialsOf(merged, userFile?.tokenFiles.get(user.name));
+      const given = await credentialsOf(merged, extras);
       return plugin ? withPluginCredential(given, plugin, wasRefused) : given;
     },
   };

@@ -69,7 +69,12 @@ export class Transport {
   async webSocket(path: string, protocol: string, signal: AbortSignal): Promise<WebSocket> {
     const { credentials, dispatcher } = await unlessAborted(this.#currentSession(), signal);
     const url = this.#origin.replace(/^http/, 'ws') + this.#prefix + path;
-    return new WebSocket(url, { protocols: [protocol], headers: credentials.headers, dispatcher });
+    // WebSocket's own `headers` would join a header's values with commas, and so make one group of several.
+    const withCredentials = dispatcher.compose(
+      (dispatch) => (request, handler) =>
+        dispatch({ ...request, headers: Object.assign({}, request.headers, credentials.headers) }, handler),
+    );
+    return new WebSocket(url, { protocols: [protocol], dispatcher: withCredentials });
   }
 
   async close(): Promise<void> {
