@@ -34,6 +34,7 @@ const SERVICE_SHAPE = z.object({
     .object({
       type: text,
       clusterIP: text,
+      externalIPs: z.array(z.string()).nullish(),
       internalTrafficPolicy: text,
       publishNotReadyAddresses: z.boolean().nullish(),
       selector: textMap,
