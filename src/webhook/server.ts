@@ -123,7 +123,7 @@ export async function startWebhook(options: WebhookOptions): Promise<WebhookServ
         const response = await handle(request);
         if (isClosing) reply.header('connection', 'close');
         reply.type('application/json; charset=utf-8');
-        return encodeReview(request.uid, response);
+        return encodeReview(request, response);
       } finally {
         release();
       }

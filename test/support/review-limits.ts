@@ -86,7 +86,7 @@ export const REVIEW_LIMITS: ReviewLimit[] = [
     what: 'containers',
     most: 1000,
     reviewWith: (count) => review({}, containers(count)),
-    refusal: /^denied the pod has 1001 containers; the most is 1000/,
+    refusal: /^denied .*the pod has 1001 containers; the most is 1000/,
   },
   {
     what: 'items in an annotation',
@@ -110,7 +110,7 @@ export const REVIEW_LIMITS: ReviewLimit[] = [
     what: 'thousands of problems',
     most: 0,
     reviewWith: (thousands) => review({}, { volumes: times(thousands * 1000, () => 1) }),
-    refusal: /^denied spec.volumes\[0\] .*\nand \d+ more$/s,
+    refusal: /^denied Pod\/web-1: spec.volumes\[0\] .*\nand \d+ more$/s,
   },
 ];
 

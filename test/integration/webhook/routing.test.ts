@@ -97,6 +97,20 @@ describe.concurrent('kubectl apply', () => {
     await untilWarns(namespace, [admin, excluding], NONE);
   });
 
+  it('of several objects says which of them each warning and refusal is for', async () => {
+    const namespace = await newNamespace();
+    const mistake = { 'connect-service-port': 'htpp' };
+    const items = [deployment('left', mistake), deployment('right', mistake), podWith(mistake)];
+    const list = { apiVersion: 'v1', kind: 'List', items };
+    const { stderr } = await cp.kubectl(
+      ['apply', `--namespace=${namespace}`, '--filename=-', '--dry-run=server'],
+      list,
+    );
+    expect(stderr).toContain('Warning: Deployment/left-app: its pods will be refused');
+    expect(stderr).toContain('Warning: Deployment/right-app: its pods will be refused');
+    expect(stderr).toContain('denied the request: Pod/web-1: consul.hashicorp.com/connect-service-port');
+  });
+
   it('of a Deployment before its Service gives every replica the name of the Service', async () => {
     const namespace = await newNamespace();
     const admitted = async () => (await cp.ok('GET', `/apis/apps/v1/namespaces/${namespace}/replicasets`)).items;

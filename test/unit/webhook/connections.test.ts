@@ -45,7 +45,7 @@ it('sends each path to its own handler, and names the paths in a 404 or 405', as
   const answers = [await sendLarge(), await sendLarge('/validate'), await sendLarge('/other'), await get('/validate')];
   expect(answers.map(({ status, body }) => [status, body])).toMatchObject([
     [200, { response: { allowed: true } }],
-    [200, { response: { allowed: false, status: { message: 'no' } } }],
+    [200, { response: { allowed: false, status: { message: 'Pod/web-1: no' } } }],
     [404, { message: 'no such path; reviews go to POST /mutate or /validate' }],
     [405, { message: 'wrong method; reviews go to POST /validate' }],
   ]);

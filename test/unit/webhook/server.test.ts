@@ -83,7 +83,11 @@ describe.concurrent('POST /mutate', () => {
     expect(await answerTo(deployment(podWith({ 'connect-service-port': 'x' })), { operation: 'UPDATE' })).toEqual({
       uid: 'review-1',
       allowed: true,
-      warnings: [expect.stringMatching(/^its pods will be refused: consul.hashicorp.com\/connect-service-port: "x"/)],
+      warnings: [
+        expect.stringMatching(
+          /^Deployment\/\S+: its pods will be refused: consul.hashicorp.com\/connect-service-port: "x"/,
+        ),
+      ],
     });
   });
 
