@@ -13,6 +13,8 @@ const POD_PATHS = new Map<string, readonly string[]>([
   ['batch/CronJob', ['spec', 'jobTemplate', ...TEMPLATE]],
 ]);
 
+export const WORKLOAD_KINDS = [...POD_PATHS.keys()].map((key) => key.slice(key.indexOf('/') + 1));
+
 /** The keys that lead to the pod or pod template in an object, or undefined for a kind that has none. */
 export function podPathOf(group: string, kind: string): readonly string[] | undefined {
   return POD_PATHS.get(`${group}/${kind}`);

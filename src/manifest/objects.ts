@@ -1,4 +1,5 @@
-import { findPodPath, podPathOf } from '../inject/workload-kinds.ts';
+import { findPodPath, podPathOf, WORKLOAD_KINDS } from '../inject/workload-kinds.ts';
+import { quote } from '../runtime/errors.ts';
 import type { ManifestDocument } from './documents.ts';
 import type { Quota } from './limits.ts';
 import type { Report } from './report.ts';
@@ -54,13 +55,30 @@ export function titleOf(object: ManifestObject): string {
   return `${object.kind}/${JSON.stringify(nameOf(object).slice(0, 253)).slice(1, -1)}`.replace(/\/$/, '');
 }
 
-/** Why an object that looks like a workload is not treated as one. */
+const KIND_LINE = /^kind: +["']?(\w{1,63})["']?(?=\s|$)/m;
+/** Only a `name` at the first level of `metadata`, and not that of a label or an owner. */
+const NAME_LINE = /^metadata:.*\r?\n(?=( +)\S)(?:\1.*\r?\n){0,200}?\1name: +["']?([\w.:-]{1,253})["']?(?=\s|$)/m;
+
+/** The title of a document that cannot be read or written, as far as its lines show it. */
+export function titleOfDocument({ text }: ManifestDocument): string | undefined {
+  const kind = KIND_LINE.exec(text)?.[1];
+  const name = NAME_LINE.exec(text)?.[2];
+  return kind && name ? `${kind}/${name}` : undefined;
+}
+
+/** The kinds that a decision depends on. */
+const READ_KINDS = [...WORKLOAD_KINDS, 'Service', 'Namespace', 'LimitRange'];
+
+/** Why an object that looks like one of the kinds that we read is not treated as one. */
 function reasonToSkip(object: ManifestObject, group: string): string | undefined {
   const { kind } = object;
-  if (kind === '') return 'this has no kind';
-  const expectedGroup = ['', 'apps', 'batch'].find((candidate) => podPathOf(candidate, kind));
+  if (kind === '') return `${nameOf(object) ? quote(nameOf(object)) : 'this'} has no kind`;
   // A group with a dot is a custom resource's, which may use any name for its kinds.
-  if (expectedGroup === undefined || group.includes('.')) return undefined;
+  if (group.includes('.')) return undefined;
+  const meant = READ_KINDS.find((known) => known !== kind && known.toLowerCase() === kind.toLowerCase());
+  if (meant) return `${titleOf(object)} needs its kind written as ${meant}`;
+  const expectedGroup = ['', 'apps', 'batch'].find((candidate) => podPathOf(candidate, kind));
+  if (expectedGroup === undefined) return undefined;
   if (expectedGroup === group) return `${titleOf(object)} has no pod template`;
   return `${titleOf(object)} needs apiVersion ${expectedGroup && `${expectedGroup}/`}v1`;
 }

@@ -1,7 +1,7 @@
 import type { PatchOperation } from '../inject/patch.ts';
 import type { Format, ManifestDocument } from './documents.ts';
 import { editYaml } from './edit-yaml.ts';
-import { type ManifestObject, type ManifestWorkload, objectsIn } from './objects.ts';
+import { type ManifestObject, type ManifestWorkload, objectsIn, titleOfDocument } from './objects.ts';
 import { applyChanges, type Change } from './patch-value.ts';
 import type { Report } from './report.ts';
 import { fromData, type Value } from './value.ts';
@@ -79,7 +79,7 @@ export function writeManifests(
       if (before && (document.opensFile || document.format !== format)) parts.push(separator(before, text, format));
       parts.push(text);
     } catch (error) {
-      report.addError(document.file, error);
+      report.addError(document.file, error, titleOfDocument(document));
     }
   }
   return parts.join('');

@@ -1,5 +1,5 @@
 import type { Finding } from '../mesh/annotations/read.ts';
-import { InputError } from './limits.ts';
+import { InputError, LimitError } from './limits.ts';
 import { type Value, valueAt } from './value.ts';
 
 export type Severity = 'error' | 'warning' | 'note';
@@ -35,10 +35,14 @@ export class Report {
     this.#diagnostics.push({ ...diagnostic, severity });
   }
 
-  /** Records an `InputError` against the file. Any other error is a bug, and is thrown again. */
-  addError(file: string, error: unknown): void {
+  /**
+   * Records an `InputError` against the file, and against the object of that title unless a limit was passed, which is
+   * rarely one object's fault. Any other error is a bug, and is thrown again.
+   */
+  addError(file: string, error: unknown, title?: string): void {
     if (!(error instanceof InputError)) throw error;
-    this.add('error', { file, line: error.line, message: error.message });
+    const message = title && !(error instanceof LimitError) ? `${title}: ${error.message}` : error.message;
+    this.add('error', { file, line: error.line, message });
   }
 
   get hasErrors(): boolean {

@@ -4,7 +4,7 @@ import type { Manifests } from '../../manifest/decisions.ts';
 import { type Format, type ManifestDocument, parseDocument, splitDocuments } from '../../manifest/documents.ts';
 import { decodeText } from '../../manifest/encoding.ts';
 import { InputError, LimitError, Quota } from '../../manifest/limits.ts';
-import { findWorkloads, objectsIn } from '../../manifest/objects.ts';
+import { findWorkloads, objectsIn, titleOfDocument } from '../../manifest/objects.ts';
 import { type Patches, writeManifests } from '../../manifest/output.ts';
 import type { Report } from '../../manifest/report.ts';
 import { oneOf } from '../../mesh/values/scalars.ts';
@@ -74,7 +74,7 @@ export async function readManifestFiles(
       const objects = objectsIn(document);
       parsed.push({ document, objects, workloads: findWorkloads(objects, quota, report) });
     } catch (error) {
-      report.addError(unparsed.file, error);
+      report.addError(unparsed.file, error, titleOfDocument(unparsed));
       if (error instanceof LimitError) return { documents: [], objects: [], workloads: [] };
     }
   }

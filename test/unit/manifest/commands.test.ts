@@ -77,7 +77,7 @@ describe('inject', () => {
       'needs apiVersion apps/v1',
     ],
     ['a workload with no template', { apiVersion: 'apps/v1', kind: 'Deployment', spec: {} }, 'has no pod template'],
-    ['an object with no kind', template, 'this has no kind'],
+    ['an object with no kind', template, '"web-1" has no kind'],
   ])('passes %s, and says so', async (_, object, remark) => {
     const input = JSON.stringify(object);
     expect(await runOn(input, 'inject')).toEqual({ status: 0, stdout: input, stderr: expect.stringContaining(remark) });

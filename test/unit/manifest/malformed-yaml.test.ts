@@ -91,7 +91,7 @@ test.each([
     const pod = `kind: Pod\nmetadata:\n  name: web\n  labels: {app: web}\nspec:\n  containers:\n  - name: a\n    args: ["a", "b"]\n    env:\n${variables}`;
     return (await asJson(pod.replace(right, wrong))).stderr;
   };
-  expect(await errorWith(2)).toContain(`<stdin>:${line}: error: this is not valid YAML`);
+  expect(await errorWith(2)).toContain(`<stdin>:${line}: error: Pod/web: this is not valid YAML`);
   expect(await errorWith(400)).toEqual(await errorWith(2));
 });
 
