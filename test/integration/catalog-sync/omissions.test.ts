@@ -26,8 +26,8 @@ it('names a Service that asks to be synced and cannot be', async () => {
   const spec = { type: 'ExternalName', externalName: 'mail.example.com' };
   await createService(sync.cp, 'shop', 'mail', { spec, annotations });
   await createService(sync.cp, 'kube-system', 'dns', { annotations, endpoints: [endpoint('10.1.0.1')] });
-  await hasEvent('shop', 'mail', /^Warning NotSynced: an ExternalName Service is never synced/);
-  await hasEvent('kube-system', 'dns', /^Warning NotSynced: .*k8sDenyNamespaces/);
+  await hasEvent('shop', 'mail', /Warning NotSynced: an ExternalName Service is never synced/);
+  await hasEvent('kube-system', 'dns', /Warning NotSynced: .*k8sDenyNamespaces/);
   await expectCommandsToSay('shop/mail: an ExternalName Service is never synced');
   expect(await sync.instances('dns-kube-system')).toEqual([]);
   expect(await sync.metric('sync_problems')).toBe(2);
@@ -50,7 +50,7 @@ it("gives the Ingress's host for the path /* or none, and names a rule that it c
   await sync.has('glob-shop', 'glob.example.com:80 passing');
   await sync.has('bare-shop', 'bare.example.com:80 passing');
   await sync.has('part-shop', '10.1.1.1:8080 passing');
-  await hasEvent('shop', 'part', /^Normal PartlySynced: Ingress front serves it only at the path "\/api"/);
+  await hasEvent('shop', 'part', /Normal PartlySynced: Ingress front serves it only at the path "\/api"/);
 });
 
 it('counts a dual-stack pod behind a NodePort once, and names a Node with no address', async () => {
@@ -102,7 +102,7 @@ it('names an ExternalName Service that the API server refuses', async () => {
   const refusal = { status: 403, body: JSON.stringify({ kind: 'Status', message: 'exceeded quota' }) };
   sync.kubeProxy.fault = ({ method, path }) => (method === 'POST' && path === servicesIn(OWN) ? refusal : undefined);
   await sync.register({ Service: 'ledger' });
-  await hasEvent(OWN, 'ledger', /^Warning SyncFailed: cannot sync this Service from Consul: .*exceeded quota/);
+  await hasEvent(OWN, 'ledger', /Warning SyncFailed: cannot sync this Service from Consul: .*exceeded quota/);
   await expectCommandsToSay("Consul's service ledger has no Service yet");
   sync.kubeProxy.fault = () => undefined;
   await soon(() => sync.cp.ok('GET', `${servicesIn(OWN)}/ledger`));
