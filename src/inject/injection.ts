@@ -6,6 +6,7 @@ import { merge } from './merge.ts';
 import { findEmptyFields, restoreEmptyFields } from './parts/empty-fields.ts';
 import { dataMounts } from './parts/data-mounts.ts';
 import { drain } from './parts/drain.ts';
+import { lowPorts } from './parts/low-ports.ts';
 import { labelsAndAnnotations } from './parts/metadata.ts';
 import { probes } from './parts/probes.ts';
 import { readinessGate } from './parts/readiness-gate.ts';
@@ -16,7 +17,7 @@ import type { Pod } from './pod-schema.ts';
 import { restoreDns } from './restore-dns.ts';
 
 /** Applied in order. `sidecars` is last, so that the parts which change every container see only the app's. */
-const PARTS = [upstreamVariables, dataMounts, probes, drain, readinessGate, labelsAndAnnotations, sidecars];
+const PARTS = [upstreamVariables, dataMounts, probes, drain, lowPorts, readinessGate, labelsAndAnnotations, sidecars];
 
 export function addInjection(original: V1Pod, plan: Plan): { injected: Pod; record: PodRecord } {
   const { settings, options } = plan;

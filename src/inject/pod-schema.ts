@@ -14,7 +14,7 @@ const fields = <Shape extends z.ZodRawShape>(shape: Shape): z.ZodType => z.objec
 const listOf = <Shape extends z.ZodRawShape>(shape: Shape): z.ZodType => z.array(z.object(shape)).nullish();
 const texts = z.array(z.string()).nullish();
 const name = z.string();
-const security = fields({ runAsUser: number, runAsGroup: number });
+const ids = { runAsUser: number, runAsGroup: number };
 
 const probe = fields({
   httpGet: fields({ port, path: text, host: text, scheme: text, httpHeaders: listOf({ name, value: text }) }),
@@ -36,7 +36,7 @@ const containers = listOf({
   livenessProbe: probe,
   readinessProbe: probe,
   startupProbe: probe,
-  securityContext: security,
+  securityContext: fields(ids),
 });
 
 const nodeTerms = listOf({ matchExpressions: listOf({ key: text, operator: text, values: texts }) });
@@ -67,7 +67,7 @@ const podSchema = z.object({
         requiredDuringSchedulingIgnoredDuringExecution: fields({ nodeSelectorTerms: nodeTerms }),
       }),
     }),
-    securityContext: security,
+    securityContext: fields({ ...ids, sysctls: listOf({ name, value: text }) }),
     dnsPolicy: text,
     dnsConfig: fields({ nameservers: texts, searches: texts, options: listOf({ name: text, value: text }) }),
   }),

@@ -12,6 +12,7 @@ import { quote } from '../../runtime/errors.ts';
 import { about } from '../findings.ts';
 import { checkConflicts, planReadyPort } from './conflicts.ts';
 import { checkEnvoyArguments } from './envoy-arguments.ts';
+import { planLowPorts } from './low-ports.ts';
 import { planMetrics } from './metrics.ts';
 import { planNaming } from './naming.ts';
 import type { Plan, Planning } from './plan.ts';
@@ -83,6 +84,7 @@ export function makePlan(planning: Planning, keptAhead: string[]): Plan {
     consulDns: transparent && options.consulDns,
     loopback,
     readyPort: planReadyPort(planning, services),
+    opensLowPorts: planLowPorts(planning),
     users: planUsers(planning),
     metrics: planMetrics(planning, services, loopback),
     probes: planProbes(planning, transparent, ahead),

@@ -88,6 +88,8 @@ export interface Plan {
   loopback: Loopback;
   /** The port of the first proxy's readiness listener. Each further proxy takes the next port. */
   readyPort: number;
+  /** The proxy listens below port 1024, and the pod does not set the sysctl for that itself. */
+  opensLowPorts: boolean;
   users: Users;
   metrics?: Metrics;
   /** A probe's position here is its path on the relay. */

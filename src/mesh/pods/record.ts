@@ -50,6 +50,8 @@ const undoSchema = z.object({
   dns: z
     .object({ set: dnsLists, policyWas: z.string().optional(), configWas: z.looseObject(dnsLists.shape).optional() })
     .optional(),
+  /** We added the sysctl for low ports. The pod's `securityContext` and its `sysctls` are noted if they were null or empty. */
+  lowPorts: z.object({ contextWas: z.object({}).nullish(), sysctlsWas: z.array(z.never()).nullish() }).optional(),
   /** The original values of the annotations that we set; null for one that was absent. */
   annotations: z.record(z.string(), z.string().nullable()).optional(),
   statusLabel: z.string().optional(),

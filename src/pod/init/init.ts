@@ -6,6 +6,7 @@ import { forwardedNameservers, RESOLV_CONF } from '../dns/nameservers.ts';
 import { awaitRegistration, type Registered } from './registration.ts';
 import { readInitSettings } from './settings.ts';
 import { awaitNodeAgent } from './await-node-agent.ts';
+import { requireListenerPorts } from './low-ports.ts';
 import { checkProxyFamily, readPodAddresses } from './pod-addresses.ts';
 import { proxyPortsOf } from './proxy-ports.ts';
 import { saveInitState } from '../volume/init-state.ts';
@@ -26,6 +27,7 @@ async function prepareServices(logins: PodLogin[], config: InitConfig, signal: A
   const registered: Registered[] = [];
   for (const login of logins) {
     const result = await awaitRegistration(login, config, signal);
+    requireListenerPorts(result.proxy.Proxy ?? {}, login.context.volume);
     writeProxyFiles(login, result.consulHost);
     if (config.proxy === 'builtin') login.service.proxyPort = result.proxy.Port;
     registered.push(result);

@@ -67,7 +67,7 @@ async function watchCatalog({ login, config, progress }: Attempt, signal: AbortS
   if (progress.stage === 'login') Object.assign(progress, { stage: 'registration', failure: undefined });
   let block: { index: number; waitMs: number } | undefined;
   for (let queries = 1; ; queries++) {
-    const query = { filter, block, mergeCentralConfig: config.redirection !== undefined };
+    const query = { filter, block, mergeCentralConfig: config.proxy === 'dataplane' };
     const { services, index, server } = await nodeServices(login.consul, consulNode, query, signal);
     Object.assign(progress, { stage: 'registration', failure: undefined });
     const [service, proxy] = ids.map((id) => services.find(({ ID }) => ID === id));

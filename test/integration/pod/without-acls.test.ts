@@ -1,15 +1,27 @@
+import { mkdirSync } from 'node:fs';
+import { dirname } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { proxyId } from '../../../src/mesh/catalog/names.ts';
 import { POD_ENV, POD_FILES } from '../../../src/mesh/pods/contract.ts';
+import { PORT_START_FILE } from '../../../src/pod/init/low-ports.ts';
 import { startConsulFront } from '../../support/consul-front.ts';
-import { type Consul, startConsul } from '../../support/consul.ts';
-import { podSandbox } from '../../support/pod-sandbox.ts';
+import { type Consul, consulVersion, startConsul } from '../../support/consul.ts';
+import { type PodSandbox, podSandbox } from '../../support/pod-sandbox.ts';
+
+const MERGES_CENTRAL_CONFIG = (await consulVersion()).atLeast(1, 13);
 
 let consul: Consul;
 beforeAll(async () => {
   consul = await startConsul();
 });
 afterAll(() => consul?.stop());
+
+/** Runs init to its end in a pod whose ports below `portStart` are privileged. */
+function initWithPortStart(pod: PodSandbox, portStart: number) {
+  mkdirSync(dirname(pod.root + PORT_START_FILE), { recursive: true });
+  pod.write(PORT_START_FILE, `${portStart}\n`);
+  return pod.startInit().done;
+}
 
 describe.concurrent('in a pod, with ACLs off', () => {
   test('the hook outlasts a rate limit that refuses more tries than it has retries', async () => {
@@ -54,6 +66,26 @@ describe.concurrent('in a pod, with ACLs off', () => {
 
     expect((await pod.startInit().done).status).toBe(1);
     expect(pod.terminationMessage()).toMatch(/ACL support disabled\n.*without --acls/);
+  });
+
+  test('init fails while the proxy could not listen for an upstream', async () => {
+    const pod = await podSandbox({ consul });
+    Object.assign(pod.entries[1].Proxy, { Upstreams: [{ DestinationName: 'api', LocalBindPort: 80 }] });
+    await pod.register();
+
+    expect((await initWithPortStart(pod, 1024)).status).toBe(1);
+    expect(pod.terminationMessage()).toMatch(/port 80 for the upstream "api".*\n.*ip_unprivileged_port_start/);
+    expect((await initWithPortStart(pod, 80)).status).toBe(0);
+  });
+
+  test.skipIf(!MERGES_CENTRAL_CONFIG)('init fails for a low port that only a service-defaults names', async () => {
+    const Paths = [{ Path: '/health', LocalPathPort: 8080, ListenerPort: 81 }];
+    await consul.ok('PUT', '/v1/config', { Kind: 'service-defaults', Name: 'exposing', Expose: { Paths } });
+    const pod = await podSandbox({ consul, services: ['exposing'] });
+    await pod.register();
+
+    expect((await initWithPortStart(pod, 1024)).status).toBe(1);
+    expect(pod.terminationMessage()).toMatch(/port 81 for the exposed path "\/health".*\n.*ServiceDefaults/);
   });
 
   test('the hook does not bring back a node that has been removed', async () => {
