@@ -19,9 +19,10 @@ export function routingOf(members: Member[], forecast: Forecast): RoutingOutcome
     const placement = forecast.placementOf(member);
     if (!placement) return [];
     const { home } = forecast.route(name);
-    const leading = takesCalls(placement)
-      ? placement.services.filter((service) => forecast.nameAt(service) === name)
-      : [];
+    const leading = placement.services.filter((service) => {
+      const found = forecast.addressOf(service);
+      return found?.name === name && (takesCalls(placement) || found.address.form === 'direct');
+    });
     return {
       name,
       placement,

@@ -151,3 +151,15 @@ export class EventRecorder {
       : repeat().catch((error: unknown) => (hasStatus(error, 404) ? create() : Promise.reject(error))));
   }
 }
+
+export function serviceReference({
+  namespace,
+  name,
+  uid,
+}: {
+  namespace: string;
+  name: string;
+  uid?: string;
+}): ObjectReference {
+  return { apiVersion: 'v1', kind: 'Service', namespace, name, uid };
+}

@@ -1,5 +1,6 @@
 import type {
   CoreV1Event,
+  V1ConfigMap,
   V1EndpointSlice,
   V1Ingress,
   V1Lease,
@@ -38,6 +39,7 @@ export const NAMESPACES: Resource<V1Namespace> = { apiVersion: 'v1', plural: 'na
 export const SERVICES: Resource<V1Service> = { apiVersion: 'v1', plural: 'services' };
 export const LIMIT_RANGES: Resource<V1LimitRange> = { apiVersion: 'v1', plural: 'limitranges' };
 export const SERVICE_ACCOUNTS: Resource<V1ServiceAccount> = { apiVersion: 'v1', plural: 'serviceaccounts' };
+export const CONFIG_MAPS: Resource<V1ConfigMap> = { apiVersion: 'v1', plural: 'configmaps' };
 export const SECRETS: Resource<V1Secret> = { apiVersion: 'v1', plural: 'secrets' };
 export const EVENTS: Resource<CoreV1Event> = { apiVersion: 'v1', plural: 'events' };
 export const LEASES: Resource<V1Lease> = { apiVersion: 'coordination.k8s.io/v1', plural: 'leases' };

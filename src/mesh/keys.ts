@@ -19,6 +19,8 @@ export const NAMESPACE_OPT_IN_LABEL = `${OWN_PREFIX}inject`;
 export const OWN_POD_LABEL = `${OWN_PREFIX}control-plane`;
 /** Selects the node agent's pods, as our chart labels them. */
 export const NODE_AGENT_SELECTOR = `${OWN_POD_LABEL}=true,app.kubernetes.io/component=node-agent`;
+/** Marks the ConfigMaps that hold the stored routes. */
+export const ROUTE_LABEL = `${OWN_PREFIX}route`;
 export const READINESS_GATE = `${OWN_PREFIX}registered`;
 /** The pod condition that says whether the pod takes calls, and if not, why. */
 export const ROUTING_CONDITION = `${OWN_PREFIX}takes-calls`;
@@ -41,4 +43,6 @@ export const META = {
   kubernetesService: 'k8s-service-name',
   syntheticNode: 'synthetic-node',
   outboundOnly: 'outbound-only',
+  /** Only an address entry has it: the ClusterIP that it stands for. */
+  clusterIp: 'k8s-cluster-ip',
 } as const;

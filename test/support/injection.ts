@@ -7,6 +7,7 @@ import { catalogEntries } from '../../src/mesh/catalog/entries.ts';
 import { liveMembersOf } from '../../src/mesh/pods/mesh-pod.ts';
 import { namespaceFacts, selects, serviceFacts } from '../../src/mesh/routing/cluster-facts.ts';
 import { MeshIndex } from '../../src/mesh/routing/mesh-index.ts';
+import { DEFAULT_SETTINGS } from '../../src/mesh/routing/name-settings.ts';
 import { routeName } from '../../src/mesh/routing/route.ts';
 import { resourceBounds } from '../../src/mesh/values/limit-range.ts';
 import { systemClock } from '../../src/runtime/clock.ts';
@@ -67,8 +68,20 @@ export function entriesOf(meshPod, services: any[] = []) {
   for (const service of services)
     index.setService({ ...serviceFacts(service), namespace: meshPod.namespace }, undefined);
   const names = liveMembersOf(meshPod, false).map((member) => {
-    const route = routeName({ name: member.name, members: [member], services: index, sharedNames: 'named', now: 0 });
-    return { name: member.name, placement: route.placements.get(member)!, addresses: route.addresses };
+    const { name } = member;
+    const settings = DEFAULT_SETTINGS;
+    const route = routeName({
+      name,
+      members: [member],
+      services: index,
+      sharedNames: 'named',
+      settings,
+      stored: undefined,
+      now: 0,
+    });
+    const onPods = route.addresses.find(({ form }) => form === 'pods');
+    const address = onPods && { ...onPods, namespace: meshPod.namespace, service: onPods.service.name };
+    return { name, placement: route.placements.get(member)!, address, settings, central: {} };
   });
   return catalogEntries(meshPod, names);
 }

@@ -35,6 +35,10 @@ rules:
   - apiGroups: [""]
     resources: [serviceaccounts]
     verbs: [get]
+  # A Service that also sends to pods outside the mesh cannot be dialled directly.
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list, watch]
   # Admission warns of a policy that keeps calls from a pod's proxy.
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
@@ -89,23 +93,24 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]
+  {{- if $injects }}
+  # Each name's route is a ConfigMap.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, watch, create, update, delete]
+  {{- end }}
   {{- if $selfManaged }}
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [{{ include "injector.certificateSecret" . }}]
     verbs: [get, list, watch, create, patch]
   {{- end }}
-  {{- if and $injects .Values.doctor.inPod }}
+  {{- if and $injects .Values.doctor.inPod (not $selfManaged) }}
   # For `doctor`, run with `kubectl exec`.
-  - apiGroups: [discovery.k8s.io]
-    resources: [endpointslices]
-    verbs: [list]
-  {{- if not $selfManaged }}
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [{{ include "injector.certificateSecret" . | quote }}]
     verbs: [get]
-  {{- end }}
   {{- end }}
 ---
 {{ include "injector.binding" (list . "injector" "" "Role") }}

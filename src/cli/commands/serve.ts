@@ -88,7 +88,14 @@ async function connectCluster(
   const clusterId = await connection.kube.clusterId(signal);
   const view = new ClusterView(parts);
   const acls = flags.acls || flags.aclAuthMethod !== undefined;
-  const mesh = new MeshView({ ...parts, view, clusterId, acls, sharedNames: flags.sharedNames });
+  const mesh = new MeshView({
+    ...parts,
+    view,
+    namespace: connection.namespace,
+    clusterId,
+    acls,
+    sharedNames: flags.sharedNames,
+  });
   return {
     ...connection,
     clusterId,
@@ -102,10 +109,10 @@ async function connectCluster(
   };
 }
 
-function homesIn({ view, mesh }: Cluster): Homes {
+function homesIn({ mesh }: Cluster): Homes {
   return {
-    homeNamespaceOf: (name) => mesh.forecast().route(name).home?.namespace,
-    homesKnown: view.synced.then(() => mesh.pods.synced),
+    homeNamespaceOf: (name) => (mesh.index.storedRoute(name) ?? mesh.forecast().route(name)).home?.namespace,
+    homesKnown: mesh.synced,
   };
 }
 

@@ -1,6 +1,7 @@
 import type { CatalogNode, StoredService } from '../../consul/catalog.ts';
 import { loginMetaOf, type TokenSummary } from '../../consul/tokens.ts';
 import { MANAGED_BY, META } from '../../mesh/keys.ts';
+import { addressUid } from '../../mesh/catalog/address-entries.ts';
 import { consulNodeName } from '../../mesh/catalog/names.ts';
 import type { PodName } from '../../mesh/pods/watched-pod.ts';
 import type { Source } from './snapshot.ts';
@@ -28,9 +29,21 @@ function withUid(pod: PodName | undefined): OwnPod | undefined {
   return pod?.uid === undefined ? undefined : { ...pod, uid: pod.uid };
 }
 
+function isOurs({ Meta }: StoredService, clusterId: string): boolean {
+  return Meta?.[META.managedBy] === MANAGED_BY && Meta[META.clusterId] === clusterId;
+}
+
+/** The name that one of this cluster's address entries leads to. */
+export function nameOfAddressEntry(service: StoredService, clusterId: string): string | undefined {
+  const isEntry =
+    isOurs(service, clusterId) && service.Meta?.[META.podUid] === addressUid(service.Meta?.[META.clusterIp] ?? '');
+  return isEntry ? service.Proxy?.DestinationServiceName : undefined;
+}
+
 export function podOfInstance(service: StoredService, clusterId: string): OwnPod | undefined {
-  const isOurs = service.Meta?.[META.managedBy] === MANAGED_BY && service.Meta[META.clusterId] === clusterId;
-  return isOurs ? withUid(podInMeta(service)) : undefined;
+  return isOurs(service, clusterId) && !nameOfAddressEntry(service, clusterId)
+    ? withUid(podInMeta(service))
+    : undefined;
 }
 
 export function podSource(clusterId: string): Source<OwnPod> {

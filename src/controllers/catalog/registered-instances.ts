@@ -2,7 +2,6 @@ import { hash } from 'node:crypto';
 import type { StoredCheck, StoredService } from '../../consul/catalog.ts';
 import type { CatalogProxy, CatalogService } from '../../mesh/catalog/types.ts';
 import { isVirtualAddress } from '../../mesh/catalog/entries.ts';
-import { META } from '../../mesh/keys.ts';
 
 /** A ClusterIP as a virtual address of a name. */
 export interface AddressClaim {
@@ -20,7 +19,6 @@ export interface RegisteredInstance {
   /** Undefined if it has no check. */
   status: string | undefined;
   output: string | undefined;
-  outboundOnly: boolean;
   claims: readonly AddressClaim[];
 }
 
@@ -104,7 +102,6 @@ export function registeredInstance(
     digest: hash('sha256', text, 'base64'),
     status: check?.Status,
     output: check?.Output,
-    outboundOnly: Meta[META.outboundOnly] === 'true',
     claims: Object.values(TaggedAddresses ?? {}).map(({ Address }) => ({ ip: Address, name })),
   };
 }

@@ -5,8 +5,6 @@ import type { Builder } from '../../kube/controller/manager.ts';
 import { collectFailures } from '../../runtime/concurrency.ts';
 import { messageOf } from '../../runtime/errors.ts';
 import { inTurns } from '../../runtime/turns.ts';
-import type { AddressClaims } from '../addresses/address-claims.ts';
-import type { VirtualIpController } from '../addresses/manual-virtual-ips.ts';
 import { kubernetesNodeOf, podSource } from '../catalog/ownership.ts';
 import type { ServersVersion } from '../catalog/servers-version.ts';
 import { type CatalogSnapshot, takeSnapshot } from '../catalog/snapshot.ts';
@@ -15,6 +13,7 @@ import type { PodController } from '../pods/controller.ts';
 import { looksAlive } from '../pods/liveness.ts';
 import type { PodState } from '../pods/pod-state.ts';
 import type { PodStates } from '../pods/pod-states.ts';
+import type { RouteController } from '../routes/controller.ts';
 import { describePod } from '../../mesh/pods/watched-pod.ts';
 import { collectGarbage, listSuspectTokens } from './garbage-collection.ts';
 import { LostTokens, NewestLogins } from './lost-tokens.ts';
@@ -24,10 +23,9 @@ const MAX_QUEUED_PODS = 512;
 
 interface SweepParts {
   states: PodStates;
-  claims: AddressClaims;
   version: ServersVersion;
   pods: PodController;
-  virtualIps: Pick<VirtualIpController, 'resync'>;
+  routes: RouteController;
 }
 
 /** Waits for all the parts, so that one goes on when another fails, and returns what they threw or returned. */
@@ -60,7 +58,6 @@ class Sweeper {
     // The caches are audited first, so that this sweep mends what the audits find.
     const failedAudits = isFirst && this.#areCachesFresh ? [] : await failuresOf(...this.#parts.pods.audit(signal));
     const failures = [...failedAudits, ...(await failuresOf(this.#sweep(signal)))];
-    await this.#parts.virtualIps.resync();
     signal.throwIfAborted();
     if (failures.length > 0) throw new AggregateError(failures, messageOf(failures[0]));
     metrics.lastGoodSweep.set(clock.now() / 1000);
@@ -70,13 +67,16 @@ class Sweeper {
   }
 
   async #sweep(signal: AbortSignal): Promise<unknown[]> {
-    const { states, pods } = this.#parts;
+    const { states, pods, routes } = this.#parts;
     const snapshot = await this.#readCatalog(signal).catch((error: unknown) => {
+      states.addresses.noteSnapshot(false);
       // Each pod that is not registered now tries by itself, and so gets an Event that says what is wrong.
       for (const state of states.all()) if (!state.isRegistered) pods.queue.add(state.identity.uid, 'background');
       throw error;
     });
     const podsThenNodes = async (): Promise<unknown[]> => [
+      // Pods render their stored routes, so those come first.
+      ...(await failuresOf(routes.sweep(signal))),
       ...(await this.#sweepPods()),
       ...(await this.#sweepNodes(snapshot.nodes, signal)),
     ];
@@ -84,7 +84,7 @@ class Sweeper {
   }
 
   async #readCatalog(signal: AbortSignal): Promise<Pick<CatalogSnapshot, 'nodes' | 'failures'>> {
-    const { states, version, claims } = this.#parts;
+    const { states, version } = this.#parts;
     await version.refresh(signal);
     const { consul, clusterId } = this.#context;
     const snapshot = await states.refresh(async () => {
@@ -93,7 +93,7 @@ class Sweeper {
       return takeSnapshot(consul, podSource(clusterId), { nodes, known: states }, signal);
     });
     // An address on a node that could not be read may belong to any name.
-    claims.noteSnapshot(snapshot.failures.length === 0);
+    states.addresses.noteSnapshot(snapshot.failures.length === 0);
     return snapshot;
   }
 

@@ -28,13 +28,13 @@ function nodeFacts({ metadata }: V1Node): { locality: CatalogService['Locality']
 export function addPodController(
   builder: Builder,
   context: ControllerContext,
-  parts: Omit<ReconcilerParts, 'statuses' | 'waitForCallers' | 'localityOf' | 'onAddressChange'>,
+  parts: Omit<ReconcilerParts, 'statuses' | 'localityOf'>,
 ): PodController {
   const { view, mesh, events, metrics, clock, logger } = context;
-  const { states, claims, routes, virtualIps } = parts;
+  const { states, routes } = parts;
   const { pods } = mesh;
   const nodes = builder.cache({ resource: NODES, project: nodeFacts });
-  const synced = [view.synced, pods.synced, nodes.synced];
+  const synced = [mesh.synced, nodes.synced];
 
   // A new leader has had the cache all along. Its first sweep reads Consul once for all these pods.
   for (const pod of pods.values()) states.observe(pod, false);
@@ -52,21 +52,13 @@ export function addPodController(
   const waitForCallers = addWaitForCallers(builder, context);
   const reconciler = new PodReconciler(context, {
     ...parts,
-    waitForCallers,
     statuses: addStatusController(builder, context, { ...parts, waitForCallers }),
     localityOf: (node) => nodes.get(undefined, node)?.locality,
-    // An address that a pod gives up must leave the name's list at once, as new pods may be about to enter rotation.
-    onAddressChange: (name, isFirst) =>
-      isFirst && queue.isBacklogged ? virtualIps.addSoon(name) : virtualIps.add(name),
   });
   const queue: Controller = builder.controller({
     name: 'pod',
     startAfter: synced,
-    watches: [
-      watchOf(pods, observePod),
-      (enqueue) => routes.onPodRerouted(enqueue),
-      (enqueue) => claims.onClaimChange(enqueue),
-    ],
+    watches: [watchOf(pods, observePod), (enqueue) => routes.onPodRerouted(enqueue)],
     reconcile: (uid, signal) => reconciler.reconcile(uid, signal),
     logFailure(key, error) {
       const pod = states.get(key)?.identity;
@@ -82,6 +74,6 @@ export function addPodController(
     queue,
     synced,
     hasNode: (name) => nodes.get(undefined, name) !== undefined,
-    audit: (signal) => [pods.audit(signal), nodes.audit(signal), view.auditServices(signal)],
+    audit: (signal) => [...mesh.audit(signal), nodes.audit(signal), view.auditServices(signal)],
   };
 }

@@ -1,12 +1,12 @@
-import type { AddressClaims } from '../addresses/address-claims.ts';
 import { Owner, type OwnerHost } from '../catalog/owners.ts';
 import type { OwnPod } from '../catalog/ownership.ts';
 import { areSameInstances, claimsOf, type RegisteredInstance } from '../catalog/registered-instances.ts';
+import type { AddressesOnPods } from '../routes/addresses-on-pods.ts';
 import type { WatchedPod } from '../../mesh/pods/watched-pod.ts';
 
 /** What a pod's state needs from the collection that holds it. */
 interface PodStateHost extends OwnerHost {
-  readonly claims: AddressClaims;
+  readonly addresses: AddressesOnPods;
   consulNodeOf(kubernetesNode: string): string;
 }
 
@@ -66,7 +66,7 @@ export class PodState extends Owner<OwnPod, PodStateHost> {
 
   override setInstances(instances: readonly RegisteredInstance[]): void {
     super.setInstances(instances);
-    this.host.claims.setRegistered(this.identity.uid, claimsOf(this.instances));
+    this.host.addresses.set(this.identity.uid, claimsOf(this.instances));
   }
 
   /** Runs one reconcile. No sweep overwrites the instances meanwhile, and after a failure they are stale. */
@@ -105,8 +105,6 @@ export class PodState extends Owner<OwnPod, PodStateHost> {
     if (this.#node === undefined || !readNodes.has(this.#node)) return;
     if (this.#isReconciling || this.host.isTouched(this.identity.uid)) {
       if (!areSameInstances(found, this.instances)) this.markStale();
-      // Until the pod has been read again, no other name may get an address that the sweep saw on it.
-      this.host.claims.reserve(this.identity.uid, claimsOf(found));
       return;
     }
     this.setInstances(found);

@@ -1,20 +1,20 @@
 import { consulNodeName } from '../../mesh/catalog/names.ts';
-import type { AddressClaims } from '../addresses/address-claims.ts';
 import { Owners } from '../catalog/owners.ts';
 import type { OwnPod } from '../catalog/ownership.ts';
 import type { RegisteredInstance } from '../catalog/registered-instances.ts';
+import type { AddressesOnPods } from '../routes/addresses-on-pods.ts';
 import { PodState } from './pod-state.ts';
 import type { WatchedPod } from '../../mesh/pods/watched-pod.ts';
 
 /** The state of every pod that is in the cache or has instances in Consul, by UID. */
 export class PodStates extends Owners<PodState> {
-  readonly claims: AddressClaims;
+  readonly addresses: AddressesOnPods;
   readonly #clusterId: string;
 
-  constructor(clusterId: string, claims: AddressClaims) {
+  constructor(clusterId: string, addresses: AddressesOnPods) {
     super();
     this.#clusterId = clusterId;
-    this.claims = claims;
+    this.addresses = addresses;
   }
 
   consulNodeOf(kubernetesNode: string): string {

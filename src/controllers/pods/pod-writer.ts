@@ -1,21 +1,11 @@
 import { filterText, metaFilter, nodeServices, type StoredService } from '../../consul/catalog.ts';
 import { META } from '../../mesh/keys.ts';
-import type { Changes, Owner } from '../catalog/owners.ts';
 import { type OwnPod, podSource } from '../catalog/ownership.ts';
-import {
-  areSameClaims,
-  claimsOf,
-  instanceKey,
-  type RegisteredInstance,
-  writtenFields,
-} from '../catalog/registered-instances.ts';
+import { instanceKey, type RegisteredInstance, writtenFields } from '../catalog/registered-instances.ts';
 import { readNode, type Source } from '../catalog/snapshot.ts';
 import { CatalogWriter, checkOf } from '../catalog/writer.ts';
 import type { ControllerContext } from '../context.ts';
 import type { PodState } from './pod-state.ts';
-
-/** Told of each name of which a pod's addresses have changed. `isFirst` says that the pod had none before. */
-export type AddressListener = (name: string, isFirst: boolean) => void;
 
 const podFilter = ({ identity }: PodState): string => metaFilter({ [META.podUid]: identity.uid });
 const checksFilter = (services: StoredService[]): string =>
@@ -25,12 +15,10 @@ const checksFilter = (services: StoredService[]): string =>
 export class PodWriter extends CatalogWriter {
   protected override readonly hasSecondWriter = true;
   readonly #source: Source<OwnPod>;
-  readonly #onAddressChange: AddressListener;
 
-  constructor({ consul, metrics, clusterId }: ControllerContext, onAddressChange: AddressListener) {
+  constructor({ consul, metrics, clusterId }: ControllerContext) {
     super(consul, metrics.consulWrites);
     this.#source = podSource(clusterId);
-    this.#onAddressChange = onAddressChange;
   }
 
   refresh(state: PodState, signal: AbortSignal): Promise<void> {
@@ -59,14 +47,5 @@ export class PodWriter extends CatalogWriter {
     const entry = { node: { Node: instance.node }, service, check: checkOf(state, instance) };
     const keepOthers = async (): Promise<never[]> => [];
     await this.apply(state, [entry], signal, keepOthers);
-  }
-
-  protected override record(owner: Owner, changes: Changes): void {
-    const before = claimsOf(owner.instances);
-    super.record(owner, changes);
-    const now = claimsOf(owner.instances);
-    // Consul gives instances and addresses back in an order of its own.
-    if (before.length === now.length && areSameClaims(before, now)) return;
-    for (const { name } of [...before, ...now]) this.#onAddressChange(name, before.length === 0);
   }
 }

@@ -1,25 +1,21 @@
 import { isConsulError } from '../../consul/errors.ts';
 import { type Feature, FEATURES, fitService, formatVersion } from '../../consul/version.ts';
 import type { Requeue } from '../../kube/controller/controller.ts';
-import { catalogEntries, healthOf, keptOutAs, OUTBOUND_ONLY } from '../../mesh/catalog/entries.ts';
+import { catalogEntries, type Health, healthOf } from '../../mesh/catalog/entries.ts';
 import { consulNodeName, terminatingOutput } from '../../mesh/catalog/names.ts';
 import type { CatalogService } from '../../mesh/catalog/types.ts';
 import type { MeshPod } from '../../mesh/pods/mesh-pod.ts';
 import { messageOf } from '../../runtime/errors.ts';
-import type { AddressClaims } from '../addresses/address-claims.ts';
-import { grantRoute, isLeavingWithAddress } from '../addresses/handover.ts';
-import type { VirtualIpController } from '../addresses/manual-virtual-ips.ts';
-import { RecentLeavers } from '../addresses/recent-leavers.ts';
-import type { AddressClaim } from '../catalog/registered-instances.ts';
+import { mayBeOnPods } from '../../mesh/routing/address-steps.ts';
+import { type AddressClaim, claimsOf, type RegisteredInstance } from '../catalog/registered-instances.ts';
 import type { ServersVersion } from '../catalog/servers-version.ts';
 import type { ControllerContext } from '../context.ts';
-import type { WaitForCallers } from '../outages/wait-for-callers.ts';
-import type { RoutedName, Routes } from '../routes/routes.ts';
+import { addressOnPods, type Routes } from '../routes/routes.ts';
 import { checkLiveness, looksAlive, OVERDUE_MS } from './liveness.ts';
 import type { PodState } from './pod-state.ts';
 import type { PodStates } from './pod-states.ts';
 import { PodWarnings } from './pod-warnings.ts';
-import { type AddressListener, PodWriter } from './pod-writer.ts';
+import { PodWriter } from './pod-writer.ts';
 import type { StatusController } from './status-controller.ts';
 import { validateNames } from './validate-names.ts';
 import { describePod, referenceTo, type WatchedPod, watchedPod } from '../../mesh/pods/watched-pod.ts';
@@ -31,21 +27,12 @@ const MISSED_FEATURES: Partial<Record<Feature, string>> = {
   upstreamDestinationPort: 'upstreams with a destination port',
 };
 
-/** How soon a pod is looked at again while it waits for other pods' entries to change. */
-const HANDOVER_POLL_MS = 100;
-/** The same for a switch that waits for callers, since other pods can end that wait early. */
-const SWITCH_POLL_MS = 1000;
-
 export interface ReconcilerParts {
   states: PodStates;
-  claims: AddressClaims;
   version: ServersVersion;
   routes: Routes;
-  virtualIps: VirtualIpController;
   statuses: StatusController;
-  waitForCallers: WaitForCallers;
   localityOf(node: string): CatalogService['Locality'];
-  onAddressChange: AddressListener;
   onPodGone(): void;
 }
 
@@ -55,7 +42,6 @@ export class PodReconciler {
   readonly #parts: ReconcilerParts;
   readonly #writer: PodWriter;
   readonly #warnings: PodWarnings;
-  readonly #leavers: RecentLeavers;
   /** The names, joined, that each pod has been found entitled to. Checking them can cost calls to the API server. */
   readonly #validNames = new WeakMap<PodState, string>();
   /** When we first saw that the preStop hook had taken a pod out of rotation with no deletion. */
@@ -64,9 +50,8 @@ export class PodReconciler {
   constructor(context: ControllerContext, parts: ReconcilerParts) {
     this.#context = context;
     this.#parts = parts;
-    this.#writer = new PodWriter(context, parts.onAddressChange);
+    this.#writer = new PodWriter(context);
     this.#warnings = new PodWarnings(context.events);
-    this.#leavers = new RecentLeavers(context.clock);
   }
 
   async reconcile(uid: string, signal: AbortSignal): Promise<Requeue> {
@@ -93,8 +78,10 @@ export class PodReconciler {
   async #sync(state: PodState, signal: AbortSignal): Promise<Requeue> {
     const { clock, clusterId } = this.#context;
     await this.#writer.refresh(state, signal);
-    // The version is awaited here, so that the pod is read from the cache as late as possible before the writes.
-    if (state.pod?.mesh?.podIp && state.pod.deletedAt === undefined) await this.#parts.version.get(signal);
+    // These are awaited here, so that the pod is read from the cache as late as possible before the writes.
+    if (state.pod?.mesh?.podIp && state.pod.deletedAt === undefined) {
+      await Promise.all([this.#parts.version.get(signal), this.#parts.routes.ready(signal)]);
+    }
     const cached = state.pod;
     if (cached && looksAlive(cached, clock.now())) return this.#syncLivePod(state, cached, signal);
     if (!cached || state.instances.length > 0) {
@@ -106,7 +93,6 @@ export class PodReconciler {
       }
       await this.#deregister(state, liveness.why, signal);
     }
-    this.#parts.claims.stopWaiting(state.identity.uid);
     if (state.markGone()) this.#parts.onPodGone();
     if (state.pod) return undefined;
     this.#warnings.forget(state);
@@ -141,8 +127,8 @@ export class PodReconciler {
         state.instances.length > 0 ? 'Its entries in Consul stay as they were' : 'Not registered in Consul';
       this.#warnings.warn(state, 'RegistrationRefused', `${outcome}: ${refusal}`);
     }
-    const isRouted = this.#parts.routes.ofPod(pod.uid).length > 0;
-    if (!refusal && isRouted && pod.mesh?.podIp && pod.nodeName) return this.#register(state, pod.mesh, signal);
+    if (!refusal && pod.mesh?.podIp && pod.nodeName && (await this.#register(state, pod.mesh, signal)))
+      return undefined;
     await this.#syncHealthOnly(state, pod, signal);
     return undefined;
   }
@@ -167,48 +153,42 @@ export class PodReconciler {
     return refusal;
   }
 
-  /** For a pod that we must not register: the instances that it has stay, and follow its health. */
+  /** For a pod that we must not register, or not yet: the instances that it has stay, and follow its health. */
   async #syncHealthOnly(state: PodState, pod: WatchedPod, signal: AbortSignal): Promise<void> {
-    await this.#writer.setHealth(
-      state,
-      ({ outboundOnly, output }) => healthOf(pod, outboundOnly ? OUTBOUND_ONLY : keptOutAs(output)),
-      signal,
-    );
+    const healthOfInstance = ({ status, output = '' }: RegisteredInstance): Health => {
+      const staysOut = status !== 'passing' && !pod.takesCalls && pod.deletedAt === undefined;
+      return staysOut ? { Status: 'critical', Output: output } : healthOf(pod);
+    };
+    await this.#writer.setHealth(state, healthOfInstance, signal);
     await this.#dropLostAddresses(state, signal);
+  }
+
+  /** An address that the stored route does not know of stays until the route has taken it in, and so can move it safely. */
+  #isKnownToRoute({ ip, name }: AddressClaim): boolean {
+    const { addresses = [] } = this.#context.mesh.index.storedRoute(name) ?? {};
+    return addresses.some((address) => address.ip === ip && mayBeOnPods(address));
   }
 
   /** Callers match an address on any instance of a name, also a critical one, so a pod that is leaving must give it up too. */
   async #dropLostAddresses(state: PodState, signal: AbortSignal): Promise<void> {
-    const { claims, routes } = this.#parts;
-    claims.stopWaiting(state.identity.uid);
-    const isLost = (claim: AddressClaim): boolean => {
-      const { placements, addresses } = routes.get(claim.name);
-      const isWithdrawn = placements.size > 0 && !addresses.some(({ service }) => service.clusterIp === claim.ip);
-      return isWithdrawn || claims.isWanted(claim);
-    };
+    const isLost = (claim: AddressClaim): boolean =>
+      this.#isKnownToRoute(claim) && addressOnPods(this.#context.mesh.index.storedRoute(claim.name))?.ip !== claim.ip;
     for (const instance of state.instances) {
       const lost = instance.claims.filter(isLost).map(({ ip }) => ip);
       if (lost.length > 0) await this.#writer.dropAddresses(state, instance, lost, signal);
     }
   }
 
-  async #register(state: PodState, pod: MeshPod, signal: AbortSignal): Promise<Requeue> {
-    const { clusterId, events, logger, mesh, nodeMeta } = this.#context;
-    const { claims, routes, states, statuses, waitForCallers } = this.#parts;
-    const isLeaving = (name: RoutedName): boolean => isLeavingWithAddress(state, name, { states, index: mesh.index });
-    const mayWait = pod.healthy && routes.ofPod(pod.uid).some(isLeaving);
-    if (mayWait && (await waitForCallers('switch', referenceTo(pod), signal)))
-      return { requeueAfterMs: SWITCH_POLL_MS };
-    const version = await this.#parts.version.get(signal);
+  /** Returns false, having written nothing, if the pod must wait for its route to be stored. */
+  async #register(state: PodState, pod: MeshPod, signal: AbortSignal): Promise<boolean> {
+    const { clusterId, events, logger, nodeMeta } = this.#context;
+    const { routes, statuses } = this.#parts;
+    const [version] = await Promise.all([this.#parts.version.get(signal), routes.ready(signal)]);
     const routed = routes.ofPod(pod.uid);
-    // The pod has left the cache while the version was read, and is in the queue again.
-    if (routed.length === 0) return undefined;
-    claims.stopWaiting(pod.uid);
-    const names = routed.map((each) => ({
-      name: each.route.name,
-      placement: each.placement,
-      ...grantRoute(state, each, { ...this.#parts, index: mesh.index, leavers: this.#leavers }),
-    }));
+    if (routed.length === 0 || !claimsOf(state.instances).every((claim) => this.#isKnownToRoute(claim))) return false;
+    const isPassing = (name: string): boolean =>
+      state.instances.some((each) => each.name === name && each.status === 'passing');
+    const names = routed.map((each) => ({ ...each, mustWait: each.mustWait && !isPassing(each.name) }));
     this.#warnings.warnOfRouting(state, pod, names);
     const Node = consulNodeName(pod.nodeName ?? '', clusterId);
     const node = { Node, Address: pod.hostIp ?? pod.podIp ?? '', NodeMeta: nodeMeta };
@@ -228,8 +208,7 @@ export class PodReconciler {
       logger.info({ pod: describePod(pod), uid: pod.uid, service }, 'registered');
     }
     state.markRegistered();
-    for (const { onWritten } of names) onWritten?.();
     if (!names.some(({ mustWait }) => mustWait)) statuses.update(pod);
-    return names.some(({ isPartial }) => isPartial) ? { requeueAfterMs: HANDOVER_POLL_MS } : undefined;
+    return true;
   }
 }

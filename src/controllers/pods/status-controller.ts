@@ -17,9 +17,7 @@ export interface StatusController {
 }
 
 function conditionFor(uid: string, routes: Routes): RoutingCondition | undefined {
-  const names = routes
-    .ofPod(uid)
-    .map(({ placement, route }) => ({ name: route.name, placement, home: route.home?.name }));
+  const names = routes.ofPod(uid);
   return names.length > 0 ? routingCondition(names) : undefined;
 }
 
@@ -38,7 +36,7 @@ export function addStatusController(
     async reconcile(uid, signal) {
       const state = states.get(uid);
       const pod = state?.pod?.mesh;
-      const held = pod && !pod.gateOpen ? await waitForCallers('gate', referenceTo(pod), signal) : undefined;
+      const held = pod && !pod.gateOpen ? await waitForCallers(referenceTo(pod), signal) : undefined;
       const routing = conditionFor(uid, routes);
       const conditions = [
         ...(pod?.gateOpen || held ? [] : [{ type: READINESS_GATE, status: 'True' }]),

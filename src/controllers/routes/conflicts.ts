@@ -11,16 +11,11 @@ export function countConflicts(routes: Iterable<Route>, index: MeshIndex): Map<N
     for (const item of items) known.add(item);
     affected.set(code, known);
   };
-  const claimed = new Set<ServiceFacts>();
-  for (const { placements, addresses } of routes) {
+  for (const { placements } of routes) {
     for (const [member, { notices }] of placements) {
       for (const { code, services } of notices.filter(({ isWarning }) => isWarning)) {
         add(code, HOLD_CODES.some((hold) => hold === code) ? index.podsOf(member) : services);
       }
-    }
-    for (const { service } of addresses) {
-      if (claimed.has(service)) add('address-taken', [service]);
-      claimed.add(service);
     }
   }
   return new Map([...affected].map(([code, items]) => [code, items.size]));

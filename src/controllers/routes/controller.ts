@@ -1,18 +1,66 @@
 import type { Builder } from '../../kube/controller/manager.ts';
+import { SETTINGS_KINDS, type SettingsKind } from '../../mesh/routing/name-settings.ts';
+import { isOnlyOnPods } from '../../mesh/routing/stored-route.ts';
 import type { ControllerContext } from '../context.ts';
 import { countConflicts } from './conflicts.ts';
-import type { Routes } from './routes.ts';
+import { type RouteParts, RouteReconciler } from './reconciler.ts';
+import { RouteSweep, type SweepParts } from './route-sweep.ts';
 
-/** How often vacant homes are looked at, to see whether they have lapsed. */
-const LAPSE_CHECK_MS = 1000;
+export interface RouteController {
+  /** Mends what events have missed. Returns when each name has been tried; one that fails is tried again by itself. */
+  sweep(signal: AbortSignal): Promise<void>;
+}
 
-/** Keys are names in Consul. Deciding a name's route again has the pods reconciled that the change concerns. */
-export function addRouteController(builder: Builder, { mesh, metrics }: ControllerContext, routes: Routes): void {
-  builder.controller({
+/** Stores each name's route, and has the catalog follow it. Keys are names in Consul. */
+export function addRouteController(
+  builder: Builder,
+  context: ControllerContext,
+  parts: RouteParts & SweepParts,
+): RouteController {
+  const { mesh, metrics } = context;
+  const { routes, onPods, settings } = parts;
+  const reconciler = new RouteReconciler(context, parts);
+  const sweep = new RouteSweep(mesh.index, parts);
+  const queue = builder.controller({
     name: 'route',
-    watches: [(enqueue) => mesh.onRouteChange((name) => routes.markOutdated(name) && enqueue(name))],
-    resync: { keys: () => routes.namesWithLapsedHome(), intervalMs: LAPSE_CHECK_MS },
-    reconcile: async (name) => void routes.get(name),
+    startAfter: [mesh.synced],
+    reconcile: (name, signal) => reconciler.reconcile(name, sweep.takeAudit(name), signal),
+    watches: [
+      (enqueue) =>
+        mesh.onRouteChange((name) => {
+          routes.markOutdated(name);
+          // The names of the first list are left to the first sweep.
+          if (mesh.isSynced) enqueue(name);
+        }),
+      (enqueue) =>
+        mesh.routes.onChange((_, before) => {
+          for (const { ip } of before?.route.addresses ?? []) reconciler.takeWaiting(ip).forEach(enqueue);
+        }),
+      (enqueue) =>
+        onPods.onChange(({ ip, name }) => {
+          const stored = mesh.index.storedRoute(name);
+          const isExpected = stored && isOnlyOnPods(stored) && stored.addresses.some((address) => address.ip === ip);
+          if (!isExpected && onPods.catalog !== 'unread') enqueue(name);
+          reconciler.takeWaiting(ip).forEach(enqueue);
+        }),
+      (enqueue) =>
+        settings.onChange((names) => {
+          for (const name of names ?? sweep.allNames()) {
+            routes.markOutdated(name);
+            enqueue(name);
+          }
+        }),
+    ],
+  });
+  builder.controller({
+    name: 'route-settings',
+    startAfter: [mesh.synced],
+    resync: { keys: () => SETTINGS_KINDS },
+    async reconcile(kind, signal) {
+      await routes.ready(signal);
+      return settings.poll(kind as SettingsKind, signal);
+    },
   });
   metrics.countConflicts(() => countConflicts(routes.known(), mesh.index), builder.signal);
+  return { sweep: (signal) => sweep.run((name) => queue.attempt(name), signal) };
 }

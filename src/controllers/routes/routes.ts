@@ -1,41 +1,86 @@
 import type { MeshView } from '../../kube/cache/mesh-view.ts';
-import { HOME_GRACE_MS } from '../../mesh/routing/home.ts';
+import type { PlacedName } from '../../mesh/catalog/entries.ts';
+import type { CentralConfig } from '../../mesh/catalog/port-routing.ts';
+import { clusterIpsOf } from '../../mesh/routing/cluster-facts.ts';
 import type { Member } from '../../mesh/routing/member.ts';
 import { type Placement, takesCalls } from '../../mesh/routing/placement.ts';
 import { type Route, routeName } from '../../mesh/routing/route.ts';
+import { isOnPods, isVirtual, type StoredAddress, type StoredRoute } from '../../mesh/routing/stored-route.ts';
 import type { Clock } from '../../runtime/clock.ts';
+import type { SettingsCache } from './settings-cache.ts';
+
+/** A route as it was decided, beside the stored one that it went on from. */
+interface Decision {
+  route: Route;
+  stored: StoredRoute | undefined;
+  central: CentralConfig;
+  /** Some pod has asked for it, and so must be told of a change. */
+  isUsed: boolean;
+}
 
 /** A pod under one of its names. */
-export interface RoutedName {
-  member: Member;
-  placement: Placement;
-  route: Route;
+export interface RoutedName extends PlacedName {
+  home?: string;
+  /** The pod must not enter rotation yet: a virtual address that does not lead to it has still to be withdrawn. */
+  mustWait: boolean;
+}
+
+export function addressOnPods(stored: StoredRoute | undefined): StoredAddress | undefined {
+  const addresses = stored?.addresses.filter(({ form }) => isOnPods(form)) ?? [];
+  return addresses.find(({ form }) => form === 'pods') ?? addresses[0];
+}
+
+/** Undefined until the route's home is stored, as a pod must not act on a choice that the next leader might not know of. */
+function routedName({ route, stored, central }: Decision, member: Member): RoutedName | undefined {
+  const { name, home, settings } = route;
+  const placement = route.placements.get(member);
+  if (!placement || !stored || stored.home?.name !== home?.name || stored.home?.namespace !== home?.namespace)
+    return undefined;
+  const misleads = ({ ip, form, from }: StoredAddress): boolean =>
+    (isVirtual(form) || isVirtual(from)) &&
+    !placement.services.some((service) => clusterIpsOf(service).includes(ip)) &&
+    !route.addresses.some((wanted) => wanted.ip === ip && (wanted.form !== 'direct' || wanted.fallback));
+  // Held pods have the address too, so that it never leaves the catalog while the home turns to them.
+  const address = member.transparent && placement.role !== 'outbound-only' ? addressOnPods(stored) : undefined;
+  const mustWait = takesCalls(placement) && stored.addresses.some(misleads);
+  return { name, home: home?.name, placement, address, settings, central, mustWait };
 }
 
 /** All of a route that shows in a pod's entries, Events or status. */
-function outcomeFor({ home, addresses }: Route, { services, notices, ...placement }: Placement): string {
-  return JSON.stringify([
-    placement,
-    home?.name,
-    services[0]?.name,
-    notices.map(({ message }) => message),
-    addresses.map(({ service, port }) => [service.name, service.clusterIp, port]),
-  ]);
+function outcomeFor(decision: Decision, member: Member): string {
+  const routed = routedName(decision, member);
+  if (!routed) return '';
+  const { placement, address, settings, central, ...rest } = routed;
+  const { services, notices, ...fields }: Placement = placement;
+  const proxySettings = placement.otherPorts && [settings, Object.values(central).map((entry) => entry?.ModifyIndex)];
+  const messages = notices.map(({ message }) => message);
+  return JSON.stringify([rest, fields, services[0]?.name, messages, address?.ip, address?.port, proxySettings]);
 }
 
-/** The leader's routes. Each is decided when it is first needed after a change, and goes on from the one before. */
+/** The leader's decisions. Each is made when it is first needed after a change, and goes on from the stored route. */
 export class Routes {
   readonly #mesh: MeshView;
+  readonly #settings: SettingsCache;
   readonly #clock: Clock;
-  readonly #routes = new Map<string, Route>();
+  readonly #decisions = new Map<string, Decision>();
   readonly #outdated = new Set<string>();
-  /** By name, when a home that has lost its Service or its pods will lapse. */
-  readonly #lapsesAt = new Map<string, number>();
   readonly #listeners = new Set<(uid: string) => void>();
+  #isReady = false;
+  #preparing?: Promise<void>;
 
-  constructor(mesh: MeshView, clock: Clock) {
+  constructor(mesh: MeshView, settings: SettingsCache, clock: Clock) {
     this.#mesh = mesh;
+    this.#settings = settings;
     this.#clock = clock;
+  }
+
+  /** Nothing may be decided before this resolves: the cache may lack the last leader's writes, and Consul's settings are unknown. */
+  async ready(signal: AbortSignal): Promise<void> {
+    if (this.#isReady) return;
+    this.#preparing ??= Promise.all([this.#mesh.routes.audit(signal), this.#settings.list(signal)])
+      .then(() => void (this.#isReady = true))
+      .finally(() => (this.#preparing = undefined));
+    await this.#preparing;
   }
 
   /** The listener is told of each pod that a change of its route concerns. */
@@ -44,54 +89,48 @@ export class Routes {
     return () => this.#listeners.delete(listener);
   }
 
-  /** Tells whether the route had been decided. If not, no pod has acted on it. */
-  markOutdated(name: string): boolean {
-    if (this.#routes.has(name)) this.#outdated.add(name);
-    return this.#routes.has(name);
+  markOutdated(name: string): void {
+    if (this.#decisions.has(name)) this.#outdated.add(name);
   }
 
-  namesWithLapsedHome(): string[] {
-    return [...this.#lapsesAt.keys()].filter((name) => this.#hasLapsed(name));
-  }
-
-  /** Call this only once the caches have been listed, as a home that is chosen from a part of them may last. */
   get(name: string): Route {
-    const earlier = this.#routes.get(name);
-    if (earlier && !this.#outdated.delete(name) && !this.#hasLapsed(name)) return earlier;
-    const { index, sharedNames } = this.#mesh;
-    const question = { name, members: index.membersNamed(name), services: index, sharedNames, now: this.#clock.now() };
-    const route = routeName(question, earlier);
-    if (route.placements.size > 0 || route.home) this.#routes.set(name, route);
-    else this.#routes.delete(name);
-    if (route.home?.vacantSince === undefined) this.#lapsesAt.delete(name);
-    else this.#lapsesAt.set(name, route.home.vacantSince + HOME_GRACE_MS);
-    if (earlier) this.#announceChanges(earlier, route);
-    return route;
+    return this.#decide(name).route;
   }
 
-  /** Empty for a pod that is not in the cache. */
+  /** Empty for a pod that is not in the cache, and for one whose route has yet to be stored. */
   ofPod(uid: string): RoutedName[] {
-    return this.#mesh.index.membersOfPod(uid).flatMap((member) => {
-      const route = this.get(member.name);
-      const placement = route.placements.get(member);
-      return placement ? { member, placement, route } : [];
+    const names = this.#mesh.index.membersOfPod(uid).map((member) => {
+      const decision = this.#decide(member.name);
+      decision.isUsed = true;
+      return routedName(decision, member);
     });
+    return names.every((name) => name !== undefined) ? names : [];
   }
 
   /** The routes as they were last decided. */
-  known(): Iterable<Route> {
-    return this.#routes.values();
+  known(): Route[] {
+    return Array.from(this.#decisions.values(), ({ route }) => route);
   }
 
-  #hasLapsed(name: string): boolean {
-    return this.#clock.now() >= (this.#lapsesAt.get(name) ?? Number.POSITIVE_INFINITY);
+  #decide(name: string): Decision {
+    const earlier = this.#decisions.get(name);
+    if (earlier && !this.#outdated.delete(name)) return earlier;
+    const { index, sharedNames } = this.#mesh;
+    const stored = index.storedRoute(name);
+    const settings = this.#settings.settingsOf(name);
+    const members = index.membersNamed(name);
+    const route = routeName({ name, members, services: index, sharedNames, settings, stored, now: this.#clock.now() });
+    const decision = { route, stored, central: this.#settings.centralConfigOf(name), isUsed: earlier?.isUsed ?? false };
+    if (members.length > 0) this.#decisions.set(name, decision);
+    else this.#decisions.delete(name);
+    if (earlier?.isUsed) this.#announceChanges(earlier, decision);
+    return decision;
   }
 
-  #announceChanges(earlier: Route, route: Route): void {
-    const changed = [...route.placements].filter(([member, placement]) => {
-      const before = earlier.placements.get(member);
-      return before && outcomeFor(earlier, before) !== outcomeFor(route, placement);
-    });
+  #announceChanges(earlier: Decision, now: Decision): void {
+    const changed = [...now.route.placements].filter(
+      ([member]) => earlier.route.placements.has(member) && outcomeFor(earlier, member) !== outcomeFor(now, member),
+    );
     // Pods that enter rotation go first, so that a switch leaves callers with no instance for as short a time as can be.
     changed.sort(([, a], [, b]) => Number(takesCalls(b)) - Number(takesCalls(a)));
     for (const uid of changed.flatMap(([member]) => [...this.#mesh.index.podsOf(member)])) {

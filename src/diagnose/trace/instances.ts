@@ -1,12 +1,10 @@
-import { keptOutAs } from '../../mesh/catalog/entries.ts';
 import { ANNOTATIONS } from '../../mesh/annotations/table.ts';
 import { META } from '../../mesh/keys.ts';
-import { HELD } from '../../mesh/routing/notices.ts';
 import { isReady, MAX_PODS_READ } from '../workloads.ts';
 import { describeTarget } from './chain.ts';
 import type { Leg } from './route.ts';
 import type { ProxyInstance, Sources } from './sources.ts';
-import { fail, failFromNotice, pass, unknown, type Verdict } from './step.ts';
+import { fail, pass, unknown, type Verdict } from './step.ts';
 import { kubectlFor, type TracedPod, tracedPod } from './traced-pod.ts';
 import type { PlainWay } from './way.ts';
 
@@ -57,12 +55,10 @@ export async function checkInstances(sources: Sources, leg: Leg): Promise<Verdic
       'Start its pods. If it has some, their Events and consul-injector doctor say why they are not registered.',
     );
   }
-  const keptOut = keptOutAs(reasonOf(first));
-  if (keptOut?.startsWith(HELD)) return failFromNotice(`${count}: `, { message: reasonOf(first) });
   if (first.Service.Meta?.[META.outboundOnly]) {
     return fail(`${count}: ${reasons}`, `Give its pods a Service, or name them in ${ANNOTATIONS.service.key}.`);
   }
-  const pod = keptOut ? undefined : await podOfInstance(sources, first).catch(() => undefined);
+  const pod = await podOfInstance(sources, first).catch(() => undefined);
   return fail(`${count}: ${reasons}`, pod ? howToMakeReady(pod) : "Mend what the instances' checks say.");
 }
 

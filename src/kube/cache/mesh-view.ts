@@ -1,30 +1,49 @@
-import type { V1Pod } from '@kubernetes/client-node';
+import type { V1EndpointSlice, V1Pod } from '@kubernetes/client-node';
 import { RECORD_ANNOTATION } from '../../mesh/keys.ts';
 import { liveMembersOf, MeshPodReader } from '../../mesh/pods/mesh-pod.ts';
 import { INJECTED_PODS, type WatchedPod, watchedPod } from '../../mesh/pods/watched-pod.ts';
 import { Forecast, type Pending } from '../../mesh/routing/forecast.ts';
-import { MeshIndex } from '../../mesh/routing/mesh-index.ts';
+import { MeshIndex, type OtherEndpoints } from '../../mesh/routing/mesh-index.ts';
 import type { SharedNames } from '../../mesh/routing/placement.ts';
-import { PODS } from '../resources.ts';
+import { aborted } from '../deadline.ts';
+import { ENDPOINT_SLICES, PODS } from '../resources.ts';
 import type { ClusterView, ClusterViewOptions } from './cluster-view.ts';
+import { StoredRoutes } from './stored-routes.ts';
 import { WatchCache } from './watch-cache.ts';
 
 export interface MeshViewOptions extends ClusterViewOptions {
   /** It must not have started yet. */
   view: ClusterView;
+  /** The injector's own, which has the stored routes. */
+  namespace: string;
   clusterId: string;
   acls: boolean;
   sharedNames: SharedNames;
 }
 
-/** The injected pods by their names in Consul. Every replica keeps this, as admission warns of conflicts with them. */
+/** Undefined for the slice of a Service that sends only to this injector's pods, so that the cache stays small. */
+function otherEndpointsIn({ metadata, endpoints }: V1EndpointSlice, index: MeshIndex): OtherEndpoints | undefined {
+  const service = metadata?.labels?.['kubernetes.io/service-name'];
+  const ids = (endpoints ?? [])
+    .filter(({ conditions }) => !conditions?.terminating)
+    .map(({ targetRef, addresses }) => targetRef?.uid ?? addresses.join())
+    .filter((id) => !index.hasPod(id));
+  return service && ids.length > 0 ? { namespace: metadata?.namespace ?? '', service, ids } : undefined;
+}
+
+/** The injected pods and stored routes, by their names in Consul. Every replica keeps this, as admission warns of conflicts with them. */
 export class MeshView {
   readonly pods: WatchCache<V1Pod, WatchedPod>;
+  readonly routes: StoredRoutes;
+  /** Resolves once all that a route is decided from has been listed. */
+  readonly synced: Promise<void>;
   readonly index = new MeshIndex();
   readonly sharedNames: SharedNames;
+  readonly #view: ClusterView;
+  readonly #slices: WatchCache<V1EndpointSlice, OtherEndpoints>;
   readonly #listeners = new Set<(name: string) => void>();
 
-  constructor({ view, clusterId, acls, sharedNames, ...options }: MeshViewOptions) {
+  constructor({ view, namespace, clusterId, acls, sharedNames, ...options }: MeshViewOptions) {
     const reader = new MeshPodReader();
     const project = (pod: V1Pod): WatchedPod | undefined =>
       pod.metadata?.annotations?.[RECORD_ANNOTATION] === undefined ? undefined : watchedPod(pod, clusterId, reader);
@@ -35,10 +54,31 @@ export class MeshView {
       if (now) this.#announce(this.index.setPod(now.uid, now.mesh ? liveMembersOf(now.mesh, acls) : []));
     });
     view.serviceChanges.onChange((now, before) => this.#announce(this.index.setService(now, before)));
+    this.routes = new StoredRoutes({ ...options, namespace });
+    this.routes.onChange((now, before) => this.#announce(this.index.setStored(now?.route, before?.route)));
+    this.#slices = new WatchCache({
+      ...options,
+      resource: ENDPOINT_SLICES,
+      project: (slice) => otherEndpointsIn(slice, this.index),
+    });
+    this.#slices.onChange((now, before) => this.#announce(this.index.setOtherEndpoints(now, before)));
+    this.#view = view;
+    this.synced = Promise.all([view.synced, this.routes.synced, this.#slices.synced]).then(() => {});
   }
 
-  run(signal: AbortSignal): Promise<void> {
-    return this.pods.run(signal);
+  get isSynced(): boolean {
+    return this.#view.isSynced && this.routes.isSynced && this.#slices.isSynced;
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    // An endpoint is told from our own pods as its slice is read, so the pods are listed first.
+    const slices = Promise.race([this.pods.synced, aborted(signal)]).then(() => this.#slices.run(signal));
+    await Promise.all([this.pods.run(signal), this.routes.run(signal), slices]);
+  }
+
+  /** Catches up on any change to a pod, a stored route or an EndpointSlice that its watch has not brought. */
+  audit(signal: AbortSignal): Promise<void>[] {
+    return [this.pods.audit(signal), this.routes.audit(signal), this.#slices.audit(signal)];
   }
 
   /** The listener is told each name whose route may have changed, before other listeners hear of the pod or Service. */

@@ -131,6 +131,15 @@ export class WatchCache<T extends Versioned, V> {
     for (const key of [...stale, ...unlisted]) await this.#readAgain(key, signal);
   }
 
+  /** Takes the API server's answer to a write, so that the cache does not wait for the watch to bring it. */
+  protected note(object: T): void {
+    if (versionOf(object) > (this.#entries.get(keyOf(object))?.version ?? 0)) this.#store(object);
+  }
+
+  protected readAgain(metadata: { namespace: string; name: string }, signal: AbortSignal): Promise<void> {
+    return this.#readAgain(keyOf({ metadata }), signal);
+  }
+
   #newestVersion(): number {
     let newest = Math.max(Number(this.#resumeAfter ?? 0), this.#audited.version);
     for (const { version } of this.#entries.values()) newest = Math.max(newest, version);

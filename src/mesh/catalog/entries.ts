@@ -1,7 +1,6 @@
 import type { CatalogCheck, CatalogProxy, CatalogService } from './types.ts';
-import type { Address } from '../routing/addresses.ts';
-import { HELD } from '../routing/notices.ts';
-import type { Placement } from '../routing/placement.ts';
+import type { StoredAddress } from '../routing/stored-route.ts';
+import { type PortRoutingNeeds, withPortRouting } from './port-routing.ts';
 import { MANAGED_BY, META } from '../keys.ts';
 import type { MeshPod } from '../pods/mesh-pod.ts';
 import {
@@ -23,10 +22,9 @@ export interface CatalogEntry {
 }
 
 /** One of a pod's names, with what routing gives it. */
-export interface PlacedName {
-  name: string;
-  placement: Placement;
-  addresses: Address[];
+export interface PlacedName extends Omit<PortRoutingNeeds, 'pod'> {
+  /** The name's virtual address, if the pod is to carry it. */
+  address?: StoredAddress;
   /** The pod may take calls only once the name has given up an address that does not lead to it. */
   mustWait?: boolean;
 }
@@ -34,11 +32,12 @@ export interface PlacedName {
 type Instance = Pick<CatalogService, 'ID' | 'Service'>;
 export type Health = Pick<CatalogCheck, 'Status' | 'Output'>;
 
-/** Consul reads the tagged address of this name. A name's further addresses reach callers as manual virtual IPs. */
-const VIRTUAL = 'virtual';
-export const OUTBOUND_ONLY = 'outbound-only: no Service selects it and it has no connect-service annotation';
+/** Consul reads the tagged address of this name. */
+export const VIRTUAL = 'virtual';
+const OUTBOUND_ONLY = 'outbound-only: no Service selects it and it has no connect-service annotation';
 const WAITING = 'waiting for an address of other pods to be withdrawn from its name';
 
+/** An earlier release tagged a name's further addresses too, beside making them manual virtual IPs. */
 export function isVirtualAddress(tag: string): boolean {
   return tag === VIRTUAL || tag.startsWith(`${VIRTUAL}-`);
 }
@@ -54,12 +53,6 @@ export function healthOf(pod: PodIdentity & Pick<MeshPod, 'deletedAt' | 'healthy
 export function readinessCheck(owner: { namespace: string }, instance: Instance, health: Health): CatalogCheck {
   const ids = { CheckID: checkId(owner, instance.ID), ServiceID: instance.ID, ServiceName: instance.Service };
   return { ...ids, Name: CHECK_NAME, Type: CHECK_TYPE, ...health };
-}
-
-/** Reads from a check's output what `healthOf` was given as `keptOutAs`. */
-export function keptOutAs(output: string | undefined): string | undefined {
-  const reason = /^Pod "[^"]*" is (.*)$/s.exec(output ?? '')?.[1];
-  return [HELD, OUTBOUND_ONLY, WAITING].some((start) => reason?.startsWith(start)) ? reason : undefined;
 }
 
 function whyKeptOut({ placement: { role, notices }, mustWait }: PlacedName): string | undefined {
@@ -102,12 +95,8 @@ function proxyOf(
   return proxy;
 }
 
-function taggedAddresses(addresses: Address[]): Pick<CatalogService, 'TaggedAddresses'> {
-  const tagged = addresses.map(({ service, port }, index) => [
-    index === 0 ? VIRTUAL : `${VIRTUAL}-${service.name}`,
-    { Address: service.clusterIp, Port: port },
-  ]);
-  return tagged.length > 0 ? { TaggedAddresses: Object.fromEntries(tagged) } : {};
+export function virtualAddress({ ip, port }: StoredAddress): Pick<CatalogService, 'TaggedAddresses'> {
+  return { TaggedAddresses: { [VIRTUAL]: { Address: ip, Port: port } } };
 }
 
 /** For each of a pod's names, the service and then its proxy, before any field is dropped for an older Consul. */
@@ -135,7 +124,7 @@ export function catalogEntries(
         ...(services[0] && { [META.kubernetesService]: services[0].name }),
         ...(role === 'outbound-only' && { [META.outboundOnly]: 'true' }),
       },
-      ...taggedAddresses(placed.addresses),
+      ...(placed.address && virtualAddress(placed.address)),
       ...(locality && { Locality: locality }),
     };
     const proxy: CatalogService = {
@@ -144,7 +133,7 @@ export function catalogEntries(
       Kind: 'connect-proxy',
       Port: PORTS.inbound + index,
       ...shared,
-      Proxy: proxyOf(pod, placed, index === 0),
+      Proxy: withPortRouting(proxyOf(pod, placed, index === 0), { ...placed, pod }),
     };
     const app: CatalogService = { ID: serviceId(pod, name), Service: name, Port: port, ...shared };
     return [app, proxy].map((service) => ({ service, check: readinessCheck(pod, service, health) }));

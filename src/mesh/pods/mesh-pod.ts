@@ -182,7 +182,8 @@ export function liveMembersOf(pod: MeshPod, acls: boolean): Member[] {
   if (pod.finished || isForged || names.some(isReservedName)) return [];
   return membersOf(pod).map((member) => ({
     ...member,
-    hasBeenReady: pod.gateOpen,
+    isReady: pod.healthy && pod.deletedAt === undefined,
+    hasBeenReady: pod.gateOpen || pod.healthy,
     predatesHomes: pod.gateOpen && pod.routingMessage === undefined,
     isTerminating: pod.deletedAt !== undefined,
     recordedHome: homeIn(pod.routingMessage, member.name),

@@ -76,6 +76,8 @@ const recordSchema = z.object({
   /** The pod logs in to Consul. */
   acls: z.boolean().optional(),
   transparent: z.boolean().optional(),
+  /** The pod has what its proxy needs to tell its ports apart, and to call its own name. */
+  routesPorts: z.boolean().optional(),
   dualStack: z.boolean().optional(),
   scrapePort: port.optional(),
   /** The probe paths that Envoy serves to the kubelet. Only pods that an earlier release injected have any. */

@@ -1,11 +1,10 @@
 import type { V1Pod } from '@kubernetes/client-node';
 import { ROUTING_CONDITION } from '../keys.ts';
-import { HELD, HOLD_CODES, type Notice } from '../routing/notices.ts';
 import type { Placement } from '../routing/placement.ts';
 
 /**
  * The pod condition in which the controller says whether the pod takes calls. It has a line for each of the pod's names.
- * Later leaders and releases read each name's home from it, so the form of those lines must stay.
+ * A name that has no stored route yet starts from the home in those lines, as does an earlier release after a rollback.
  */
 export interface RoutingCondition {
   status: string;
@@ -37,18 +36,6 @@ export function routingCondition(names: { name: string; placement: Placement; ho
 
 export function routingConditionOf({ status }: V1Pod): Partial<RoutingCondition> | undefined {
   return status?.conditions?.find(({ type }) => type === ROUTING_CONDITION);
-}
-
-/** The hold that the pod's status gives for one of its names. Undefined until the controller has written any. */
-export function recordedHold(pod: V1Pod, name: string): Pick<Notice, 'code' | 'message'> | 'none' | undefined {
-  const { reason, message: lines } = routingConditionOf(pod) ?? {};
-  if (lines === undefined) return undefined;
-  const code = HOLD_CODES.find((known) => reasonOf(known) === reason);
-  const message = lines
-    .split('\n')
-    .find((line) => line.startsWith(`${name}: ${HELD}`))
-    ?.slice(`${name}: `.length);
-  return code && message ? { code, message } : 'none';
 }
 
 /** The Service that the condition's message gives as the name's home, if that Service sends to the pod. */

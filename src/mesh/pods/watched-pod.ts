@@ -4,6 +4,7 @@ import { type MeshPod, MeshPodReader, stateOf } from './mesh-pod.ts';
 import type { PodIdentity } from '../catalog/names.ts';
 import { INIT_CONTAINER } from './contract.ts';
 import { initConfigOf } from './init-config.ts';
+import { routingConditionOf } from './routing-condition.ts';
 import { quote } from '../../runtime/errors.ts';
 
 /** Selects the pods that we have injected, and those that consul-k8s has. */
@@ -27,13 +28,22 @@ interface InitFacts {
 
 /** A pod whose record we cannot use is still watched: whatever it has in Consul must follow its health and its end. */
 export type WatchedPod = PodLifecycle &
-  InitFacts & { graceMs: number } & ({ mesh: MeshPod } | { mesh?: undefined; fault: string });
+  InitFacts & { graceMs: number /** Its status says that it is meant to be in rotation. */; takesCalls: boolean } & (
+    | { mesh: MeshPod }
+    | { mesh?: undefined; fault: string }
+  );
 
 export function lifecycleOf(pod: V1Pod, clusterId: string): PodLifecycle {
   const { namespace = '', name = '', uid = '', deletionTimestamp } = pod.metadata ?? {};
   const { finished, healthy } = stateOf(pod, {});
   const deletedAt = deletionTimestamp && new Date(deletionTimestamp).getTime();
   return { clusterId, namespace, name, uid, nodeName: pod.spec?.nodeName, deletedAt, finished, healthy };
+}
+
+/** A release that wrote no such condition put every pod in rotation whose gate it opened. */
+function takesCallsByStatus(pod: V1Pod): boolean {
+  const condition = routingConditionOf(pod);
+  return condition ? condition.status === 'True' : stateOf(pod, {}).gateOpen;
 }
 
 function initFactsOf(pod: V1Pod): InitFacts {
@@ -67,6 +77,7 @@ export function watchedPod(pod: V1Pod, clusterId: string, reader = new MeshPodRe
     finished: life.finished,
     healthy: life.healthy,
     graceMs: (pod.spec?.terminationGracePeriodSeconds ?? 30) * 1000,
+    takesCalls: takesCallsByStatus(pod),
     authMethod: reader.share(init.authMethod),
     awaitsNodeAgent: init.awaitsNodeAgent,
     ...(typeof read === 'string' ? { fault: read } : { mesh: read }),

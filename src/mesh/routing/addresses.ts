@@ -1,85 +1,255 @@
-import type { ServiceFacts } from './cluster-facts.ts';
-import { byPreference } from './home.ts';
-import { bypassesMesh, isWithin, lacksPortOf, type Member, resolveTarget, targetsOf } from './member.ts';
+import { clusterIpsOf, type ServiceFacts } from './cluster-facts.ts';
+import { byPreference, isHome } from './home.ts';
+import {
+  bypassesMesh,
+  isWithin,
+  lacksPortOf,
+  type Member,
+  resolveTarget,
+  sendsTo,
+  servesNothing,
+  targetsOf,
+} from './member.ts';
 import * as notice from './notices.ts';
 import { type Placement, takesCalls } from './placement.ts';
+import type { RouteQuestion } from './route.ts';
+import type { AddressForm, Home } from './stored-route.ts';
 
-/** A Service whose ClusterIP stands for a name. */
+/** A Service's ClusterIP as a way to a name. With `direct` Kubernetes picks the pod, and otherwise Consul does. */
 export interface Address {
   service: ServiceFacts;
+  ip: string;
   /** The Service's port that leads to the name's port. */
   port: number;
+  form: Exclude<AddressForm, 'pods-and-entry'>;
+  /** For a `direct` address, the form to use while someone else has it as a virtual address. Undefined if none will do. */
+  fallback?: Exclude<Address['form'], 'direct'>;
 }
 
 type Placed = [member: Member, placement: Placement];
+
+/** A Service beside the name's pods. */
+interface Reach {
+  service: ServiceFacts;
+  /** The pods that the Service sends to, held ones included. */
+  reached: Placed[];
+  all: Placed[];
+  question: RouteQuestion;
+  home: Home | undefined;
+}
+
+/** Labels by which a Service selects one revision of a workload, or one pod. */
+const SIDE_LABELS = [
+  'pod-template-hash',
+  'rollouts-pod-template-hash',
+  'controller-revision-hash',
+  'statefulset.kubernetes.io/pod-name',
+];
 
 /**
  * Whether the Service leaves out a pod that the name would send its calls to. Pods that share a name beyond its home
  * are meant to answer each other's calls, so between those and the home's pods that is no fault.
  */
-function leavesOutSome(reached: Placed[], rotation: Placed[]): boolean {
-  const isReached = new Set(reached);
-  const reachesHomePods = reached.some(([, { role }]) => role === 'home');
-  const reachesOnlySharers = !reachesHomePods && reached.every(([, { mayShare }]) => mayShare);
+function leavesOutSome({ reached, all }: Reach): boolean {
+  const inRotation = new Set(reached.filter(([, placement]) => takesCalls(placement)));
+  const reachesOnlySharers = [...inRotation].every(([, { role, mayShare }]) => role !== 'home' && mayShare);
   const isMeant = ({ role, mayShare }: Placement): boolean => (role === 'shared' ? mayShare : reachesOnlySharers);
-  return rotation.some((placed) => !isReached.has(placed) && !isMeant(placed[1]));
+  return (
+    inRotation.size === 0 ||
+    all.some((placed) => takesCalls(placed[1]) && !inRotation.has(placed) && !isMeant(placed[1]))
+  );
 }
 
-/** Gives the way to say why a call to the Service's address must not go to the name, or undefined if it may. */
-function whyUnclaimed(
-  service: ServiceFacts,
-  reached: Placed[],
-  rotation: Placed[],
-): ((placed: Placed, targets: number[]) => notice.Notice | undefined) | undefined {
-  const isMissed = ([member, { port }]: Placed): boolean => !targetsOf(service, member.ports).includes(port);
-  if (reached.some(isMissed)) {
-    return (placed, targets) =>
-      isMissed(placed) ? notice.otherPort(service, placed[0].name, placed[1].port, targets) : undefined;
-  }
-  if (service.isNodeLocal) return (_, targets) => notice.nodeLocal(service, targets);
-  if (leavesOutSome(reached, rotation)) return ([member], targets) => notice.somePods(service, member, targets);
-  return undefined;
+/** Whether the home could turn to pods that the Service does not select. A slow proxy would then send its calls there. */
+function selectsOneSide({ service, reached, all, home, question }: Reach): boolean {
+  if (isHome(service, home) || question.sharedNames === 'always') return false;
+  const isOtherSide = (placed: Placed): boolean =>
+    placed[1].notices[0]?.code === 'not-selected' && !reached.includes(placed);
+  return SIDE_LABELS.some((label) => Object.hasOwn(service.selector, label)) || all.some(isOtherSide);
+}
+
+/** The targets that are not the pod's main port. A named port that the pod lacks is meant for other pods, and counts too. */
+function otherTargets(service: ServiceFacts, [{ ports }, { port }]: Placed): (number | string)[] {
+  const targets = service.ports.map(({ targetPort }) => resolveTarget(targetPort, ports) ?? targetPort);
+  return [...new Set(targets)].filter((target) => target !== port);
+}
+
+/** Why a call through the name could reach a pod or a port that the Service does not lead to. */
+function whyNotVirtual(reach: Reach): notice.VirtualObstacle | undefined {
+  const { service, reached, question } = reach;
+  if (service.isNodeLocal) return 'node-local';
+  if (leavesOutSome(reach) || selectsOneSide(reach)) return 'some-pods';
+  const isMissed = ([member, placement]: Placed): boolean =>
+    takesCalls(placement) && !targetsOf(service, member.ports).includes(placement.port);
+  return reached.some(isMissed) && !(question.settings.isHttp && picksPortByAuthority(reach))
+    ? 'other-port'
+    : undefined;
+}
+
+/** Whether every pod can give each of the Service's ports its own HTTP requests. */
+function picksPortByAuthority({ service, reached }: Reach): boolean {
+  return reached.every(
+    (placed) => placed[0].routesPorts && otherTargets(service, placed).every((target) => typeof target === 'number'),
+  );
+}
+
+/** Why mTLS to the ClusterIP itself would fail, or would reach the wrong port. */
+function whyNotDirect({ service, reached, question }: Reach): notice.DirectObstacle | undefined {
+  const { name, settings, services } = question;
+  if (settings.chain === 'several-targets') return 'several-targets';
+  if (settings.isPermissive) return 'permissive';
+  if (services.hasOtherEndpoints(service) || reached.some(([{ transparent }]) => !transparent)) return 'other-pods';
+  if (reached.some(([member]) => bypassesMesh(service, member))) return 'excluded';
+  const hasOtherTargets = (placed: Placed): boolean => otherTargets(service, placed).length > 0;
+  if (reached.some((placed) => !placed[0].routesPorts && hasOtherTargets(placed))) return 'older-pods';
+  // With several ports it is better that the other name's share of the calls fails than that calls reach the wrong port.
+  const isShared = readyNamesBehind(service, question).some((other) => other !== name);
+  return isShared && !reached.some(hasOtherTargets) ? 'other-pods' : undefined;
+}
+
+/** Whether Consul would do something else with the calls than Kubernetes does, though it keeps to the Service's pods. */
+function isBetterDirect({ service, reached, question: { settings } }: Reach, misroutesPorts: boolean): boolean {
+  const isOnlyKubernetes = service.hasAffinity || service.publishesNotReady;
+  const needsOwnName = settings.callsItself && reached.some(([{ routesPorts }]) => routesPorts);
+  const isMissedByConsul = ([member, placement]: Placed): boolean =>
+    placement.notices[0]?.code === 'not-selected' ||
+    (takesCalls(placement) && !targetsOf(service, member.ports).includes(placement.port));
+  return (
+    misroutesPorts ||
+    reached.some(isMissedByConsul) ||
+    (settings.chain === 'plain' && (isOnlyKubernetes || needsOwnName))
+  );
+}
+
+function readyNamesBehind(service: ServiceFacts, { services }: RouteQuestion): string[] {
+  const ready = services.membersBehind(service).filter((member) => member.isReady && sendsTo(service, member));
+  return ready.map(({ name }) => name);
 }
 
 /**
- * The Services that would send to the name's pods in rotation, at the name's port. A call to any other address passes
- * through the caller's proxy. What is wrong with a Service is added to the notices of the pods that it reaches.
+ * An address stands for one name only. It stays with a name that has ready pods behind the Service, so that a move to
+ * another name waits for that name's first ready pod. Among those the Service's own name comes first.
  */
-export function chooseAddresses(name: string, placements: Map<Member, Placement>): Address[] {
-  const rotation = [...placements].filter(([, placement]) => takesCalls(placement));
+function ownerOf(service: ServiceFacts, question: RouteQuestion): string | undefined {
+  const behind = question.services.membersBehind(service).filter((each) => each.transparent && sendsTo(service, each));
+  const ready = behind.filter(({ isReady }) => isReady);
+  const names = (ready.length > 0 ? ready : behind).map(({ name }) => name).sort();
+  const holders = question.services.namesHolding(service.clusterIp ?? '');
+  const preferred = ready.length > 0 ? [service.name, ...holders] : [...holders, service.name];
+  return preferred.find((name) => names.includes(name)) ?? names[0];
+}
+
+/** Decides who routes the Service's calls, and adds what goes wrong to the notices of the pods that it reaches. */
+function routeService(reach: Reach): { isDirect: boolean; mayBeVirtual: boolean } | undefined {
+  const { service, reached, question } = reach;
+  const { name, settings } = question;
+  const redirected = reached.filter(([member]) => member.transparent);
+  const tell = (noticeFor: (placed: Placed) => notice.Notice | false): void => {
+    for (const placed of redirected) placed[1].notices.push(...[noticeFor(placed)].filter((each) => each !== false));
+  };
+  // Left alone, each excluded port gets its own calls. A pod with no redirection takes plain calls too.
+  if (redirected.every(([member]) => bypassesMesh(service, member) && targetsOf(service, member.ports).length > 1))
+    return undefined;
+  const owner = ownerOf(service, question) ?? name;
+  if (owner !== name) {
+    tell(() => notice.addressTaken(service, name, owner));
+    return undefined;
+  }
+
+  const hasOtherTargets = reached.some((placed) => otherTargets(service, placed).length > 0);
+  const misroutesPorts = hasOtherTargets && !(settings.isHttp && picksPortByAuthority(reach));
+  const [notVirtual, notDirect] = [whyNotVirtual(reach), whyNotDirect(reach)];
+  if (!notDirect && (notVirtual || isBetterDirect(reach, misroutesPorts))) {
+    tell(([{ ports, excludedInbound }]) => {
+      const excluded = targetsOf(service, ports).filter((target) => isWithin(excludedInbound, target));
+      return excluded.length > 0 && notice.excludedPorts(service, excluded);
+    });
+    return { isDirect: true, mayBeVirtual: !notVirtual };
+  }
+  if (!notVirtual) {
+    tell((placed) => {
+      const others = otherTargets(service, placed);
+      return (
+        misroutesPorts &&
+        others.length > 0 &&
+        notDirect !== undefined &&
+        notice.severalPorts(service, placed[1].port, others, notDirect)
+      );
+    });
+    tell(
+      ([member]) =>
+        settings.callsItself && !bypassesMesh(service, member) && notice.ownService(service, member, notDirect),
+    );
+    return { isDirect: false, mayBeVirtual: true };
+  }
+  // A permissive proxy takes the plain call that passes through the caller's.
+  if (settings.isPermissive && !hasOtherTargets) return undefined;
+  tell(
+    ([member]) =>
+      !bypassesMesh(service, member) &&
+      notDirect !== undefined &&
+      notice.unserved(service, member, notVirtual, notDirect),
+  );
+  return undefined;
+}
+
+function servicesWithPods(question: RouteQuestion, home: Home | undefined, all: Placed[]): Address[] {
   const reachedBy = new Map<ServiceFacts, Placed[]>();
-  for (const placed of rotation) {
-    for (const service of placed[1].services) {
+  for (const placed of all) {
+    for (const service of servesNothing(placed[0]) ? [] : placed[1].services) {
       if (service.headless || service.ports.length === 0 || lacksPortOf(service, placed[0])) continue;
       if (!reachedBy.get(service)?.push(placed)) reachedBy.set(service, [placed]);
     }
   }
-  const addresses: Address[] = [];
-  for (const [service, reached] of reachedBy) {
-    // A pod with no redirection takes plain calls, so the Service works for it as it does with no mesh.
-    const redirected = reached.filter(([member]) => member.transparent);
-    const [first] = redirected;
-    if (!first) continue;
-    // Left alone, each excluded port gets its own calls. Claimed, one of them would get all.
-    const passesThrough = ([member]: Placed): boolean =>
-      bypassesMesh(service, member) && targetsOf(service, member.ports).length > 1;
-    if (redirected.every(passesThrough)) continue;
-    const explain = whyUnclaimed(service, reached, rotation);
-    for (const placed of redirected) {
-      const [member, { port, notices }] = placed;
-      const targets = targetsOf(service, member.ports);
-      const closed = targets.filter((target) => !isWithin(member.excludedInbound, target));
-      // A named port that this pod lacks is meant for other pods, and its calls would come here too.
-      const meant = service.ports.map(({ targetPort }) => resolveTarget(targetPort, member.ports) ?? targetPort);
-      const others = [...new Set(meant)].filter((target) => target !== port);
-      const found = explain
-        ? !bypassesMesh(service, member) && explain(placed, closed)
-        : others.length > 0 && notice.severalPorts(service, port, others);
-      if (found) notices.push(found);
-    }
-    const front = service.ports.find(({ targetPort }) => resolveTarget(targetPort, first[0].ports) === first[1].port);
-    if (!explain && front) addresses.push({ service, port: front.port });
-  }
-  const preference = byPreference(name);
-  return addresses.sort((a, b) => preference(a.service, b.service));
+  return [...reachedBy].flatMap(([service, reached]) => {
+    const routed = routeService({ service, reached, all, question, home });
+    if (!routed) return [];
+    const leadsToPort = ({ targetPort }: ServiceFacts['ports'][number]): boolean =>
+      reached.some(([{ ports }, { port }]) => resolveTarget(targetPort, ports) === port);
+    const port = (service.ports.find(leadsToPort) ?? service.ports[0])?.port ?? 0;
+    // When the last pod goes, a failover still needs the address.
+    const outlivesPods =
+      question.settings.routedFrom !== undefined && reached.every(([member]) => member.isTerminating);
+    // A Service that is being applied has no address yet.
+    return (service.clusterIp ? clusterIpsOf(service) : ['']).map((ip, position): Address => {
+      const virtual = isHome(service, home) && position === 0 && !outlivesPods ? 'pods' : 'entry';
+      if (!routed.isDirect) return { service, ip, port, form: virtual };
+      return { service, ip, port, form: 'direct', ...(routed.mayBeVirtual && { fallback: virtual }) };
+    });
+  });
+}
+
+/** A Service with no pods leads where the name's resolver, router or splitter says, if it is named so or was the home. */
+function servicesWithoutPods(
+  { name, settings: { routedFrom }, services, stored }: RouteQuestion,
+  home: Home | undefined,
+): Address[] {
+  if (routedFrom === undefined) return [];
+  const namespace = home?.namespace || routedFrom;
+  const named = services.named(name).filter((service) => !namespace || service.namespace === namespace);
+  const earlier = (stored?.addresses ?? []).flatMap((address) =>
+    address.form === 'direct' ? [] : (services.get(address.namespace, address.service) ?? []),
+  );
+  return [...new Set([...named, ...earlier])]
+    .filter(
+      (service) =>
+        !service.ignored && !services.hasOtherEndpoints(service) && services.membersBehind(service).length === 0,
+    )
+    .flatMap((service) =>
+      clusterIpsOf(service).map((ip) => ({ service, ip, port: service.ports[0]?.port ?? 0, form: 'entry' as const })),
+    );
+}
+
+/**
+ * The ClusterIPs that lead to the name, the most preferred Service first. A call to any other address passes through the
+ * caller's proxy. What is wrong with a Service is added to the notices of the pods that it reaches.
+ */
+export function chooseAddresses(
+  question: RouteQuestion,
+  home: Home | undefined,
+  placements: Map<Member, Placement>,
+): Address[] {
+  const preference = byPreference(question.name);
+  const addresses = [...servicesWithPods(question, home, [...placements]), ...servicesWithoutPods(question, home)];
+  return addresses.sort((a, b) => (a.service === b.service ? 0 : preference(a.service, b.service)));
 }

@@ -19,6 +19,7 @@ export interface ServicePort {
   port: number;
   /** A number, or the name of a container's port. */
   targetPort: number | string;
+  appProtocol?: string;
 }
 
 /** The fields of a Service that injection and the controller read. */
@@ -35,6 +36,10 @@ export interface ServiceFacts {
   ignored: boolean;
   headless: boolean;
   clusterIp?: string;
+  /** A dual-stack Service's address in the other family. */
+  secondClusterIp?: string;
+  /** Its `sessionAffinity` is `ClientIP`. */
+  hasAffinity: boolean;
   /** Its `internalTrafficPolicy` is `Local`. */
   isNodeLocal: boolean;
   /** It gives out pods that are not ready, as replicas need that find each other through it. */
@@ -74,14 +79,20 @@ export function serviceFacts({ metadata, spec }: V1Service): ServiceFacts {
     ignored: readBool(metadata?.labels?.[SERVICE_IGNORE_LABEL]) === true,
     headless,
     clusterIp: headless ? undefined : spec?.clusterIP || undefined,
+    secondClusterIp: spec?.clusterIPs?.[1],
+    hasAffinity: spec?.sessionAffinity === 'ClientIP',
     isNodeLocal: spec?.internalTrafficPolicy === 'Local',
     publishesNotReady: spec?.publishNotReadyAddresses === true,
     externalBy: externalBy(spec),
     scrape: announcedScrape(metadata?.annotations),
     ports: (spec?.ports ?? [])
       .filter(({ protocol }) => (protocol ?? 'TCP') === 'TCP')
-      .map(({ port, targetPort }) => ({ port, targetPort: targetPort || port })),
+      .map(({ port, targetPort, appProtocol }) => ({ port, targetPort: targetPort || port, appProtocol })),
   };
+}
+
+export function clusterIpsOf({ clusterIp, secondClusterIp }: ServiceFacts): string[] {
+  return [clusterIp, secondClusterIp].filter((ip) => ip !== undefined);
 }
 
 export function selects({ selector }: ServiceFacts, labels: Record<string, string>): boolean {

@@ -1,10 +1,11 @@
+import type { Address } from './addresses.ts';
 import { type ServiceFacts, selects } from './cluster-facts.ts';
 import { recordedHome, type ServiceLookup } from './home.ts';
 import { type Member, selectsMember } from './member.ts';
 import type { MeshIndex } from './mesh-index.ts';
-import { addressTaken } from './notices.ts';
+import { DEFAULT_SETTINGS, type NameSettings } from './name-settings.ts';
 import type { Placement, SharedNames } from './placement.ts';
-import { hasAddressOf, type Route, routeName } from './route.ts';
+import { type Route, routeName } from './route.ts';
 
 /** What is being applied, and has not reached the index. */
 export interface Pending {
@@ -12,6 +13,8 @@ export interface Pending {
   members?: Member[];
   /** These take the place of the Services of the same names. */
   services?: ServiceFacts[];
+  /** These take the place of the settings in a name's stored route. */
+  settingsOf?: (name: string) => NameSettings | undefined;
 }
 
 const workloadKey = ({ namespace, workload }: Member): string => `${namespace} ${workload.kind} ${workload.name}`;
@@ -23,9 +26,11 @@ export class Forecast {
   readonly #members: Member[];
   readonly #replaced: Set<string>;
   readonly #services: ServiceLookup;
+  readonly #settingsOf: Pending['settingsOf'];
   readonly #routes = new Map<string, Route>();
 
-  constructor(index: MeshIndex, sharedNames: SharedNames, { members = [], services = [] }: Pending = {}) {
+  constructor(index: MeshIndex, sharedNames: SharedNames, { members = [], services = [], settingsOf }: Pending = {}) {
+    this.#settingsOf = settingsOf;
     this.#index = index;
     this.#sharedNames = sharedNames;
     this.#members = members;
@@ -38,7 +43,13 @@ export class Forecast {
         ...index.selecting(namespace, labels).filter(({ name }) => !pending(namespace, name)),
         ...[...byName.values()].filter((service) => service.namespace === namespace && selects(service, labels)),
       ],
-      namesBehind: (service) => [...new Set(this.membersBehind(service).map(({ name }) => name))],
+      named: (name) => [
+        ...index.named(name).filter(({ namespace }) => !pending(namespace, name)),
+        ...[...byName.values()].filter((service) => service.name === name),
+      ],
+      membersBehind: (service) => this.membersBehind(service),
+      hasOtherEndpoints: (service) => index.hasOtherEndpoints(service),
+      namesHolding: (ip) => index.namesHolding(ip),
     };
   }
 
@@ -60,29 +71,41 @@ export class Forecast {
     if (known) return known;
     const running = this.#index.membersNamed(name);
     const members = this.#withPending(running, (member) => member.name === name);
-    const question = { name, members, services: this.#services, sharedNames: this.#sharedNames, now: 0 };
-    // The home is read from the running pods, also from those that are being replaced.
-    const route = routeName(question, { home: recordedHome(running, this.#services) });
+    // With no stored route, the home is read from the running pods, also from those that are being replaced.
+    const stored = this.#index.storedRoute(name);
+    const route = routeName({
+      name,
+      members,
+      services: this.#services,
+      sharedNames: this.#sharedNames,
+      settings: this.#settingsOf?.(name) ?? stored?.settings ?? DEFAULT_SETTINGS,
+      stored: stored ?? { home: recordedHome(running, this.#services), addresses: [] },
+      now: 0,
+    });
     this.#routes.set(name, route);
     return route;
   }
 
-  /** The name that the Service's address stands for: its own, or else the first that may have it. */
+  /** The name that the Service's address leads to, and in which form. */
+  addressOf(service: ServiceFacts): { name: string; address: Address } | undefined {
+    const holders = this.#index.namesHolding(service.clusterIp ?? '');
+    const names = new Set([...this.membersBehind(service).map(({ name }) => name), ...holders, service.name]);
+    const isOfService = ({ service: { namespace, name } }: Address): boolean =>
+      namespace === service.namespace && name === service.name;
+    return [...names].flatMap((name) =>
+      this.route(name)
+        .addresses.filter(isOfService)
+        .map((address) => ({ name, address })),
+    )[0];
+  }
+
   nameAt(service: ServiceFacts): string | undefined {
-    const names = this.#services.namesBehind(service).filter((name) => hasAddressOf(this.route(name), service));
-    return names.includes(service.name) ? service.name : names[0];
+    return this.addressOf(service)?.name;
   }
 
   /** Undefined for a member that neither the index nor `pending` has. */
   placementOf(member: Member): Placement | undefined {
-    const route = this.route(member.name);
-    const placement = route.placements.get(member);
-    if (!placement) return undefined;
-    const taken = route.addresses.flatMap(({ service }) => {
-      const by = selectsMember(service, member) ? this.nameAt(service) : undefined;
-      return by === undefined || by === member.name ? [] : addressTaken(service, member.name, by);
-    });
-    return { ...placement, notices: [...placement.notices, ...taken] };
+    return this.route(member.name).placements.get(member);
   }
 
   #withPending(running: Member[], concerns: (member: Member) => boolean): Member[] {

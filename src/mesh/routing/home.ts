@@ -1,5 +1,6 @@
-import type { ServiceFacts } from './cluster-facts.ts';
+import { type ServiceFacts, serviceFacts } from './cluster-facts.ts';
 import { bypassesMesh, countsFor, keepingPort, type Member, selectsMember, sendsTo } from './member.ts';
+import type { Home } from './stored-route.ts';
 
 /**
  * How long a home outlasts its Service or its last pod. Without this, a Service that is made again, or a rollout that
@@ -7,25 +8,37 @@ import { bypassesMesh, countsFor, keepingPort, type Member, selectsMember, sends
  */
 export const HOME_GRACE_MS = 60_000;
 
-/** The one Service that says which pods of a name take its calls. */
-export interface Home {
-  namespace: string;
-  name: string;
-  /** For a deleted Service, as we last saw it. Undefined if we never did. */
-  service?: ServiceFacts;
-  /** It has had a ready pod in rotation, so no other Service takes its place while it has pods. */
-  isEstablished: boolean;
-  /** Since when it has had no Service, or no pod. */
-  vacantSince?: number;
-}
-
 /** What routing asks about the cluster's Services. */
 export interface ServiceLookup {
   get(namespace: string, name: string): ServiceFacts | undefined;
   /** Ignored Services are included. */
   selecting(namespace: string, labels: Record<string, string>): readonly ServiceFacts[];
-  /** The names in Consul of the pods that the Service selects, the longest known first. */
-  namesBehind(service: ServiceFacts): string[];
+  /** In all namespaces. */
+  named(name: string): ServiceFacts[];
+  membersBehind(service: ServiceFacts): Member[];
+  /** Whether the Service sends to anything but this injector's pods. */
+  hasOtherEndpoints(service: ServiceFacts): boolean;
+  /** The names whose stored routes have the address. */
+  namesHolding(ip: string): string[];
+}
+
+export function isHome(service: ServiceFacts, home: Home | undefined): boolean {
+  return service.name === home?.name && service.namespace === home.namespace;
+}
+
+/** The home's Service or, once that is deleted, what the route remembers of it. */
+export function serviceOfHome(
+  { namespace, name, selector, ports = [] }: Home,
+  services: ServiceLookup,
+): ServiceFacts | undefined {
+  return (
+    services.get(namespace, name) ??
+    (selector && { ...serviceFacts({ metadata: { namespace, name }, spec: { selector } }), ports })
+  );
+}
+
+function homeAt({ namespace, name, selector, ports }: ServiceFacts, isEstablished: boolean): Home {
+  return { namespace, name, selector, ports, isEstablished };
 }
 
 function byAge(a: ServiceFacts, b: ServiceFacts): number {
@@ -48,7 +61,7 @@ export function servicesOf(member: Member, services: ServiceLookup): ServiceFact
     .sort((a, b) => Number(bypassesMesh(a, member)) - Number(bypassesMesh(b, member)) || preference(a, b));
 }
 
-/** The home that the pods' statuses name, by which a new leader and the webhook learn what the last leader chose. */
+/** The home that the pods' statuses name, which is all that an earlier release stored of it. */
 export function recordedHome(members: readonly Member[], services: ServiceLookup): Home | undefined {
   const homes = members
     .toSorted((a, b) => Number(a.isTerminating ?? false) - Number(b.isTerminating ?? false))
@@ -68,15 +81,16 @@ function keptHome(home: Home, { name, members, services, now }: HomeQuestion): H
   const service = services.get(home.namespace, home.name);
   if (service) {
     const pods = members.filter((member) => sendsTo(service, member));
-    const occupied = { ...home, service, vacantSince: undefined };
+    const occupied = homeAt(service, true);
     if (pods.some(({ isTerminating }) => !isTerminating)) return occupied;
     // No pod is coming back to a Service that its user has taken out of the mesh, or turned to another name.
     const isLeftOut = members.some((member) => selectsMember(service, member) && !countsFor(service, member));
-    if (service.ignored || isLeftOut || services.namesBehind(service).some((other) => other !== name)) return undefined;
+    if (service.ignored || isLeftOut || services.membersBehind(service).some((other) => other.name !== name))
+      return undefined;
     if (pods.length > 0) return occupied;
   }
   const vacantSince = home.vacantSince ?? now;
-  return now - vacantSince < HOME_GRACE_MS ? { ...home, service: service ?? home.service, vacantSince } : undefined;
+  return now - vacantSince < HOME_GRACE_MS ? { ...(service ? homeAt(service, true) : home), vacantSince } : undefined;
 }
 
 /** A name that no Service selects has no home. */
@@ -101,5 +115,5 @@ export function chooseHome(question: HomeQuestion, previous: Home | undefined): 
   const [service] = [...candidates].sort(byPreference(name));
   if (!service) return undefined;
   const isEstablished = members.some((member) => member.hasBeenReady && sendsTo(service, member));
-  return { namespace: service.namespace, name: service.name, service, isEstablished };
+  return homeAt(service, isEstablished);
 }

@@ -23,6 +23,8 @@ export interface Member {
   workload: Workload;
   acls: boolean;
   transparent: boolean;
+  /** Its proxy can tell its ports apart, and can call its own name. Pods that an earlier release injected cannot. */
+  routesPorts?: boolean;
   ports: PodPorts;
   /** The port that admission recorded; 0 for none. */
   port: number;
@@ -36,12 +38,13 @@ export interface Member {
   onlyService?: string;
   excludedInbound?: NumberRange[];
   excludedOutbound?: NumberRange[];
-  /** The pod's readiness gate has been opened. */
+  /** Kubernetes would send calls to the pod, once our readiness gate is open. */
+  isReady?: boolean;
   hasBeenReady?: boolean;
   /** A version that knew no homes opened that gate, and so put the pod in rotation. */
   predatesHomes?: boolean;
   isTerminating?: boolean;
-  /** The home that the controller last wrote into the pod's status. */
+  /** The home in the pod's status, from which a name that has no stored route starts. */
   recordedHome?: string;
 }
 
@@ -52,7 +55,7 @@ export type RoutingOptions = Pick<
 
 /** A running pod, or the template of pods to come. */
 export interface RoutedPod extends Pick<Member, 'namespace' | 'labels' | 'workload' | 'ports'> {
-  record: Pick<PodRecord, 'services' | 'namedBy' | 'proxy' | 'acls' | 'transparent' | 'scrapePort'>;
+  record: Pick<PodRecord, 'services' | 'namedBy' | 'proxy' | 'acls' | 'transparent' | 'scrapePort' | 'routesPorts'>;
   options: RoutingOptions;
 }
 
@@ -68,6 +71,7 @@ export function membersOf({ record, options, namespace, labels, workload, ports 
       workload,
       acls: record.acls ?? false,
       transparent: record.transparent ?? false,
+      routesPorts: record.routesPorts,
       ports,
       port,
       // The builtin proxy takes the port as a flag, while Envoy learns it from the catalog.

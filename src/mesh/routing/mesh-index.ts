@@ -1,7 +1,9 @@
-import { type ServiceFacts, selects } from './cluster-facts.ts';
+import { addTo, removeFrom } from '../../runtime/sets-by-key.ts';
+import { clusterIpsOf, type ServiceFacts, selects } from './cluster-facts.ts';
 import type { ServiceLookup } from './home.ts';
 import type { Member } from './member.ts';
 import { labelKeys, ServiceIndex } from './service-index.ts';
+import type { StoredRoute } from './stored-route.ts';
 
 /** Pods whose members are equal, as replicas' are. Routing looks at each such group once, however many pods it has. */
 interface Group {
@@ -10,16 +12,15 @@ interface Group {
   pods: Set<string>;
 }
 
-function addTo<K, V>(index: Map<K, Set<V>>, key: K, value: V): void {
-  index.set(key, (index.get(key) ?? new Set<V>()).add(value));
+/** The endpoints of one EndpointSlice that were not the injector's pods when it was read. */
+export interface OtherEndpoints {
+  namespace: string;
+  service: string;
+  /** Pods' UIDs, and addresses for what is no pod. */
+  ids: string[];
 }
 
-function removeFrom<K, V>(index: Map<K, Set<V>>, key: K, value: V): void {
-  index.get(key)?.delete(value);
-  if (index.get(key)?.size === 0) index.delete(key);
-}
-
-/** The mesh's pods and the cluster's Services, indexed so that a change costs work only for the pods that it concerns. */
+/** The mesh's pods and stored routes and the cluster's Services, indexed so that a change costs work only for the pods that it concerns. */
 export class MeshIndex implements ServiceLookup {
   readonly #services = new ServiceIndex();
   readonly #groups = new Map<string, Group>();
@@ -27,12 +28,19 @@ export class MeshIndex implements ServiceLookup {
   readonly #byPod = new Map<string, Group[]>();
   readonly #byName = new Map<string, Set<Group>>();
   readonly #byLabel = new Map<string, Set<Group>>();
+  /** By `namespace/name` of the Service. */
+  readonly #otherEndpoints = new Map<string, Set<OtherEndpoints>>();
+  readonly #stored = new Map<string, StoredRoute>();
+  /** By IP, the names whose stored routes have it. */
+  readonly #holders = new Map<string, Set<string>>();
 
   /** With no members the pod is removed. Returns the names whose routes may have changed. */
   setPod(id: string, members: Member[]): string[] {
     const before = this.#byPod.get(id) ?? [];
     const now = members.map((member) => this.#groupFor(member));
-    const changed = now.filter(({ pods }) => pods.size === 0);
+    // An EndpointSlice may have shown the pod before the pods' own watch did.
+    const wasOtherEndpoint = before.length === 0 && now.some(({ member }) => this.#isOtherEndpoint(id, member));
+    const changed = now.filter(({ pods }) => pods.size === 0 || wasOtherEndpoint);
     for (const group of now) group.pods.add(id);
     for (const group of before.filter((earlier) => !now.includes(earlier))) {
       group.pods.delete(id);
@@ -42,14 +50,59 @@ export class MeshIndex implements ServiceLookup {
     }
     if (now.length > 0) this.#byPod.set(id, now);
     else this.#byPod.delete(id);
-    return changed.map(({ member }) => member.name);
+    // The names behind one Service compete for its address.
+    const rivalsOf = ({ namespace, labels }: Member): string[] =>
+      this.selecting(namespace, labels).flatMap((service) => this.#namesOf(service));
+    return changed.flatMap(({ member }) => [member.name, ...rivalsOf(member)]);
   }
 
-  /** Returns the names of the pods that the Service selects, or selected. */
+  /** Returns the names whose routes may have changed. */
   setService(now: ServiceFacts | undefined, before: ServiceFacts | undefined): string[] {
     if (now) this.#services.set(now);
     else if (before) this.#services.delete(before.namespace, before.name);
-    return [now, before].flatMap((service) => (service ? this.namesBehind(service) : []));
+    return [now, before].flatMap((service) => (service ? this.#namesOf(service) : []));
+  }
+
+  /** Returns the names whose routes may have changed. */
+  setOtherEndpoints(now: OtherEndpoints | undefined, before: OtherEndpoints | undefined): string[] {
+    const { namespace = '', service: name = '' } = now ?? before ?? {};
+    if (before) removeFrom(this.#otherEndpoints, `${before.namespace}/${before.service}`, before);
+    if (now) addTo(this.#otherEndpoints, `${namespace}/${name}`, now);
+    const service = this.get(namespace, name);
+    return service ? this.#namesOf(service) : [];
+  }
+
+  /** Returns the names whose routes may have changed: this one, and those that want an address that it gave up. */
+  setStored(now: StoredRoute | undefined, before: StoredRoute | undefined): string[] {
+    const { name = '' } = now ?? before ?? {};
+    for (const { ip } of before?.addresses ?? []) removeFrom(this.#holders, ip, name);
+    for (const { ip } of now?.addresses ?? []) addTo(this.#holders, ip, name);
+    if (now) this.#stored.set(name, now);
+    else this.#stored.delete(name);
+    const released = (before?.addresses ?? []).filter(({ ip }) => !this.#holders.get(ip)?.has(name));
+    const services = released.flatMap(({ namespace, service }) => this.get(namespace, service) ?? []);
+    return [name, ...services.flatMap((service) => this.#namesOf(service))];
+  }
+
+  storedRoute(name: string): StoredRoute | undefined {
+    return this.#stored.get(name);
+  }
+
+  storedRoutes(): Iterable<StoredRoute> {
+    return this.#stored.values();
+  }
+
+  namesHolding(ip: string): string[] {
+    return [...(this.#holders.get(ip) ?? [])];
+  }
+
+  hasPod(id: string): boolean {
+    return this.#byPod.has(id);
+  }
+
+  hasOtherEndpoints({ namespace, name }: ServiceFacts): boolean {
+    const slices = [...(this.#otherEndpoints.get(`${namespace}/${name}`) ?? [])];
+    return slices.some(({ ids }) => ids.some((id) => !this.hasPod(id)));
   }
 
   names(): Iterable<string> {
@@ -79,6 +132,10 @@ export class MeshIndex implements ServiceLookup {
     return this.#services.get(namespace, name);
   }
 
+  named(name: string): ServiceFacts[] {
+    return this.#services.named(name);
+  }
+
   selecting(namespace: string, labels: Record<string, string>): ServiceFacts[] {
     return this.#services.selecting(namespace, labels);
   }
@@ -92,8 +149,17 @@ export class MeshIndex implements ServiceLookup {
     return Array.from(rarest, ({ member }) => member).filter(({ labels }) => selects(service, labels));
   }
 
-  namesBehind(service: ServiceFacts): string[] {
-    return [...new Set(this.membersBehind(service).map(({ name }) => name))];
+  /** The names that the Service's addresses could stand for, or do. */
+  #namesOf(service: ServiceFacts): string[] {
+    const holders = clusterIpsOf(service).flatMap((ip) => this.namesHolding(ip));
+    return [...new Set([...this.membersBehind(service).map(({ name }) => name), ...holders, service.name])];
+  }
+
+  #isOtherEndpoint(id: string, { namespace, labels }: Member): boolean {
+    if (this.#otherEndpoints.size === 0) return false;
+    return this.selecting(namespace, labels).some(({ name }) =>
+      [...(this.#otherEndpoints.get(`${namespace}/${name}`) ?? [])].some(({ ids }) => ids.includes(id)),
+    );
   }
 
   #groupFor(member: Member): Group {

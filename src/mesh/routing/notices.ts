@@ -2,11 +2,11 @@ import { quote } from '../../runtime/errors.ts';
 import { ANNOTATIONS } from '../annotations/table.ts';
 import type { Workload } from '../pods/workload.ts';
 import type { ServiceFacts } from './cluster-facts.ts';
-import type { Home } from './home.ts';
-import type { Member } from './member.ts';
+import { isWithin, type Member, targetsOf } from './member.ts';
+import type { Home } from './stored-route.ts';
 
 export const HOLD_CODES = ['other-namespace', 'not-selected', 'missing-port', 'no-port'] as const;
-const UNCLAIMED_CODES = ['other-port', 'some-pods', 'node-local', 'address-taken'] as const;
+const UNCLAIMED_CODES = ['other-port', 'some-pods', 'node-local', 'address-taken', 'own-service'] as const;
 export const NOTICE_CODES = [
   ...HOLD_CODES,
   ...UNCLAIMED_CODES,
@@ -26,11 +26,11 @@ export interface Notice {
   services: ServiceFacts[];
 }
 
-/** How every hold's message begins. */
-export const HELD = 'held out of rotation';
+const HELD = 'held out of rotation';
 
 const NAME_KEY = ANNOTATIONS.service.key;
 const EXCLUDE_INBOUND = ANNOTATIONS.excludeInboundPorts.key;
+const EXCLUDE_OUTBOUND = ANNOTATIONS.excludeOutboundPorts.key;
 const MAX_PORTS_SHOWN = 5;
 
 const listed = (ports: (number | string)[]): string => ports.slice(0, MAX_PORTS_SHOWN).join(', ');
@@ -51,7 +51,7 @@ export function inOtherNamespace(member: Member, home: Home, own: ServiceFacts[]
 }
 
 export function notSelected(member: Member, home: Home, own: ServiceFacts[]): Notice {
-  const message = `${HELD}: the name ${quote(member.name)} belongs to Service ${home.name}, which does not select this pod; unless it is a preview that waits for that Service, ${howToRename(member)}`;
+  const message = `${HELD}: the name ${quote(member.name)} belongs to Service ${home.name}, which does not select this pod, so only calls to its own Services reach it; to call it as an upstream, ${howToRename(member)}`;
   return warning('not-selected', own, message);
 }
 
@@ -81,23 +81,63 @@ export function portChanged(home: ServiceFacts, port: number, target: number): N
   return warning('port-changed', [home], message);
 }
 
-const failing = (service: ServiceFacts): string => `calls from the mesh to Service ${service.name} fail`;
-const howToBypass = (ports: number[]): string =>
-  `list ${listed(ports)} in ${EXCLUDE_INBOUND} to let them bypass the mesh`;
+/** Why Consul cannot pick the pod for a Service's calls. */
+export type VirtualObstacle = 'other-port' | 'some-pods' | 'node-local';
 
-export function otherPort(service: ServiceFacts, name: string, port: number, targets: number[]): Notice {
-  const message = `${failing(service)}: it targets port ${listed(targets)}, and the one port of ${quote(name)} is ${port}; ${howToBypass(targets)}, or make that the port in ${ANNOTATIONS.servicePort.key}`;
+/** Why Kubernetes cannot pick it either, each with its remedy. */
+const DIRECT_OBSTACLES = {
+  'several-targets': ["the name's resolver, router or splitter has several targets", 'remove those targets'],
+  permissive: ['the name is permissive', 'set its mutualTLSMode to strict'],
+  'other-pods': [
+    'it also sends to pods of another name, or with no transparent proxy',
+    'keep it to the pods of one name',
+  ],
+  'older-pods': ['an earlier release injected some of its pods', 'restart those pods'],
+  excluded: ['the port is excluded from the mesh', `take it out of ${EXCLUDE_INBOUND}`],
+} as const;
+export type DirectObstacle = keyof typeof DIRECT_OBSTACLES;
+
+function notDialedDirectly(obstacle: DirectObstacle): string {
+  const [cause, remedy] = DIRECT_OBSTACLES[obstacle];
+  return `it cannot be dialled directly, as ${cause}; ${remedy}`;
+}
+
+export function unserved(
+  service: ServiceFacts,
+  member: Member,
+  code: VirtualObstacle,
+  obstacle: DirectObstacle,
+): Notice {
+  const targets = targetsOf(service, member.ports).filter((target) => !isWithin(member.excludedInbound, target));
+  const why = {
+    'other-port': `it targets port ${listed(targets)}, which is not the port of ${quote(member.name)}`,
+    'some-pods': `it selects only some pods of ${quote(member.name)}`,
+    'node-local': 'its internalTrafficPolicy is Local',
+  }[code];
+  const message = `calls from the mesh to Service ${service.name} fail: ${why}, and ${notDialedDirectly(obstacle)}, or list ${listed(targets)} in ${EXCLUDE_INBOUND}, which opens that to anyone`;
+  return warning(code, [service], message);
+}
+
+export function excludedPorts(service: ServiceFacts, excluded: number[]): Notice {
+  const message = `calls from the mesh to port ${listed(excluded)} behind Service ${service.name} fail, as callers speak mTLS to all its ports; take ${listed(excluded)} out of ${EXCLUDE_INBOUND}, or list the port that callers dial in their ${EXCLUDE_OUTBOUND}`;
   return warning('other-port', [service], message);
 }
 
-export function somePods(service: ServiceFacts, member: Member, targets: number[]): Notice {
-  const message = `${failing(service)}: it sends to this pod but not to all pods of ${quote(member.name)}, among which Consul would spread them; ${howToBypass(targets)}, or ${howToRename(member)}`;
-  return warning('some-pods', [service], message);
+export function ownService(service: ServiceFacts, member: Member, obstacle: DirectObstacle | undefined): Notice {
+  const blocking = obstacle ?? (member.routesPorts ? undefined : 'older-pods');
+  const why = blocking
+    ? notDialedDirectly(blocking)
+    : "dialling it directly would go round the name's router, splitter or load balancer; remove those, or call a headless Service";
+  return warning(
+    'own-service',
+    [service],
+    `pods of ${quote(member.name)} cannot call their own Service ${service.name}: ${why}`,
+  );
 }
 
-export function nodeLocal(service: ServiceFacts, targets: number[]): Notice {
-  const message = `${failing(service)}: its internalTrafficPolicy is Local, and Consul would send them to other nodes; ${howToBypass(targets)}, or set the policy to Cluster`;
-  return warning('node-local', [service], message);
+export function headlessBesideTargets(service: ServiceFacts): Notice {
+  const message = `calls from the mesh to the pods behind headless Service ${service.name} may fail: ${notDialedDirectly('several-targets')}`;
+  return warning('some-pods', [service], message);
 }
 
 export function addressTaken(service: ServiceFacts, name: string, by: string): Notice {
@@ -105,15 +145,24 @@ export function addressTaken(service: ServiceFacts, name: string, by: string): N
   return warning('address-taken', [service], message);
 }
 
-export function severalPorts(service: ServiceFacts, port: number, others: (number | string)[]): Notice {
-  const own = others.filter((other) => typeof other === 'number');
-  const bypass = own.length > 0 ? `, and list ${listed(own)} in ${EXCLUDE_INBOUND}` : '';
-  const message = `calls from the mesh to any port of Service ${service.name} reach port ${port}, also those meant for ${listed(others)}; move ${listed(others)} to a Service of its own${bypass}`;
+export function severalPorts(
+  service: ServiceFacts,
+  port: number,
+  others: (number | string)[],
+  obstacle: DirectObstacle,
+): Notice {
+  const message = `calls from the mesh to any port of Service ${service.name} reach port ${port}, also those meant for ${listed(others)}: ${notDialedDirectly(obstacle)}`;
   return warning('several-ports', [service], message);
 }
 
-export function severalDirectPorts(service: ServiceFacts, port: number, others: number[]): Notice {
-  const message = `headless Service ${service.name} gives out this pod's address, where the mesh carries only port ${port}, not ${listed(others)}; list ${listed(others)} in ${EXCLUDE_INBOUND} and -outbound-ports here, and in the latter on its callers`;
+export function severalDirectPorts(
+  service: ServiceFacts,
+  port: number,
+  others: number[],
+  obstacle: DirectObstacle,
+): Notice {
+  const [cause, remedy] = DIRECT_OBSTACLES[obstacle];
+  const message = `headless Service ${service.name} gives out this pod's address, where the mesh does not carry port ${listed(others)} beside ${port}, as ${cause}; ${remedy}`;
   return warning('several-ports', [service], message);
 }
 

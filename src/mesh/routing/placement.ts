@@ -1,9 +1,8 @@
 import type { ServiceFacts } from './cluster-facts.ts';
-import { type Home, servicesOf } from './home.ts';
+import { isHome, serviceOfHome, servicesOf } from './home.ts';
 import {
   bypassesMesh,
   countsFor,
-  isWithin,
   lacksPortOf,
   type Member,
   preferredTarget,
@@ -12,7 +11,9 @@ import {
   targetsOf,
 } from './member.ts';
 import * as notice from './notices.ts';
+import { type DialedPort, directDialing } from './pod-ports.ts';
 import type { RouteQuestion } from './route.ts';
+import type { Home } from './stored-route.ts';
 
 /** Who may take a name's calls although its home would not send to them: pods that give the name, nobody or all. */
 export const SHARED_NAMES = ['named', 'never', 'always'] as const;
@@ -30,26 +31,29 @@ export interface Placement {
   mayShare: boolean;
   /** Callers may reach it at its own address, through the mesh. */
   dialedDirectly: boolean;
+  /** The ports among which its proxy must choose. Undefined if all its calls are for `port`. */
+  otherPorts?: DialedPort[];
+  /** Its proxy must know the addresses at which its own name is dialled directly. */
+  callsOwnName?: boolean;
   /** For a held pod, the first says why. */
   notices: notice.Notice[];
 }
+
+/** A home with its Service, if we have ever seen that. */
+type KnownHome = Home & { service?: ServiceFacts };
 
 export function takesCalls({ role }: Placement): boolean {
   return role === 'home' || role === 'shared';
 }
 
-function isSelectedByHome(home: Home, member: Member): boolean {
+function isSelectedByHome(home: KnownHome, member: Member): boolean {
   if (home.service) return countsFor(home.service, member);
   return member.namespace === home.namespace && member.recordedHome === home.name;
 }
 
-function isSameService(service: ServiceFacts, home: Home | undefined): boolean {
-  return service.name === home?.name && service.namespace === home.namespace;
-}
-
 /** Why the home would not send to the pod, if so. `isHomeServed` says that it sends to some other pod. */
 function whyNotSentTo(
-  home: Home,
+  home: KnownHome,
   member: Member,
   own: ServiceFacts[],
   isHomeServed: boolean,
@@ -64,7 +68,7 @@ function whyNotSentTo(
 function roleOf(
   member: Member,
   { services, mayShare, port }: Pick<Placement, 'services' | 'mayShare' | 'port'>,
-  { home, isHomeServed, sharedNames }: { home?: Home; isHomeServed: boolean; sharedNames: SharedNames },
+  { home, isHomeServed, sharedNames }: { home?: KnownHome; isHomeServed: boolean; sharedNames: SharedNames },
 ): Pick<Placement, 'role' | 'notices'> {
   const isSelected = services.length > 0 || (home !== undefined && isSelectedByHome(home, member));
   if (!isSelected && member.namedBy !== 'annotation') return { role: 'outbound-only', notices: [] };
@@ -72,39 +76,15 @@ function roleOf(
   if (!home) return { role: 'shared', notices: [] };
   const hold = whyNotSentTo(home, member, services, isHomeServed);
   if (!hold) return { role: 'home', notices: [] };
-  // An ingress controller, say, takes all its calls on excluded ports, and loses none by being held.
-  const losesCalls = services.length === 0 || services.some((service) => !bypassesMesh(service, member));
+  // An ingress controller takes all its calls on excluded ports, and a preview through its own Service.
+  const isServed = (service: ServiceFacts): boolean =>
+    bypassesMesh(service, member) || (hold.code === 'not-selected' && member.transparent);
+  const losesCalls = services.length === 0 || !services.every(isServed);
   if (!mayShare) return { role: 'held', notices: [{ ...hold, isWarning: hold.isWarning && losesCalls }] };
   if (sharedNames === 'always') return { role: 'shared', notices: [] };
   if (port === 0) return { role: 'held', notices: [hold.code === 'missing-port' ? hold : notice.noPort()] };
   const isElsewhere = hold.code === 'other-namespace';
   return { role: 'shared', notices: isElsewhere ? [notice.sharedAcrossNamespaces(member, home, services)] : [] };
-}
-
-/** A headless Service gives out the pod's own address. Every port of that address then reaches the app's one port. */
-function directDialing(
-  member: Member,
-  services: ServiceFacts[],
-  port: number,
-): Pick<Placement, 'dialedDirectly' | 'notices'> {
-  if (!member.transparent || servesNothing(member)) return { dialedDirectly: false, notices: [] };
-  const headless = services.filter((service) => service.headless);
-  const leadsToPort = (service: ServiceFacts): boolean =>
-    service.ports.length === 0 || targetsOf(service, member.ports).includes(port);
-  // At an excluded port the app itself would get the caller's TLS handshake.
-  const dialedDirectly = port > 0 && !isWithin(member.excludedInbound, port) && headless.some(leadsToPort);
-  const bypasses = (target: number): boolean =>
-    isWithin(member.excludedInbound, target) && (!dialedDirectly || isWithin(member.excludedOutbound, target));
-  const notices = headless.flatMap((service) => {
-    // Kubernetes gives out only the address, so callers can dial ports that the Service does not list.
-    const unlisted = dialedDirectly
-      ? member.ports.declared.filter((each) => !isWithin(member.excludedInbound, each))
-      : [];
-    const listed = targetsOf(service, member.ports).filter((target) => !bypasses(target));
-    const others = [...new Set([...listed, ...unlisted])].filter((other) => other !== port);
-    return others.length > 0 ? notice.severalDirectPorts(service, port, others) : [];
-  });
-  return { dialedDirectly, notices };
 }
 
 /** Whether the home sends to the pod, but at another port than its annotation gives. */
@@ -113,8 +93,9 @@ function missesTarget(home: ServiceFacts, member: Member): boolean {
   return isFixed && sendsTo(home, member) && !targetsOf(home, member.ports).includes(member.port);
 }
 
-export function placeMembers(question: RouteQuestion, home: Home | undefined): Map<Member, Placement> {
+export function placeMembers(question: RouteQuestion, chosen: Home | undefined): Map<Member, Placement> {
   const { members, sharedNames } = question;
+  const home = chosen && { ...chosen, service: serviceOfHome(chosen, question.services) };
   const isHomeServed = members.some((member) => home?.service && sendsTo(home.service, member));
   // One pod at another port would cost all the others their address, so it is held instead.
   const isTargetServed = members.some(
@@ -126,7 +107,7 @@ export function placeMembers(question: RouteQuestion, home: Home | undefined): M
       : undefined;
   const place = (member: Member): Placement => {
     const services = servicesOf(member, question.services).sort(
-      (a, b) => Number(isSameService(b, home)) - Number(isSameService(a, home)),
+      (a, b) => Number(isHome(b, home)) - Number(isHome(a, home)),
     );
     const leading = home?.service && countsFor(home.service, member) ? home.service : services[0];
     const target = (leading && preferredTarget(leading, member)) ?? member.port;
@@ -139,7 +120,7 @@ export function placeMembers(question: RouteQuestion, home: Home | undefined): M
     if (leading && role === 'home' && member.portFixedBy === 'builtin-proxy' && target !== port) {
       notices.push(notice.portChanged(leading, port, target));
     }
-    const direct = directDialing(member, services, port);
+    const direct = directDialing(member, { services, port }, question.settings);
     return { role, port, services, mayShare, ...direct, notices: [...notices, ...direct.notices] };
   };
   return new Map(members.map((member) => [member, place(member)]));

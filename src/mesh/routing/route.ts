@@ -1,15 +1,17 @@
 import { type Address, chooseAddresses } from './addresses.ts';
-import type { ServiceFacts } from './cluster-facts.ts';
-import { chooseHome, type Home, recordedHome, type ServiceLookup } from './home.ts';
+import { chooseHome, recordedHome, type ServiceLookup } from './home.ts';
 import type { Member } from './member.ts';
+import type { NameSettings } from './name-settings.ts';
 import { type Placement, placeMembers, type SharedNames } from './placement.ts';
+import { otherPortsOf } from './pod-ports.ts';
+import type { Home, StoredRoute } from './stored-route.ts';
 
-/** Where the calls to one name in Consul go. */
+/** Where the calls to one name in Consul should go. The stored route follows it, step by step. */
 export interface Route {
   name: string;
   home?: Home;
+  settings: NameSettings;
   placements: Map<Member, Placement>;
-  /** The Services whose ClusterIPs may stand for the name, in order of preference. */
   addresses: Address[];
 }
 
@@ -19,17 +21,22 @@ export interface RouteQuestion {
   members: readonly Member[];
   services: ServiceLookup;
   sharedNames: SharedNames;
+  settings: NameSettings;
+  stored: Pick<StoredRoute, 'home' | 'addresses'> | undefined;
   now: number;
 }
 
-/** Decides a name's route. Given no earlier route, it goes on from the home that the pods' statuses record. */
-export function routeName(question: RouteQuestion, earlier?: Pick<Route, 'home'>): Route {
-  const { name, members, services } = question;
-  const home = chooseHome(question, earlier ? earlier.home : recordedHome(members, services));
+/** Decides a name's route, going on from the stored one. */
+export function routeName(question: RouteQuestion): Route {
+  const { name, members, services, settings, stored } = question;
+  const home = chooseHome(question, stored ? stored.home : recordedHome(members, services));
   const placements = placeMembers(question, home);
-  return { name, home, placements, addresses: chooseAddresses(name, placements) };
-}
-
-export function hasAddressOf({ addresses }: Route, { namespace, name }: ServiceFacts): boolean {
-  return addresses.some(({ service }) => service.name === name && service.namespace === namespace);
+  const addresses = chooseAddresses(question, home, placements);
+  const isDialedDirectly =
+    addresses.some(({ form }) => form === 'direct') || [...placements.values()].some((each) => each.dialedDirectly);
+  for (const [member, placement] of placements) {
+    placement.otherPorts = otherPortsOf(member, placement, addresses, settings);
+    placement.callsOwnName = isDialedDirectly && Boolean(member.routesPorts);
+  }
+  return { name, home, settings, placements, addresses };
 }

@@ -7,10 +7,13 @@ import { type ServiceFacts, selects } from './cluster-facts.ts';
 export class ServiceIndex {
   readonly #buckets = new Map<string, Map<string, ServiceFacts>>();
   readonly #bucketOf = new Map<string, string>();
+  /** By name, and then by namespace. */
+  readonly #byName = new Map<string, Map<string, ServiceFacts>>();
 
   set(service: ServiceFacts): void {
     const { namespace, name, selector } = service;
     this.delete(namespace, name);
+    this.#byName.set(name, (this.#byName.get(name) ?? new Map<string, ServiceFacts>()).set(namespace, service));
     const size = (key: string): number => this.#buckets.get(key)?.size ?? 0;
     const [key] = labelKeys(namespace, selector).sort((a, b) => size(a) - size(b));
     if (key === undefined) return;
@@ -19,6 +22,8 @@ export class ServiceIndex {
   }
 
   delete(namespace: string, name: string): void {
+    this.#byName.get(name)?.delete(namespace);
+    if (this.#byName.get(name)?.size === 0) this.#byName.delete(name);
     const key = this.#bucketOf.get(`${namespace}/${name}`);
     if (key === undefined) return;
     this.#bucketOf.delete(`${namespace}/${name}`);
@@ -27,9 +32,12 @@ export class ServiceIndex {
     if (bucket?.size === 0) this.#buckets.delete(key);
   }
 
-  /** Undefined also for a Service with no selector, as that selects no pod. */
   get(namespace: string, name: string): ServiceFacts | undefined {
-    return this.#buckets.get(this.#bucketOf.get(`${namespace}/${name}`) ?? '')?.get(name);
+    return this.#byName.get(name)?.get(namespace);
+  }
+
+  named(name: string): ServiceFacts[] {
+    return [...(this.#byName.get(name)?.values() ?? [])];
   }
 
   /** Ignored Services are included. */

@@ -27,6 +27,8 @@ const RBAC = [
   { apiGroups: [''], resources: ['pods/status'], verbs: ['patch'] },
   { apiGroups: [''], resources: ['nodes', 'namespaces'], verbs: ['get', 'list', 'watch'] },
   { apiGroups: [''], resources: ['services', 'limitranges'], verbs: ['list', 'watch'] },
+  { apiGroups: [''], resources: ['configmaps'], verbs: ['get', 'list', 'watch', 'create', 'update', 'delete'] },
+  { apiGroups: ['discovery.k8s.io'], resources: ['endpointslices'], verbs: ['list', 'watch'] },
   { apiGroups: [''], resources: ['serviceaccounts'], verbs: ['get'] },
   { apiGroups: [''], resources: ['events'], verbs: ['create', 'patch'] },
   { apiGroups: ['coordination.k8s.io'], resources: ['leases'], verbs: ['get', 'create', 'update'] },
@@ -229,7 +231,16 @@ async function startController(basics, test: TestContext, options: ControllerOpt
   const view = new ClusterView({ kube, clock, logger });
   const events = new EventRecorder({ kube, instance: 'test', clock, logger });
   const { sharedNames = 'named' } = options;
-  const mesh = new MeshView({ kube, clock, logger, view, clusterId, acls: !!basics.authMethod, sharedNames });
+  const mesh = new MeshView({
+    kube,
+    clock,
+    logger,
+    view,
+    namespace: basics.namespace,
+    clusterId,
+    acls: !!basics.authMethod,
+    sharedNames,
+  });
   const needs = { kube, consul, clusterId, authMethod: basics.authMethod, view, mesh, events, clock, logger, registry };
   const manager = new ControllerManager(needs);
   const lease = { namespace: 'default', name: basics.id };

@@ -1,9 +1,6 @@
-import type { V1ConfigMap } from '@kubernetes/client-node';
-import type { Resource } from '../../../kube/resources.ts';
+import { CONFIG_MAPS } from '../../../kube/resources.ts';
 import { requireDataplane } from '../applicability.ts';
 import { type Check, info, NotApplicable, warning } from '../check.ts';
-
-const CONFIG_MAPS: Resource<V1ConfigMap> = { apiVersion: 'v1', plural: 'configmaps' };
 
 /** Replacing kube-proxy turns the socket load balancer on, whatever its own key says. Old releases write `strict`. */
 function balancesInPods(config: Record<string, string>): boolean {

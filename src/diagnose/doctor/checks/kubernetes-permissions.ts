@@ -10,6 +10,7 @@ const CLUSTER_PERMISSIONS: Permission[] = [
   { resource: 'services', verbs: ['list', 'watch'] },
   { resource: 'limitranges', verbs: ['list', 'watch'] },
   { group: 'networking.k8s.io', resource: 'networkpolicies', verbs: ['list', 'watch'] },
+  { group: 'discovery.k8s.io', resource: 'endpointslices', verbs: ['list', 'watch'] },
   { resource: 'serviceaccounts', verbs: ['get'] },
   { resource: 'events', verbs: ['create', 'patch'] },
 ];
@@ -32,6 +33,7 @@ export const kubernetesPermissions: Check = {
     const required = [
       ...CLUSTER_PERMISSIONS,
       leasePermission(installation),
+      { resource: 'configmaps', namespace, verbs: ['get', 'list', 'watch', 'create', 'update', 'delete'] },
       ...certificatePermissions(installation, name),
     ];
     const missing = await missingPermissions(installation.kube, account, required, signal);

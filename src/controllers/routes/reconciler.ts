@@ -1,0 +1,245 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { Requeue } from '../../kube/controller/controller.ts';
+import { nextAddresses, type WantedAddress, withFoundOnPods } from '../../mesh/routing/address-steps.ts';
+import type { Address } from '../../mesh/routing/addresses.ts';
+import { HOME_GRACE_MS } from '../../mesh/routing/home.ts';
+import { takesCalls } from '../../mesh/routing/placement.ts';
+import type { Route } from '../../mesh/routing/route.ts';
+import {
+  asStored,
+  isOnPods,
+  ROUTE_VERSION,
+  type StoredAddress,
+  type StoredRoute,
+} from '../../mesh/routing/stored-route.ts';
+import { addTo } from '../../runtime/sets-by-key.ts';
+import type { ServersVersion } from '../catalog/servers-version.ts';
+import type { ControllerContext } from '../context.ts';
+import type { AddressEntries } from './address-entries.ts';
+import type { AddressesOnPods } from './addresses-on-pods.ts';
+import { type OtherClaims, readOtherClaims, withdrawManualIps } from './other-claims.ts';
+import { RouteWarnings } from './route-warnings.ts';
+import type { Routes } from './routes.ts';
+
+/** How soon to look again whether someone else still has an address that should be dialled directly. */
+const OTHER_CLAIM_RETRY_MS = 10_000;
+
+export interface RouteParts {
+  routes: Routes;
+  onPods: AddressesOnPods;
+  entries: AddressEntries;
+  version: ServersVersion;
+  /** Resolves once the pod's entries have been brought into line with its stored route, or that has failed. */
+  renderPod(uid: string): Promise<unknown>;
+}
+
+/** What one reconcile has done and learnt so far. */
+interface Progress {
+  /** The stored route that the catalog was last made to match. */
+  rendered?: StoredRoute;
+  claims?: OtherClaims;
+  /** The addresses that have been taken off the name's manual virtual IPs. */
+  withdrawn: string[];
+  /** A sweep has asked for the checks and the tidying that no event calls for. */
+  isAudit: boolean;
+}
+
+/** Moves one name's stored route towards the decided one. Each step is stored before the catalog is made to match it. */
+export class RouteReconciler {
+  readonly #context: ControllerContext;
+  readonly #parts: RouteParts;
+  readonly #warnings: RouteWarnings;
+  /** By IP, the name whose route is being stored with it just now. */
+  readonly #beingTaken = new Map<string, string>();
+  /** By IP, the names that wait for another to give it up. */
+  readonly #waiting = new Map<string, Set<string>>();
+
+  constructor(context: ControllerContext, parts: RouteParts) {
+    this.#context = context;
+    this.#parts = parts;
+    this.#warnings = new RouteWarnings(context);
+  }
+
+  /** Gives the names that waited for the address, once. */
+  takeWaiting(ip: string): string[] {
+    const names = [...(this.#waiting.get(ip) ?? [])];
+    this.#waiting.delete(ip);
+    return names;
+  }
+
+  async reconcile(name: string, isAudit: boolean, signal: AbortSignal): Promise<Requeue> {
+    const { mesh, clock } = this.#context;
+    const { routes } = this.#parts;
+    await routes.ready(signal);
+    // Only time tells that a vacant home has lapsed.
+    if (mesh.index.storedRoute(name)?.home?.vacantSince !== undefined) routes.markOutdated(name);
+    const progress: Progress = { withdrawn: [], isAudit };
+    while (await this.#step(name, progress, signal));
+    const route = routes.get(name);
+    const claimed = route.addresses.filter((address) => isClaimed(address, progress.claims));
+    for (const address of claimed) this.#warnings.warnOfOtherClaim(name, address);
+    for (const address of this.#parts.onPods.catalog === 'partly-read' ? route.addresses : []) {
+      if (!mesh.index.namesHolding(address.ip).includes(name)) this.#warnings.warnOfUnreadCatalog(address);
+    }
+    const lapsesAt = (route.home?.vacantSince ?? Number.POSITIVE_INFINITY) + HOME_GRACE_MS;
+    const requeueAfterMs = Math.min(
+      lapsesAt - clock.now(),
+      claimed.length > 0 ? OTHER_CLAIM_RETRY_MS : Number.POSITIVE_INFINITY,
+    );
+    return Number.isFinite(requeueAfterMs) ? { requeueAfterMs: Math.max(requeueAfterMs, 0) } : undefined;
+  }
+
+  /** Tells whether there may be another step to take. */
+  async #step(name: string, progress: Progress, signal: AbortSignal): Promise<boolean> {
+    const { index } = this.#context.mesh;
+    const route = this.#parts.routes.get(name);
+    const stored = index.storedRoute(name);
+    if (!progress.claims && needsOtherClaims(route, stored, progress.isAudit)) {
+      progress.claims = await readOtherClaims(this.#context, this.#parts.version, name, signal);
+      return true;
+    }
+    const next = this.#nextRoute(route, stored, progress);
+    const isChanged = !isDeepStrictEqual(next, stored);
+    if (isChanged) await this.#store(name, next, signal);
+    else if (progress.rendered === stored && stored) return false;
+    const current = index.storedRoute(name);
+    await this.#render(name, current, !isDeepStrictEqual(current?.addresses, stored?.addresses), signal);
+    await this.#withdrawManualIps(route, current, progress, signal);
+    progress.rendered = current;
+    return current !== undefined;
+  }
+
+  #nextRoute(route: Route, stored: StoredRoute | undefined, progress: Progress): StoredRoute | undefined {
+    const { name, home, settings, placements } = route;
+    const addresses = this.#nextAddresses(route, stored, progress);
+    if (placements.size === 0 && !home && addresses.length === 0) return undefined;
+    const ports = new Set([...placements.values()].filter(takesCalls).map(({ port }) => port));
+    const phase = addresses.some(({ from }) => from) ? 'Changing' : 'Settled';
+    return asStored({
+      v: ROUTE_VERSION,
+      name,
+      home,
+      ports: [...ports].sort((a, b) => a - b),
+      settings,
+      addresses,
+      phase,
+    });
+  }
+
+  #nextAddresses(
+    route: Route,
+    stored: StoredRoute | undefined,
+    { rendered, claims, withdrawn }: Progress,
+  ): StoredAddress[] {
+    const { name } = route;
+    const { onPods } = this.#parts;
+    const isManual = (ip: string, isMarked = false): boolean =>
+      !withdrawn.includes(ip) &&
+      !claims?.onInstances.includes(ip) &&
+      (isMarked || Boolean(claims?.manual.includes(ip)));
+    const current = withFoundOnPods(stored?.addresses ?? [], onPods.addressesOf(name));
+    const wanted = route.addresses.flatMap((address): WantedAddress[] => {
+      const { ip, service, port } = address;
+      const known = current.find((each) => each.ip === ip);
+      const form = isClaimed(address, claims) ? address.fallback : address.form;
+      if (!form || (!known?.form && !this.#mayTake(name, ip))) return [];
+      // A manual virtual IP keeps the address virtual, so it goes first.
+      const mustStayVirtual = form === 'direct' && isManual(ip, known?.isManual);
+      return [
+        { ip, namespace: service.namespace, service: service.name, port, form: mustStayVirtual ? 'entry' : form },
+      ];
+    });
+    const isRendered = ({ ip, form, isManual: isMarked }: StoredAddress): boolean => {
+      if (rendered !== stored || (!form && isManual(ip, isMarked))) return false;
+      const isCarried = onPods.namesWith(ip).includes(name);
+      if (!isOnPods(form)) return !isCarried;
+      return isCarried || !wanted.some((goal) => goal.ip === ip && goal.form === 'pods');
+    };
+    const hasHeldPods = [...route.placements.values()].some(({ role }) => role === 'held');
+    return nextAddresses(current, wanted, { isRendered, hasHeldPods }).map((address) => ({
+      ...address,
+      isManual: isManual(address.ip, address.isManual) || undefined,
+    }));
+  }
+
+  /** One address under two names would make callers refuse their whole listener. */
+  #mayTake(name: string, ip: string): boolean {
+    const { onPods } = this.#parts;
+    const others = [
+      ...this.#context.mesh.index.namesHolding(ip),
+      ...onPods.namesWith(ip),
+      this.#beingTaken.get(ip) ?? name,
+    ];
+    const isFree = others.every((other) => other === name);
+    if (!isFree) addTo(this.#waiting, ip, name);
+    return isFree && onPods.catalog === 'read';
+  }
+
+  async #store(name: string, route: StoredRoute | undefined, signal: AbortSignal): Promise<void> {
+    const taken = (route?.addresses ?? []).map(({ ip }) => ip).filter((ip) => !this.#beingTaken.has(ip));
+    for (const ip of taken) this.#beingTaken.set(ip, name);
+    try {
+      await this.#context.mesh.routes.save(name, route, signal);
+    } catch (error) {
+      if (!signal.aborted) this.#warnings.warnOfStoreFailure(this.#parts.routes.get(name), error);
+      throw error;
+    } finally {
+      for (const ip of taken) this.#beingTaken.delete(ip);
+    }
+    // Deciding again tells the pods that the stored route concerns.
+    this.#parts.routes.get(name);
+  }
+
+  /** Pods come first: an entry may rely on their listeners, on who is in rotation, and on their giving up its address. */
+  async #render(
+    name: string,
+    route: StoredRoute | undefined,
+    hasNewAddresses: boolean,
+    signal: AbortSignal,
+  ): Promise<void> {
+    const { index } = this.#context.mesh;
+    const { onPods, entries } = this.#parts;
+    const addresses = route?.addresses ?? [];
+    if (route?.phase === 'Changing' || (hasNewAddresses && addresses.some(({ form }) => form !== 'pods'))) {
+      const members = index.membersNamed(name).flatMap((member) => [...index.podsOf(member)]);
+      const carriers = addresses.flatMap(({ ip }) => onPods.podsWith({ ip, name }));
+      await Promise.all([...new Set([...members, ...carriers])].map((uid) => this.#parts.renderPod(uid)));
+    }
+    await entries.apply(name, route, signal);
+  }
+
+  /** A manual virtual IP that agrees with the route does no harm, so it waits for an audit. */
+  async #withdrawManualIps(
+    route: Route,
+    stored: StoredRoute | undefined,
+    progress: Progress,
+    signal: AbortSignal,
+  ): Promise<void> {
+    const manual = stored?.addresses.filter(({ isManual }) => isManual) ?? [];
+    const staysVirtual = ({ ip, form }: StoredAddress): boolean =>
+      form !== undefined && route.addresses.some((wanted) => wanted.ip === ip && wanted.form !== 'direct');
+    if (manual.length === 0 || (manual.every(staysVirtual) && !progress.isAudit)) return;
+    const ips = manual.map(({ ip }) => ip);
+    await withdrawManualIps(this.#context, this.#parts.version, { name: route.name, ips }, signal);
+    progress.withdrawn.push(...ips);
+  }
+}
+
+/** Whether someone else's instance has, as a virtual address, one that should be dialled directly. */
+function isClaimed({ ip, form }: Address, claims: OtherClaims | undefined): boolean {
+  return form === 'direct' && Boolean(claims?.onInstances.includes(ip));
+}
+
+/** Consul is asked before an address turns direct or leaves the name. */
+function needsOtherClaims({ addresses: wanted }: Route, stored: StoredRoute | undefined, isAudit: boolean): boolean {
+  const known = stored?.addresses ?? [];
+  const isSettledDirect = (ip: string): boolean =>
+    known.some((address) => address.ip === ip && address.form === 'direct');
+  return (
+    wanted.some(({ ip, form }) => form === 'direct' && (isAudit || !isSettledDirect(ip))) ||
+    known.some(
+      ({ ip, form, isManual }) =>
+        (isManual && isAudit) || (form !== 'direct' && !wanted.some((goal) => goal.ip === ip)),
+    )
+  );
+}

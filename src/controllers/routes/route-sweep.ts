@@ -1,0 +1,79 @@
+import type { MeshIndex } from '../../mesh/routing/mesh-index.ts';
+import { isOnlyOnPods, type StoredRoute } from '../../mesh/routing/stored-route.ts';
+import type { RouteParts } from './reconciler.ts';
+import type { SettingsCache } from './settings-cache.ts';
+
+/** An audit asks Consul about one name at a time, so a sweep audits only this many, in turn. */
+const AUDITS_A_SWEEP = 50;
+/** Several times what the queue runs at once, so that it stays full. */
+const MAX_QUEUED_NAMES = 512;
+
+export type SweepParts = Pick<RouteParts, 'routes' | 'onPods' | 'entries'> & { settings: SettingsCache };
+
+/** No event tells that someone else has made a direct address virtual, or that a manual virtual IP is left. */
+function needsAudits({ addresses }: StoredRoute): boolean {
+  return addresses.some(({ form, isManual }) => form === 'direct' || isManual);
+}
+
+/** Chooses the names that a sweep reconciles. */
+export class RouteSweep {
+  readonly #index: MeshIndex;
+  readonly #parts: SweepParts;
+  readonly #auditsDue = new Set<string>();
+  #lastAudited = '';
+  /** Every name has been reconciled once since the whole catalog was read. */
+  #hasSweptAll = false;
+
+  constructor(index: MeshIndex, parts: SweepParts) {
+    this.#index = index;
+    this.#parts = parts;
+  }
+
+  allNames(): Set<string> {
+    const { settings, onPods, entries } = this.#parts;
+    const stored = Array.from(this.#index.storedRoutes(), ({ name }) => name);
+    return new Set([
+      ...this.#index.names(),
+      ...stored,
+      ...settings.routedNames(),
+      ...onPods.names(),
+      ...entries.names(),
+    ]);
+  }
+
+  /** Tells whether an audit of the name is due, once. */
+  takeAudit(name: string): boolean {
+    return this.#auditsDue.delete(name);
+  }
+
+  async run(attempt: (name: string) => Promise<unknown>, signal: AbortSignal): Promise<void> {
+    const { routes, entries, onPods } = this.#parts;
+    await Promise.all([routes.ready(signal), entries.read(signal)]);
+    this.#chooseAudits();
+    const withEntries = new Set(entries.names());
+    // Events tell of all that can go wrong with a route that has only an address on its pods.
+    const isQuiet = (name: string): boolean => {
+      const stored = this.#index.storedRoute(name);
+      return stored !== undefined && isOnlyOnPods(stored) && !withEntries.has(name) && !this.#auditsDue.has(name);
+    };
+    const remaining = [...this.allNames()].filter((name) => !this.#hasSweptAll || !isQuiet(name)).values();
+    this.#hasSweptAll = onPods.catalog === 'read';
+    const attemptRemaining = async (): Promise<void> => {
+      for (const name of remaining) await attempt(name);
+    };
+    await Promise.all(Array.from({ length: MAX_QUEUED_NAMES }, attemptRemaining));
+  }
+
+  #chooseAudits(): void {
+    const names = [...this.#index.storedRoutes()]
+      .filter(needsAudits)
+      .map(({ name }) => name)
+      .sort();
+    const last = this.#lastAudited;
+    const inTurn = [...names.filter((name) => name > last), ...names.filter((name) => name <= last)];
+    for (const name of inTurn.slice(0, AUDITS_A_SWEEP)) {
+      this.#auditsDue.add(name);
+      this.#lastAudited = name;
+    }
+  }
+}

@@ -1,0 +1,42 @@
+import { serviceReference } from '../../kube/event-recorder.ts';
+import type { Address } from '../../mesh/routing/addresses.ts';
+import type { Route } from '../../mesh/routing/route.ts';
+import { messageOf, quote } from '../../runtime/errors.ts';
+import { StandingEvents } from '../catalog/standing-events.ts';
+import type { ControllerContext } from '../context.ts';
+
+const CATALOG_UNREAD =
+  "Its address is withheld until the whole catalog has been read, as another name may have it; if this lasts, see the leader's log for why the sweep fails";
+
+/** The Events of a Service whose address is not in Consul as its route has decided. */
+export class RouteWarnings {
+  readonly #standing: StandingEvents;
+
+  constructor({ events }: ControllerContext) {
+    this.#standing = new StandingEvents(events);
+  }
+
+  warnOfOtherClaim(name: string, address: Address): void {
+    const outcome = address.fallback
+      ? 'Consul routes its calls, all to one port'
+      : 'Its calls from the mesh may go wrong';
+    this.#warn(
+      address,
+      `${outcome}: an instance of ${quote(name)} that is not this injector's has ${address.ip} as its virtual address, so it cannot be dialled directly; replace the pods that consul-k8s injected, or remove that instance`,
+    );
+  }
+
+  warnOfUnreadCatalog(address: Address): void {
+    this.#warn(address, CATALOG_UNREAD);
+  }
+
+  warnOfStoreFailure({ name, addresses }: Route, error: unknown): void {
+    for (const address of addresses)
+      this.#warn(address, `Cannot store the route of ${quote(name)}, and will try again: ${messageOf(error)}`);
+  }
+
+  #warn({ service }: Address, message: string): void {
+    const key = `${service.namespace}/${service.name}`;
+    this.#standing.set(key, serviceReference(service), [{ reason: 'AddressUnclaimed', message, isWarning: true }]);
+  }
+}
