@@ -81,7 +81,7 @@ export function entriesOf(meshPod, services: any[] = []) {
     });
     const onPods = route.addresses.find(({ form }) => form === 'pods');
     const address = onPods && { ...onPods, namespace: meshPod.namespace, service: onPods.service.name };
-    return { name, placement: route.placements.get(member)!, address, settings, central: {} };
+    return { name, placement: route.placements.get(member)!, address, ownAddresses: [], settings, central: {} };
   });
   return catalogEntries(meshPod, names);
 }

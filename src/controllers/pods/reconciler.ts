@@ -10,7 +10,7 @@ import { mayBeOnPods } from '../../mesh/routing/address-steps.ts';
 import { type AddressClaim, claimsOf, type RegisteredInstance } from '../catalog/registered-instances.ts';
 import type { ServersVersion } from '../catalog/servers-version.ts';
 import type { ControllerContext } from '../context.ts';
-import { addressOnPods, type Routes } from '../routes/routes.ts';
+import { addressOnPods, type RoutedName, type Routes } from '../routes/routes.ts';
 import { checkLiveness, looksAlive, OVERDUE_MS } from './liveness.ts';
 import type { PodState } from './pod-state.ts';
 import type { PodStates } from './pod-states.ts';
@@ -179,6 +179,13 @@ export class PodReconciler {
     }
   }
 
+  #ownAddresses({ name, placement: { ownClusterIps } }: RoutedName): string[] {
+    if (!ownClusterIps) return [];
+    const { routes, states } = this.#parts;
+    const podIps = routes.directlyDialedPods(name).flatMap((uid) => states.get(uid)?.pod?.mesh?.podIp ?? []);
+    return [...ownClusterIps, ...podIps].sort();
+  }
+
   /** Returns false, having written nothing, if the pod must wait for its route to be stored. */
   async #register(state: PodState, pod: MeshPod, signal: AbortSignal): Promise<boolean> {
     const { clusterId, events, logger, nodeMeta } = this.#context;
@@ -188,7 +195,11 @@ export class PodReconciler {
     if (routed.length === 0 || !claimsOf(state.instances).every((claim) => this.#isKnownToRoute(claim))) return false;
     const isPassing = (name: string): boolean =>
       state.instances.some((each) => each.name === name && each.status === 'passing');
-    const names = routed.map((each) => ({ ...each, mustWait: each.mustWait && !isPassing(each.name) }));
+    const names = routed.map((each) => ({
+      ...each,
+      mustWait: each.mustWait && !isPassing(each.name),
+      ownAddresses: this.#ownAddresses(each),
+    }));
     this.#warnings.warnOfRouting(state, pod, names);
     const Node = consulNodeName(pod.nodeName ?? '', clusterId);
     const node = { Node, Address: pod.hostIp ?? pod.podIp ?? '', NodeMeta: nodeMeta };

@@ -19,7 +19,7 @@ interface Decision {
 }
 
 /** A pod under one of its names. */
-export interface RoutedName extends PlacedName {
+export interface RoutedName extends Omit<PlacedName, 'ownAddresses'> {
   home?: string;
   /** The pod must not enter rotation yet: a virtual address that does not lead to it has still to be withdrawn. */
   mustWait: boolean;
@@ -52,9 +52,23 @@ function outcomeFor(decision: Decision, member: Member): string {
   if (!routed) return '';
   const { placement, address, settings, central, ...rest } = routed;
   const { services, notices, ...fields }: Placement = placement;
-  const proxySettings = placement.otherPorts && [settings, Object.values(central).map((entry) => entry?.ModifyIndex)];
+  const proxySettings = (placement.otherPorts || placement.ownClusterIps) && [
+    settings,
+    Object.values(central).map((entry) => entry?.ModifyIndex),
+  ];
+  const hasDialedPeers =
+    placement.ownClusterIps && [...decision.route.placements.values()].map((each) => each.dialedDirectly);
   const messages = notices.map(({ message }) => message);
-  return JSON.stringify([rest, fields, services[0]?.name, messages, address?.ip, address?.port, proxySettings]);
+  return JSON.stringify([
+    rest,
+    fields,
+    services[0]?.name,
+    messages,
+    address?.ip,
+    address?.port,
+    proxySettings,
+    hasDialedPeers,
+  ]);
 }
 
 /** The leader's decisions. Each is made when it is first needed after a change, and goes on from the stored route. */
@@ -105,6 +119,20 @@ export class Routes {
       return routedName(decision, member);
     });
     return names.every((name) => name !== undefined) ? names : [];
+  }
+
+  /** The pods of a name that are dialled at their own addresses. */
+  directlyDialedPods(name: string): string[] {
+    const dialed = [...this.get(name).placements].filter(([, { dialedDirectly }]) => dialedDirectly);
+    return dialed.flatMap(([member]) => [...this.#mesh.index.podsOf(member)]);
+  }
+
+  /** The pods that list their peers' addresses, for a name that has been decided. */
+  podsCallingOwnName(name: string): string[] {
+    const calling = [...(this.#decisions.get(name)?.route.placements ?? [])].filter(
+      ([, { ownClusterIps }]) => ownClusterIps,
+    );
+    return calling.flatMap(([member]) => [...this.#mesh.index.podsOf(member)]);
   }
 
   /** The routes as they were last decided. */

@@ -14,6 +14,8 @@ export interface PortRoutingNeeds {
   pod: MeshPod;
   name: string;
   placement: Placement;
+  /** Sorted: the ClusterIPs and pods' addresses at which the pod calls its own name. Empty if it does not. */
+  ownAddresses: string[];
   settings: NameSettings;
   central: CentralConfig;
 }

@@ -110,15 +110,10 @@ function whyNotDirect({ service, reached, question }: Reach): notice.DirectObsta
 /** Whether Consul would do something else with the calls than Kubernetes does, though it keeps to the Service's pods. */
 function isBetterDirect({ service, reached, question: { settings } }: Reach, misroutesPorts: boolean): boolean {
   const isOnlyKubernetes = service.hasAffinity || service.publishesNotReady;
-  const needsOwnName = settings.callsItself && reached.some(([{ routesPorts }]) => routesPorts);
   const isMissedByConsul = ([member, placement]: Placed): boolean =>
     placement.notices[0]?.code === 'not-selected' ||
     (takesCalls(placement) && !targetsOf(service, member.ports).includes(placement.port));
-  return (
-    misroutesPorts ||
-    reached.some(isMissedByConsul) ||
-    (settings.chain === 'plain' && (isOnlyKubernetes || needsOwnName))
-  );
+  return misroutesPorts || reached.some(isMissedByConsul) || (settings.chain === 'plain' && isOnlyKubernetes);
 }
 
 function readyNamesBehind(service: ServiceFacts, { services }: RouteQuestion): string[] {
@@ -176,10 +171,6 @@ function routeService(reach: Reach): { isDirect: boolean; mayBeVirtual: boolean 
         notice.severalPorts(service, placed[1].port, others, notDirect)
       );
     });
-    tell(
-      ([member]) =>
-        settings.callsItself && !bypassesMesh(service, member) && notice.ownService(service, member, notDirect),
-    );
     return { isDirect: false, mayBeVirtual: true };
   }
   // A permissive proxy takes the plain call that passes through the caller's.

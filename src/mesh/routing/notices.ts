@@ -6,7 +6,7 @@ import { isWithin, type Member, targetsOf } from './member.ts';
 import type { Home } from './stored-route.ts';
 
 export const HOLD_CODES = ['other-namespace', 'not-selected', 'missing-port', 'no-port'] as const;
-const UNCLAIMED_CODES = ['other-port', 'some-pods', 'node-local', 'address-taken', 'own-service'] as const;
+const UNCLAIMED_CODES = ['other-port', 'some-pods', 'node-local', 'address-taken', 'own-name'] as const;
 export const NOTICE_CODES = [
   ...HOLD_CODES,
   ...UNCLAIMED_CODES,
@@ -123,15 +123,19 @@ export function excludedPorts(service: ServiceFacts, excluded: number[]): Notice
   return warning('other-port', [service], message);
 }
 
-export function ownService(service: ServiceFacts, member: Member, obstacle: DirectObstacle | undefined): Notice {
-  const blocking = obstacle ?? (member.routesPorts ? undefined : 'older-pods');
-  const why = blocking
-    ? notDialedDirectly(blocking)
-    : "dialling it directly would go round the name's router, splitter or load balancer; remove those, or call a headless Service";
+/** Why a pod cannot call its own name, each with its remedy. */
+const OWN_NAME_OBSTACLES = {
+  'older-pods': ['an earlier release injected this pod', 'restart it'],
+  routed: ['the name has a resolver, router or splitter', 'remove those'],
+} as const;
+export type OwnNameObstacle = keyof typeof OWN_NAME_OBSTACLES;
+
+export function ownName({ name }: Member, own: ServiceFacts[], obstacle: OwnNameObstacle): Notice {
+  const [cause, remedy] = OWN_NAME_OBSTACLES[obstacle];
   return warning(
-    'own-service',
-    [service],
-    `pods of ${quote(member.name)} cannot call their own Service ${service.name}: ${why}`,
+    'own-name',
+    own,
+    `an intention lets ${quote(name)} call itself, but this pod's calls to it fail, as ${cause}; ${remedy}`,
   );
 }
 

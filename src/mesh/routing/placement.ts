@@ -33,8 +33,8 @@ export interface Placement {
   dialedDirectly: boolean;
   /** The ports among which its proxy must choose. Undefined if all its calls are for `port`. */
   otherPorts?: DialedPort[];
-  /** Its proxy must know the addresses at which its own name is dialled directly. */
-  callsOwnName?: boolean;
+  /** The ClusterIPs at which it may call its own name. Undefined if it is not set up for calls to that name. */
+  ownClusterIps?: string[];
   /** For a held pod, the first says why. */
   notices: notice.Notice[];
 }

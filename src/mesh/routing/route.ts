@@ -2,6 +2,7 @@ import { type Address, chooseAddresses } from './addresses.ts';
 import { chooseHome, recordedHome, type ServiceLookup } from './home.ts';
 import type { Member } from './member.ts';
 import type { NameSettings } from './name-settings.ts';
+import { addOwnName } from './own-name.ts';
 import { type Placement, placeMembers, type SharedNames } from './placement.ts';
 import { otherPortsOf } from './pod-ports.ts';
 import type { Home, StoredRoute } from './stored-route.ts';
@@ -32,11 +33,9 @@ export function routeName(question: RouteQuestion): Route {
   const home = chooseHome(question, stored ? stored.home : recordedHome(members, services));
   const placements = placeMembers(question, home);
   const addresses = chooseAddresses(question, home, placements);
-  const isDialedDirectly =
-    addresses.some(({ form }) => form === 'direct') || [...placements.values()].some((each) => each.dialedDirectly);
   for (const [member, placement] of placements) {
     placement.otherPorts = otherPortsOf(member, placement, addresses, settings);
-    placement.callsOwnName = isDialedDirectly && Boolean(member.routesPorts);
+    addOwnName(question, member, placement, addresses);
   }
   return { name, home, settings, placements, addresses };
 }
