@@ -1,6 +1,7 @@
 import { expect, it } from 'vitest';
 import { serviceFacts } from '../../../src/mesh/routing/cluster-facts.ts';
 import { MeshIndex } from '../../../src/mesh/routing/mesh-index.ts';
+import { DEFAULT_SETTINGS } from '../../../src/mesh/routing/name-settings.ts';
 import { Routes } from '../../../src/controllers/routes/routes.ts';
 import { systemClock } from '../../../src/runtime/clock.ts';
 
@@ -19,7 +20,8 @@ function costOfChange(workloads: number) {
       }),
     );
   const index = new MeshIndex();
-  const routes = new Routes({ index, sharedNames: 'named' } as any, systemClock);
+  const settings = { settingsOf: () => DEFAULT_SETTINGS, centralConfigOf: () => ({}) };
+  const routes = new Routes({ index, sharedNames: 'named' } as any, settings as any, systemClock);
   for (let n = 0; n < workloads; n++) {
     const name = `app-${n}`;
     index.setService(serviceOf(name, 8080), undefined);
@@ -38,7 +40,14 @@ function costOfChange(workloads: number) {
       index.setPod(`${name}-${replica}`, [counted(member as any)]);
     }
   }
-  for (const name of index.names()) routes.get(name);
+  for (const name of index.names()) {
+    const home = { namespace: 'shop', name, isEstablished: true };
+    index.setStored(
+      { v: 1, name, home, ports: [8080], settings: DEFAULT_SETTINGS, addresses: [], phase: 'Settled' },
+      undefined,
+    );
+    routes.ofPod(`${name}-0`);
+  }
   const reconciled: string[] = [];
   routes.onPodRerouted((uid) => reconciled.push(uid));
 
