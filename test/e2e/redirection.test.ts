@@ -145,6 +145,12 @@ describe.concurrent('under redirection', () => {
     expect(await whoAnswers(url, 'exempt')).toBe(INBOUND);
   });
 
+  test('kubectl describe says that the proxy takes no IPv6, with either kind of init', async ({ expect }) => {
+    const notice = /Message: +Outbound TCP over IPv6 is refused/;
+    expect(await namespace.kubectl('describe', 'pod', name)).toMatch(notice);
+    expect(await guarded.kubectl('describe', 'pod', served.metadata.name)).toMatch(notice);
+  });
+
   test.for(['127.0.0.1', '[::1]'])('%s is left alone', async (host, { expect }) => {
     expect(await whoAnswers(`http://${host}:${APP_PORT}/`)).toBe(name);
   });
