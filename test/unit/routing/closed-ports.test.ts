@@ -43,6 +43,7 @@ const CLOSED: Record<string, [given: object[], warning: RegExp]> = {
     /^NodePort Service web leads to port 8080, .* ingress controller .* list 8080 in \S+-inbound-ports, which lets anyone/,
   ],
   'a LoadBalancer': [[podWith(), nodePort({ type: 'LoadBalancer' })], /^LoadBalancer Service web leads to port 8080/],
+  externalIPs: [[podWith(), serviceNamed('web', { externalIPs: ['192.0.2.1'] })], /^Service web, at its externalIPs/],
   'a NodePort that the mesh ignores': [
     [podWith(), nodePort({}, { 'consul.hashicorp.com/service-ignore': 'true' })],
     /^NodePort Service web/,
