@@ -53,11 +53,10 @@ const objectSchema = z.object({
     .optional(),
 });
 
-const ALLOWED: AdmissionResponse = { kind: 'allowed', patch: [], warnings: [] };
-/** Each warning names its resource, since `kubectl apply` does not say which of a file's documents it is about. */
-const allowed = (resource: ConfigResource, warnings: string[]): AdmissionResponse => ({
-  ...ALLOWED,
-  warnings: warnings.map((warning) => ({ message: `${describeResource(resource)}: ${warning}` })),
+const allowed = (...warnings: string[]): AdmissionResponse => ({
+  kind: 'allowed',
+  patch: [],
+  warnings: warnings.map((message) => ({ message })),
 });
 const denied = (message: string): AdmissionResponse => ({
   kind: 'denied',
@@ -137,7 +136,7 @@ export async function validateConfigEntry(
 ): Promise<AdmissionResponse> {
   const resource = resourceUnderReview(request);
   // While consul-k8s runs, its own webhook judges the resources.
-  if (!resource || resource.isDeleting || options.consulK8s.state === 'held') return ALLOWED;
+  if (!resource || resource.isDeleting || options.consulK8s.state === 'held') return allowed();
   const problem =
     specProblem(resource) ??
     namespaceProblem(resource, options.policy) ??
@@ -147,7 +146,7 @@ export async function validateConfigEntry(
   try {
     const warnings = await askConsul(resource, options);
     // The cache is read last, which gives it time to hear of the file's earlier documents.
-    return allowed(resource, [...warnings, ...protocolWarnings(resource, specsInCluster(options))]);
+    return allowed(...warnings, ...protocolWarnings(resource, specsInCluster(options)));
   } catch (error) {
     if (error instanceof EntryRefused) return denied(`spec: Consul refuses this entry: ${error.message}`);
     throw error;

@@ -41,7 +41,7 @@ afterAll(() => m?.stop());
 describe('an HTTP protocol', () => {
   it('is applied with a warning that names the limit of 15 s and both settings', async () => {
     expect(await dryRun(httpDefaults('report'))).toMatch(
-      /ServiceDefaults default\/report: .*after 15s.*localRequestTimeoutMs.*requestTimeout in its ServiceResolver/,
+      /ServiceDefaults\/report: "report" has .*after 15s.*localRequestTimeoutMs.*requestTimeout in its ServiceResolver/,
     );
   });
 
@@ -71,7 +71,7 @@ describe.concurrent('an entry with nothing behind it', () => {
         destination: { addresses: ['192.0.2.1'], port: 443 },
       });
       const missing = 'no terminating gateway named "egress" is running';
-      expect(await warningsOf(gateway)).toContain(`TerminatingGateway default/egress: ${missing}`);
+      expect(await warningsOf(gateway)).toContain(`TerminatingGateway/egress: ${missing}`);
       expect(await warningsOf(destination)).toContain('no running terminating gateway links "billing"');
       for (const object of [gateway, destination]) {
         await m.synced(object);
