@@ -1,6 +1,6 @@
 /**
- * The main fields of each kind's spec, for `kubectl explain`. Consul judges the values, and the API server keeps fields
- * that are not listed here.
+ * The main fields of each kind's spec, for `kubectl explain`. The injector and Consul judge the values, and the API
+ * server keeps fields that are not listed here.
  */
 
 export interface Schema {
@@ -61,7 +61,9 @@ export const SPECS: Record<string, Schema> = {
     peering: object('With peerThroughMeshGateways, the servers reach their peers through mesh gateways.'),
   }),
   ProxyDefaults: spec('Defaults for every proxy. The resource must be named global.', {
-    config: object("The proxies' own settings, such as protocol. Keys are passed on as they are written."),
+    config: object(
+      "The proxies' own settings. Keys are passed on as they are written. Set a protocol by name, in a ServiceDefaults: here it would apply to databases too.",
+    ),
     accessLogs: object("Envoy's access logs: whether they are on, where they go and their format."),
     ...PROXY_SETTINGS,
   }),
@@ -74,7 +76,9 @@ export const SPECS: Record<string, Schema> = {
     clockSkewSeconds: integer("How far a token's times may be off; 30 by default."),
   }),
   ServiceDefaults: spec('Settings of the service that the resource is named after.', {
-    protocol: text('tcp, http, http2 or grpc. Routers, splitters and intentions with permissions need more than tcp.'),
+    protocol: text(
+      "tcp, http, http2 or grpc. Routers, splitters and intentions with permissions need more than tcp. With any but tcp, Envoy ends requests after 15s unless localRequestTimeoutMs and the ServiceResolver's requestTimeout are set.",
+    ),
     upstreamConfig: object('Limits, timeouts and health checks for its own calls: defaults, and overrides by name.'),
     destination: object('The addresses and port of a service outside the mesh, behind a terminating gateway.'),
     maxInboundConnections: integer('The most connections that each instance takes at once.'),

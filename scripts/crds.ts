@@ -13,14 +13,15 @@ const STATUS: Schema = {
   properties: {
     conditions: {
       type: 'array',
-      description: 'The condition Synced is True once Consul has the spec.',
+      description:
+        'The condition Synced is True once Consul has the spec. Degraded is there while nothing runs behind the entry.',
       items: {
         type: 'object',
         required: ['type', 'status'],
         properties: {
-          type: text('Synced.'),
+          type: text('Synced or Degraded.'),
           status: text('True, False or Unknown.'),
-          reason: text('Why it is not synced, in one word.'),
+          reason: text('What is wrong, in one word.'),
           message: text('What is wrong, and what to do.'),
           lastTransitionTime: time('When the status last changed.'),
         },

@@ -46,7 +46,8 @@ spec:
               properties:
                 config:
                   type: object
-                  description: The proxies' own settings, such as protocol. Keys are passed on as they are written.
+                  description: "The proxies' own settings. Keys are passed on as they are written. Set a protocol by name, in a
+                    ServiceDefaults: here it would apply to databases too."
                   x-kubernetes-preserve-unknown-fields: true
                 accessLogs:
                   type: object
@@ -83,7 +84,8 @@ spec:
               properties:
                 conditions:
                   type: array
-                  description: The condition Synced is True once Consul has the spec.
+                  description: The condition Synced is True once Consul has the spec. Degraded is there while nothing runs behind the
+                    entry.
                   items:
                     type: object
                     required:
@@ -92,13 +94,13 @@ spec:
                     properties:
                       type:
                         type: string
-                        description: Synced.
+                        description: Synced or Degraded.
                       status:
                         type: string
                         description: True, False or Unknown.
                       reason:
                         type: string
-                        description: Why it is not synced, in one word.
+                        description: What is wrong, in one word.
                       message:
                         type: string
                         description: What is wrong, and what to do.

@@ -46,7 +46,9 @@ spec:
               properties:
                 protocol:
                   type: string
-                  description: tcp, http, http2 or grpc. Routers, splitters and intentions with permissions need more than tcp.
+                  description: tcp, http, http2 or grpc. Routers, splitters and intentions with permissions need more than tcp. With any
+                    but tcp, Envoy ends requests after 15s unless localRequestTimeoutMs and the ServiceResolver's
+                    requestTimeout are set.
                 upstreamConfig:
                   type: object
                   description: "Limits, timeouts and health checks for its own calls: defaults, and overrides by name."
@@ -95,7 +97,8 @@ spec:
               properties:
                 conditions:
                   type: array
-                  description: The condition Synced is True once Consul has the spec.
+                  description: The condition Synced is True once Consul has the spec. Degraded is there while nothing runs behind the
+                    entry.
                   items:
                     type: object
                     required:
@@ -104,13 +107,13 @@ spec:
                     properties:
                       type:
                         type: string
-                        description: Synced.
+                        description: Synced or Degraded.
                       status:
                         type: string
                         description: True, False or Unknown.
                       reason:
                         type: string
-                        description: Why it is not synced, in one word.
+                        description: What is wrong, in one word.
                       message:
                         type: string
                         description: What is wrong, and what to do.

@@ -120,7 +120,8 @@ spec:
               properties:
                 conditions:
                   type: array
-                  description: The condition Synced is True once Consul has the spec.
+                  description: The condition Synced is True once Consul has the spec. Degraded is there while nothing runs behind the
+                    entry.
                   items:
                     type: object
                     required:
@@ -129,13 +130,13 @@ spec:
                     properties:
                       type:
                         type: string
-                        description: Synced.
+                        description: Synced or Degraded.
                       status:
                         type: string
                         description: True, False or Unknown.
                       reason:
                         type: string
-                        description: Why it is not synced, in one word.
+                        description: What is wrong, in one word.
                       message:
                         type: string
                         description: What is wrong, and what to do.

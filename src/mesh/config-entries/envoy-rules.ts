@@ -30,7 +30,7 @@ function checkChangedHeader(name: string): void {
 /** Envoy reads `%NAME%` and `%NAME(argument):length%` in a header's value as variables, and `%%` as a percent sign. */
 function checkHeaderValue(value: string): void {
   checkOneLine(value);
-  if (value.replace(/%%|%\w+(\([^)]*\))?(:\d+)?%/g, '').includes('%'))
+  if (value.replace(/%%|%\w+(\([^)]{0,256}\))?(:\d+)?%/g, '').includes('%'))
     throw new InvalidValue(`in ${quote(value)}, Envoy takes "%" for the start of a variable; write "%%"`);
 }
 

@@ -164,3 +164,9 @@ it("no rule judges the user's own keys, or what is not sent to Consul", () => {
 it('a spec that is nested thousands deep is refused, not walked', () => {
   expect(problemAt(`ServiceDefaults ${'a.'.repeat(5000)}a`, 1)).toContain('nested so deeply');
 });
+
+it.for(['[', '\\p{', '[[:a', '%a('])('a megabyte of %s does not hold up the webhook', { timeout: 20_000 }, (piece) => {
+  const text = `${piece.repeat(2 ** 20 / piece.length)}(`;
+  expect(problemAt('ServiceRouter routes[].match.http.pathRegex', text)).toContain('RE2');
+  expect(problemAt('ServiceRouter routes[].destination.requestHeaders.set', { a: `${text}%` })).toContain('"%%"');
+});
