@@ -39,7 +39,7 @@ labels:
 {{- end }}
 
 {{/*
-Takes {registry, repository, tag, digest}. CRI-O refuses a name with no registry, so the default repositories get one.
+Takes {registry, repository, tag, digest}. CRI-O may refuse a name with no registry, so the default repositories get one.
 Ours is published nowhere, and localhost keeps a node from pulling someone else's image of that name.
 */}}
 {{- define "injector.imageReference" -}}

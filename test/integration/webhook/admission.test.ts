@@ -210,7 +210,7 @@ describe.concurrent('through a real API server, under the chart', () => {
     ]);
 
     const { stderr } = await apply(namespace, deploymentOf(podWith({}, { hostNetwork: true })));
-    expect(stderr).toContain('Warning: the pod is not injected: it uses hostNetwork');
+    expect(stderr).toMatch(/Warning: Deployment\/\S+: the pod is not injected: it uses hostNetwork/);
     // Events are written in order, so one for the dry run would be there by now.
     const events = await eventually(async () => {
       const { items } = await cp.ok('GET', `/api/v1/namespaces/${namespace}/events?fieldSelector=reason=NotInjected`);
