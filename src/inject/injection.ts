@@ -12,6 +12,7 @@ import { probes } from './parts/probes.ts';
 import { readinessGate } from './parts/readiness-gate.ts';
 import { sidecars } from './parts/sidecars.ts';
 import { upstreamVariables } from './parts/upstream-variables.ts';
+import { routesPorts } from './plan/envoy-arguments.ts';
 import type { Plan } from './plan/plan.ts';
 import type { Pod } from './pod-schema.ts';
 import { restoreDns } from './restore-dns.ts';
@@ -32,6 +33,7 @@ export function addInjection(original: V1Pod, plan: Plan): { injected: Pod; reco
     namedBy: plan.naming.namedBy,
     acls: settings.consul.authMethod !== undefined || undefined,
     transparent: plan.transparent || undefined,
+    routesPorts: routesPorts(plan) || undefined,
     dualStack: settings.dualStack || undefined,
     scrapePort: plan.metrics && options.prometheusScrapePort,
     undo,

@@ -1,5 +1,5 @@
 import { isIP } from 'node:net';
-import { type Loopback, PORTS, type ProxyPorts, type Redirection } from '../mesh/pods/contract.ts';
+import { type Loopback, PORT_ROUTER_ALIAS, PORTS, type ProxyPorts, type Redirection } from '../mesh/pods/contract.ts';
 import { PermanentError, quote } from '../runtime/errors.ts';
 import {
   type Family,
@@ -101,13 +101,23 @@ function proofRules({ byNodeAgent, lifecycleUid }: Redirection, family: Family):
   );
 }
 
+function portRouterRules({ proxyUid }: Redirection, family: Family): string[] {
+  return ids([proxyUid]).map(
+    (uid) =>
+      `-d ${PORT_ROUTER_ALIAS[family]} -p tcp -m owner --uid-owner ${uid} -j REDIRECT --to-ports ${PORTS.portRouter}`,
+  );
+}
+
 function outboundRules(redirection: Redirection, network: PodNetwork, family: Family): string[] {
   return [
     ...proofRules(redirection, family),
+    ...portRouterRules(redirection, family),
     // Our own containers are exempt even from DNS redirection: the forwarder runs in one, and would ask itself.
     ...ourOwners(redirection).map((owner) => `${owner} -j RETURN`),
     ...dnsRules(redirection, network, family),
     ...ids(redirection.excludeUids).map((uid) => `-m owner --uid-owner ${uid} -j RETURN`),
+    // A call to the pod's own address. The proxy would take it for a call to a replica, and send the app TLS.
+    '-o lo -j RETURN',
     ...[LOOPBACK_RANGE[family], ...cidrsOf(family, redirection.excludeOutboundCidrs)].map(
       (cidr) => `-d ${cidr} -j RETURN`,
     ),

@@ -30,7 +30,9 @@ function writtenProxy(proxy: Partial<CatalogProxy>): CatalogProxy {
     DestinationPort: upstream.DestinationPort || undefined,
     Datacenter: upstream.Datacenter || undefined,
     LocalBindAddress: upstream.LocalBindAddress || undefined,
-    LocalBindPort: upstream.LocalBindPort,
+    LocalBindPort: upstream.LocalBindPort || undefined,
+    LocalBindSocketPath: upstream.LocalBindSocketPath || undefined,
+    Config: Object.keys(upstream.Config ?? {}).length > 0 ? upstream.Config : undefined,
     MeshGateway: upstream.MeshGateway?.Mode ? { Mode: upstream.MeshGateway.Mode } : undefined,
   }));
   const paths = proxy.Expose?.Paths?.map(({ ListenerPort, LocalPathPort, Path, Protocol }) => ({

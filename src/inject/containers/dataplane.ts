@@ -21,6 +21,12 @@ const ENVIRONMENT = [
 /** No hook runs when a probe fails, so nothing would cut the dataplane's wait after SIGTERM short. */
 const KILL_AT_ONCE = { terminationGracePeriodSeconds: 1 };
 
+/**
+ * How long a connection outlives the filter chain that it came through, which any new intention, address or certificate
+ * replaces. Envoy keeps every replaced listener in memory for as long, whether or not it has connections.
+ */
+const DRAIN_SECONDS = 3600;
+
 function connectionArguments({ settings }: Plan): string[] {
   const { addresses, grpcPort, caBundle, tlsServerName, skipServerWatch } = settings.consul;
   const args = [`-grpc-port=${grpcPort}`];
@@ -59,9 +65,14 @@ function metricsArguments({ options, metrics }: Plan): string[] {
 /** On SIGTERM the dataplane has Envoy drain, which the preStop hook sees, and then waits. */
 function shutdownArguments(plan: Plan): string[] {
   const seconds = proxyWaitSeconds(plan);
-  const { drainSeconds, drainStrategy } = plan.options.envoyExtraArgs ?? {};
-  const args = seconds > 0 ? ['-shutdown-drain-listeners=true', `-shutdown-grace-period-seconds=${seconds}`] : [];
-  if (drainSeconds !== undefined) args.push(`-envoy-drain-time-seconds=${drainSeconds}`);
+  return seconds > 0 ? ['-shutdown-drain-listeners=true', `-shutdown-grace-period-seconds=${seconds}`] : [];
+}
+
+/** A gradual drain is spread over the drain time, and the preStop hook would not see one that took an hour. */
+function drainArguments({ options }: Plan): string[] {
+  const { drainSeconds, drainStrategy } = options.envoyExtraArgs ?? {};
+  const seconds = drainSeconds ?? (drainStrategy === 'gradual' ? undefined : DRAIN_SECONDS);
+  const args = seconds === undefined ? [] : [`-envoy-drain-time-seconds=${seconds}`];
   if (drainStrategy) args.push(`-envoy-drain-strategy=${drainStrategy}`);
   return args;
 }
@@ -107,6 +118,7 @@ export function dataplaneFields(plan: Plan, index: number): Partial<V1Container>
       ...listenerArguments(plan, index),
       ...(isScraped ? metricsArguments(plan) : []),
       ...shutdownArguments(plan),
+      ...drainArguments(plan),
       `-envoy-concurrency=${options.envoyExtraArgs?.concurrency ?? options.envoyProxyConcurrency}`,
       `-log-level=${settings.proxyLogLevel}`,
       ...(settings.proxyLogJson ? ['-log-json=true'] : []),

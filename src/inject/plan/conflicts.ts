@@ -6,6 +6,7 @@ import { ourContainerNames } from '../containers/containers.ts';
 import { ownVolumes } from '../containers/volumes.ts';
 import { allContainers } from '../draft.ts';
 import { about } from '../findings.ts';
+import { routesPorts } from './envoy-arguments.ts';
 import type { Plan, Planning } from './plan.ts';
 import { tcpPorts } from '../../mesh/routing/member.ts';
 
@@ -47,6 +48,7 @@ function ourListeners(plan: Plan): Listener[] {
     );
   });
   if (transparent) listeners.push({ port: PORTS.outbound, use: "the proxy's outbound listener" });
+  if (routesPorts(plan)) listeners.push({ port: PORTS.portRouter, use: "the proxy's port router" });
   if (plan.byNodeAgent) listeners.push({ port: PORTS.proofListener, use: "init's test of the redirection" });
   if (consulDns) {
     const use = `Consul DNS, unless ${ANNOTATIONS.consulDns.key} is "false"`;

@@ -7,6 +7,11 @@ export function hasOwnEnvoyConfig({ options }: Pick<Plan, 'options'>): boolean {
   return hasEnvoyFlag(options.envoyExtraArgs, '--config-path', '-c');
 }
 
+/** Whether the proxy can tell the pod's ports apart, and call its own name. Both need the clusters in our file. */
+export function routesPorts(plan: Plan): boolean {
+  return plan.transparent && !hasOwnEnvoyConfig(plan);
+}
+
 /** Checks a user's arguments for Envoy against those that we add. */
 export function checkEnvoyArguments({ settings, options, problems, warnings }: Planning, { services }: Plan): void {
   if (settings.proxy !== 'dataplane') return;

@@ -5,15 +5,6 @@ import type { Naming, Planning } from './plan.ts';
 
 const POD_SECURITY_LABEL = 'pod-security.kubernetes.io/enforce';
 
-/** Consul never makes a name an upstream of itself, so the mesh does not carry calls between replicas. */
-function warnOfPeers({ selecting, options, warnings }: Planning): void {
-  const peers = selecting.find(({ headless, publishesNotReady }) => headless && publishesNotReady);
-  if (!peers || options.excludeInboundPorts?.length) return;
-  warnings.push({
-    message: `headless Service ${peers.name} lets replicas find each other, but the mesh does not carry calls between pods of one name; list the ports that they dial in ${ANNOTATIONS.excludeInboundPorts.key} and -outbound-ports`,
-  });
-}
-
 /** Consul leaves a listed upstream out of the listener that redirected calls reach. */
 function warnOfListedUpstreams({ options, warnings }: Planning): void {
   const local = (options.upstreams ?? [])
@@ -52,7 +43,6 @@ export function planTransparentProxy(planning: Planning, { names }: Naming): boo
     const text = `redirection needs NET_ADMIN, which Pod Security "${level}" forbids in namespace ${namespace.name}; ${wayToNodeAgent(planning)}, or set this to "false", on the pod or as a label of the namespace, and list upstreams, or label the namespace ${POD_SECURITY_LABEL}=privileged`;
     problems.push(about('transparentProxy', text));
   }
-  warnOfPeers(planning);
   warnOfListedUpstreams(planning);
   return true;
 }

@@ -11,6 +11,13 @@ export interface CatalogUpstream {
   MeshGateway?: { Mode: string };
 }
 
+/** An upstream that the pod lists, or one of ours, which carries a listener or a cluster in its `Config`. */
+export interface ProxyUpstream extends Omit<CatalogUpstream, 'LocalBindPort'> {
+  LocalBindPort?: number;
+  LocalBindSocketPath?: string;
+  Config?: Record<string, unknown>;
+}
+
 interface ExposedPath {
   ListenerPort: number;
   LocalPathPort: number;
@@ -25,7 +32,7 @@ export interface CatalogProxy {
   LocalServicePort?: number;
   Mode?: 'transparent';
   TransparentProxy?: { DialedDirectly?: boolean; OutboundListenerPort?: number };
-  Upstreams?: CatalogUpstream[];
+  Upstreams?: ProxyUpstream[];
   Config?: Record<string, unknown>;
   Expose?: { Paths: ExposedPath[] };
 }

@@ -26,8 +26,10 @@ export const POD_FILES = {
   token: (index: number): string => `${STATE_DIR}/acl-token-${index}`,
   /** The dataplane's `-config-file`: its server address, node name, proxy id and token. */
   dataplaneConfig: (index: number): string => `${STATE_DIR}/dataplane-${index}.json`,
-  /** Envoy's `--config-path`: the listener that shows the preStop hook when the app has exited. */
+  /** Envoy's `--config-path`: what we add to the dataplane's bootstrap configuration. */
   envoyConfig: (index: number): string => `${STATE_DIR}/envoy-${index}.json`,
+  /** Envoy's listener for calls within the pod's name, which only Envoy dials. */
+  ownNameSocket: `${DATA_DIR}/own-name.sock`,
   /** The builtin proxy's liveness probe removes this file and fails, which restarts it. */
   restartRequest: (index: number): string => `${STATE_DIR}/restart-proxy-${index}`,
   accountToken: `${POD_INFO_DIR}/token`,
@@ -73,7 +75,12 @@ export const PORTS = {
   /** With the node agent, init dials the first of these on loopback, and the rules lead it to the second. */
   proofDialed: 20760,
   proofListener: 20761,
+  /** In the pod of an HTTP name with several ports, the listener that picks the app's port. */
+  portRouter: 20770,
 } as const;
+
+/** By address family. The rules lead the proxy's connections to this address, whatever their port, to the port router. */
+export const PORT_ROUTER_ALIAS = { 4: '127.0.0.77', 6: '100::77' } as const;
 
 /** Resolvers read no more than this from resolv.conf, and the kubelet writes no more. */
 export const MAX_NAMESERVERS = 3;

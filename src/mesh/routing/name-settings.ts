@@ -74,6 +74,10 @@ function chainShape(name: string, entries: NameEntries): NameSettings['chain'] {
   return destinations.length > 0 || isFilled(field(resolver, 'loadbalancer')) ? 'custom' : 'plain';
 }
 
+export function isHttpProtocol(protocol: unknown): boolean {
+  return typeof protocol === 'string' && /^(http2?|grpc)$/i.test(protocol);
+}
+
 export function nameSettingsOf(name: string, entries: NameEntries): NameSettings {
   const { 'service-defaults': own, 'proxy-defaults': shared } = entries;
   const protocol = field(own, 'protocol') || field(shared, 'config', 'protocol');
@@ -82,7 +86,7 @@ export function nameSettingsOf(name: string, entries: NameEntries): NameSettings
   const isOwnCaller = (source: unknown): boolean =>
     field(source, 'name') === name && !field(source, 'peer') && field(source, 'action') !== 'deny';
   return {
-    isHttp: typeof protocol === 'string' && /^(http2?|grpc)$/i.test(protocol),
+    isHttp: isHttpProtocol(protocol),
     isPermissive: (field(own, 'mutualtlsmode') || field(shared, 'mutualtlsmode')) === 'permissive',
     chain: chainShape(name, entries),
     ...(chainEntry !== undefined && { routedFrom: typeof namespace === 'string' ? namespace : '' }),

@@ -92,7 +92,10 @@ const DIRECT_OBSTACLES = {
     'it also sends to pods of another name, or with no transparent proxy',
     'keep it to the pods of one name',
   ],
-  'older-pods': ['an earlier release injected some of its pods', 'restart those pods'],
+  'older-pods': [
+    'an earlier release injected some of its pods, or they give Envoy a --config-path',
+    'restart those pods, without that flag',
+  ],
   excluded: ['the port is excluded from the mesh', `take it out of ${EXCLUDE_INBOUND}`],
 } as const;
 export type DirectObstacle = keyof typeof DIRECT_OBSTACLES;
@@ -125,7 +128,10 @@ export function excludedPorts(service: ServiceFacts, excluded: number[]): Notice
 
 /** Why a pod cannot call its own name, each with its remedy. */
 const OWN_NAME_OBSTACLES = {
-  'older-pods': ['an earlier release injected this pod', 'restart it'],
+  'older-pods': [
+    'an earlier release injected this pod, or it gives Envoy a --config-path',
+    'restart it, without that flag',
+  ],
   routed: ['the name has a resolver, router or splitter', 'remove those'],
 } as const;
 export type OwnNameObstacle = keyof typeof OWN_NAME_OBSTACLES;
@@ -137,6 +143,11 @@ export function ownName({ name }: Member, own: ServiceFacts[], obstacle: OwnName
     own,
     `an intention lets ${quote(name)} call itself, but this pod's calls to it fail, as ${cause}; ${remedy}`,
   );
+}
+
+export function peersNeedIntention({ name }: Member, service: ServiceFacts): Notice {
+  const message = `headless Service ${service.name} lets replicas find each other, but their calls fail until an intention for ${quote(name)} has ${quote(name)} itself as a source; add one, as a wildcard is not enough`;
+  return warning('own-name', [service], message);
 }
 
 export function headlessBesideTargets(service: ServiceFacts): Notice {

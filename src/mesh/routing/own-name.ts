@@ -13,7 +13,12 @@ function whyNotOwnName({ settings }: RouteQuestion, member: Member): notice.OwnN
 export function addOwnName(question: RouteQuestion, member: Member, placement: Placement, addresses: Address[]): void {
   const { settings, services } = question;
   // A permissive proxy takes the plain call that passes through the caller's.
-  if (!settings.callsItself || settings.isPermissive || !member.transparent) return;
+  if (settings.isPermissive || !member.transparent) return;
+  if (!settings.callsItself) {
+    const peers = placement.services.find(({ headless, publishesNotReady }) => headless && publishesNotReady);
+    if (peers && !member.excludedInbound?.length) placement.notices.push(notice.peersNeedIntention(member, peers));
+    return;
+  }
   const obstacle = whyNotOwnName(question, member);
   if (obstacle) placement.notices.push(notice.ownName(member, placement.services, obstacle));
   else

@@ -5,42 +5,29 @@
  */
 import { once } from 'node:events';
 import { type IncomingMessage, request } from 'node:http';
-import { POD_FILES } from '../../mesh/pods/contract.ts';
+import { type EnvoyJson, httpConnectionManager } from '../../mesh/envoy/filters.ts';
 import { OWN_FILES, type PodVolume } from '../volume/pod-volume.ts';
 
 const NAME = 'consul_injector_drain';
-const EXTENSIONS = 'type.googleapis.com/envoy.extensions.filters';
 
-const ANSWER_EVERYTHING = {
-  name: 'envoy.filters.network.http_connection_manager',
-  typed_config: {
-    '@type': `${EXTENSIONS}.network.http_connection_manager.v3.HttpConnectionManager`,
+export function drainListener(volume: PodVolume, index: number): EnvoyJson {
+  const answerEverything = httpConnectionManager({
     stat_prefix: NAME,
     route_config: {
       virtual_hosts: [
         { name: NAME, domains: ['*'], routes: [{ match: { prefix: '/' }, direct_response: { status: 200 } }] },
       ],
     },
-    http_filters: [
-      { name: 'envoy.filters.http.router', typed_config: { '@type': `${EXTENSIONS}.http.router.v3.Router` } },
-    ],
-  },
-};
-
-/** Writes the file that Envoy merges with the dataplane's bootstrap configuration. */
-export function writeDrainListener(volume: PodVolume, index: number): void {
-  const socket = OWN_FILES.drainSocket(index);
-  const listener = {
+  });
+  return {
     name: NAME,
     stat_prefix: NAME,
-    address: { pipe: { path: volume.path(socket), mode: 0o666 } },
+    address: { pipe: { path: volume.path(OWN_FILES.drainSocket(index)), mode: 0o666 } },
     traffic_direction: 'INBOUND',
     // By default a listener also drains after a call to /healthcheck/fail, which a running app may make.
     drain_type: 'MODIFY_ONLY',
-    filter_chains: [{ filters: [ANSWER_EVERYTHING] }],
+    filter_chains: [{ filters: [answerEverything] }],
   };
-  volume.write(POD_FILES.envoyConfig(index), JSON.stringify({ static_resources: { listeners: [listener] } }));
-  volume.remove(socket);
 }
 
 /** Whether Envoy has run since init did. Its socket stays behind when it ends. */

@@ -28,7 +28,7 @@ async function prepareServices(logins: PodLogin[], config: InitConfig, signal: A
   for (const login of logins) {
     const result = await awaitRegistration(login, config, signal);
     requireListenerPorts(result.proxy.Proxy ?? {}, login.context.volume);
-    writeProxyFiles(login, result.consulHost);
+    writeProxyFiles(login, result);
     if (config.proxy === 'builtin') login.service.proxyPort = result.proxy.Port;
     registered.push(result);
   }

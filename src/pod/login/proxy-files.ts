@@ -1,6 +1,7 @@
 import { proxyId } from '../../mesh/catalog/names.ts';
 import { POD_FILES } from '../../mesh/pods/contract.ts';
-import { writeDrainListener } from '../envoy/drain-listener.ts';
+import { writeBootstrap } from '../envoy/bootstrap.ts';
+import type { Registered } from '../init/registration.ts';
 import type { PodLogin } from './pod-login.ts';
 
 /**
@@ -17,14 +18,14 @@ export function writeDataplaneConfig(login: PodLogin, consulHost: string): void 
   context.volume.write(POD_FILES.dataplaneConfig(service.index), JSON.stringify(config));
 }
 
-export function writeProxyFiles(login: PodLogin, consulHost: string): void {
+export function writeProxyFiles(login: PodLogin, { consulHost, proxy }: Registered): void {
   const { state, service } = login;
   const { volume } = login.context;
   volume.write(POD_FILES.proxyId(service.index), proxyId(state.pod, service.name));
   if (!state.authMethod) volume.write(POD_FILES.token(service.index), '');
   if (state.proxy === 'dataplane') {
     writeDataplaneConfig(login, consulHost);
-    writeDrainListener(volume, service.index);
+    writeBootstrap(volume, service.index, proxy.Proxy);
   }
   // A restart request left from before a sandbox restart would stop a proxy that already has the current token.
   volume.remove(POD_FILES.restartRequest(service.index));

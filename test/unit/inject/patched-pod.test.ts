@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { decideOn, injectPod, podWith, serviceNamed } from '../../support/injection.ts';
+import { decideOn, injectPod, podWith } from '../../support/injection.ts';
 import { realisticPod } from '../../support/realistic-pod.ts';
 
 const ours = (pod, name) => pod.spec.initContainers.find((container) => container.name === name);
@@ -219,15 +219,6 @@ describe('under redirection', () => {
     expect(warningsOn(withApp({ lifecycle: { preStop: { httpGet: { port: 'http' } } } }))).toEqual([
       expect.stringContaining('httpGet preStop hook of container app is redirected'),
     ]);
-  });
-
-  it('replicas that find each other through a headless Service get a warning until their ports are excluded', () => {
-    expect(warningsOn(podWith(), { services: [serviceNamed('peers', { clusterIP: 'None' })] })).toEqual([]);
-    const services = [serviceNamed('peers', { clusterIP: 'None', publishNotReadyAddresses: true })];
-    expect(warningsOn(podWith(), { services })).toEqual([
-      expect.stringContaining('headless Service peers lets replicas find each other'),
-    ]);
-    expect(warningsOn(podWith({ 'transparent-proxy-exclude-inbound-ports': '7800' }), { services })).toEqual([]);
   });
 
   it('dual stack moves the proxy to ::1', () => {

@@ -109,7 +109,7 @@ it('whatever is accepted gives only lines of our own chains, with numbers and ad
   const value = fc.oneof({ arbitrary: text.map((item) => [item]), weight: 4 }, text, fc.jsonValue());
   const field = fc.constantFrom(...Object.keys(config.redirection), 'nameservers');
   const WORD =
-    /^(-[Adjmp]|--(dport|to-ports|[ug]id-owner|zone-orig)|tcp|udp|owner|CT|RE(TURN|DIRECT)|CONSUL_\w+|OUTPUT|PREROUTING|[\d:][\da-f:./-]*|f[de][\da-f:/]+)$/;
+    /^(-[Adjmop]|lo|--(dport|to-ports|[ug]id-owner|zone-orig)|tcp|udp|owner|CT|RE(TURN|DIRECT)|CONSUL_\w+|OUTPUT|PREROUTING|[\d:][\da-f:./-]*|f[de][\da-f:/]+)$/;
   let accepted = 0;
   fc.assert(
     fc.property(field, value, (key, given) => {

@@ -56,12 +56,14 @@ COMMIT
 -A CONSUL_INBOUND -p tcp -m tcp --dport 21000 -j RETURN
 -A CONSUL_INBOUND -p tcp -m tcp --dport 7000:7010 -j RETURN
 -A CONSUL_INBOUND -p tcp -j REDIRECT --to-ports 20000
+-A CONSUL_OUTBOUND -d 127.0.0.77 -p tcp -m owner --uid-owner 5995 -j REDIRECT --to-ports 20770
 -A CONSUL_OUTBOUND -m owner --uid-owner 5995 -j RETURN
 -A CONSUL_OUTBOUND -m owner --uid-owner 5996 -j RETURN
 -A CONSUL_OUTBOUND -m owner --uid-owner 0 --gid-owner 5997 -j RETURN
 -A CONSUL_OUTBOUND -d 10.96.0.10 -p udp -m udp --dport 53 -j REDIRECT --to-ports 20751
 -A CONSUL_OUTBOUND -d 10.96.0.10 -p tcp -m tcp --dport 53 -j REDIRECT --to-ports 20751
 -A CONSUL_OUTBOUND -m owner --uid-owner 1000-1005 -j RETURN
+-A CONSUL_OUTBOUND -o lo -j RETURN
 -A CONSUL_OUTBOUND -d 127.0.0.0/8 -j RETURN
 -A CONSUL_OUTBOUND -d 10.9.0.0/16 -j RETURN
 -A CONSUL_OUTBOUND -p tcp -m tcp --dport 5432 -j RETURN
@@ -117,8 +119,8 @@ test('each family of a dual-stack pod gets its own destinations', () => {
   );
   expect(plans.map(({ family, rules }) => [family, rules.flatMap((rule) => /-d (\S+)/.exec(rule)?.[1] ?? [])])).toEqual(
     [
-      [4, ['127.0.0.0/8', '10.9.0.1']],
-      [6, ['::1', '::1', '::1/128', 'fd00::/8']],
+      [4, ['127.0.0.77', '127.0.0.0/8', '10.9.0.1']],
+      [6, ['100::77', '::1', '::1', '::1/128', 'fd00::/8']],
     ],
   );
   expect(plan({}, { podIps: ['fd00::7'], loopback: '::1' })).toMatchObject([{ family: 6 }]);
@@ -148,6 +150,7 @@ test("Consul's central configuration moves the listeners and opens the stats por
     '-A CONSUL_INBOUND -p tcp -m tcp --dport 9102 -j RETURN',
     '-A CONSUL_INBOUND -p tcp -m tcp --dport 21500 -j RETURN',
     '-A CONSUL_INBOUND -p tcp -j REDIRECT --to-ports 22000',
+    '-A CONSUL_OUTBOUND -d 127.0.0.77 -p tcp -m owner --uid-owner 5995 -j REDIRECT --to-ports 20770',
     '-A CONSUL_OUTBOUND -p tcp -j REDIRECT --to-ports 15002',
   ]);
 });

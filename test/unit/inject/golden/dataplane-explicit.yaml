@@ -11,7 +11,7 @@ metadata:
     consul.hashicorp.com/connect-service-upstreams: db:5432
     consul.hashicorp.com/connect-inject-status: injected
     consul.hashicorp.com/connect-k8s-version: consul-injector
-    consul-injector/record: '{"v":1,"cluster":"0c1d2e3f-0000-4000-8000-000000000001","proxy":"dataplane","services":[{"name":"web","port":8080}],"namedBy":"service","undo":{"containers":{"consul-lifecycle":2381670843,"consul-connect-inject-init":252482143,"consul-dataplane":4098509993},"volumes":{"consul-connect-inject-data":542737565,"consul-injector-pod":470906990},"supply":3708664500,"variables":{"values":{"DB_CONNECT_SERVICE_HOST":"127.0.0.1","DB_CONNECT_SERVICE_PORT":"5432"}},"drain":{"containers":["app"],"seconds":3}}}'
+    consul-injector/record: '{"v":1,"cluster":"0c1d2e3f-0000-4000-8000-000000000001","proxy":"dataplane","services":[{"name":"web","port":8080}],"namedBy":"service","undo":{"containers":{"consul-lifecycle":2381670843,"consul-connect-inject-init":252482143,"consul-dataplane":4107469250},"volumes":{"consul-connect-inject-data":542737565,"consul-injector-pod":470906990},"supply":3708664500,"variables":{"values":{"DB_CONNECT_SERVICE_HOST":"127.0.0.1","DB_CONNECT_SERVICE_PORT":"5432"}},"drain":{"containers":["app"],"seconds":3}}}'
 spec:
   serviceAccountName: web
   containers:
@@ -144,6 +144,7 @@ spec:
         - -graceful-shutdown-path=/graceful_shutdown
         - -shutdown-drain-listeners=true
         - -shutdown-grace-period-seconds=33
+        - -envoy-drain-time-seconds=3600
         - -envoy-concurrency=2
         - -log-level=info
         - --

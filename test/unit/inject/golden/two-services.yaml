@@ -12,7 +12,7 @@ metadata:
     consul.hashicorp.com/transparent-proxy: "false"
     consul.hashicorp.com/connect-inject-status: injected
     consul.hashicorp.com/connect-k8s-version: consul-injector
-    consul-injector/record: '{"v":1,"cluster":"0c1d2e3f-0000-4000-8000-000000000001","proxy":"dataplane","services":[{"name":"web","port":8080},{"name":"web-admin","port":9090}],"namedBy":"annotation","acls":true,"undo":{"containers":{"consul-lifecycle":1996668293,"consul-connect-inject-init":4144988356,"consul-dataplane-web":1242759486,"consul-dataplane-web-admin":753251591},"volumes":{"consul-connect-inject-data":542737565,"consul-injector-pod":470906990,"consul-injector-account-1":3044351422},"supply":260215369,"drain":{"containers":["app"],"seconds":3},"pullSecrets":["registry"]}}'
+    consul-injector/record: '{"v":1,"cluster":"0c1d2e3f-0000-4000-8000-000000000001","proxy":"dataplane","services":[{"name":"web","port":8080},{"name":"web-admin","port":9090}],"namedBy":"annotation","acls":true,"undo":{"containers":{"consul-lifecycle":1996668293,"consul-connect-inject-init":4144988356,"consul-dataplane-web":719234743,"consul-dataplane-web-admin":2134547575},"volumes":{"consul-connect-inject-data":542737565,"consul-injector-pod":470906990,"consul-injector-account-1":3044351422},"supply":260215369,"drain":{"containers":["app"],"seconds":3},"pullSecrets":["registry"]}}'
 spec:
   serviceAccountName: web
   containers:
@@ -149,6 +149,7 @@ spec:
         - -graceful-shutdown-path=/graceful_shutdown
         - -shutdown-drain-listeners=true
         - -shutdown-grace-period-seconds=33
+        - -envoy-drain-time-seconds=3600
         - -envoy-concurrency=2
         - -log-level=info
         - --
@@ -235,6 +236,7 @@ spec:
         - -graceful-shutdown-path=/graceful_shutdown
         - -shutdown-drain-listeners=true
         - -shutdown-grace-period-seconds=33
+        - -envoy-drain-time-seconds=3600
         - -envoy-concurrency=2
         - -log-level=info
         - --
