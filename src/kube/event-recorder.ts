@@ -64,8 +64,13 @@ export class EventRecorder {
     this.#options = options;
   }
 
+  /** The time that an Event would get. */
+  now(): number {
+    return this.#options.clock.now();
+  }
+
   record(about: ObjectReference, type: EventType, reason: string, fullMessage: string): void {
-    const now = this.#options.clock.now();
+    const now = this.now();
     const message = fullMessage.slice(0, MAX_MESSAGE_LENGTH);
     const key = [about.uid, about.kind, about.namespace, about.name, reason, message].join('\n');
     const series = this.#remembered.get(key) ?? { about, type, reason, message, count: 0, firstAt: now, lastAt: now };

@@ -8,7 +8,7 @@ import { SYNC_META, SYNCED_LABEL } from '../../mesh/catalog-sync/marks.ts';
 import { META } from '../../mesh/keys.ts';
 import { quote } from '../../runtime/errors.ts';
 import type { Orphan } from '../cleanup/orphans.ts';
-import { readSyncedInstances } from './stored-instances.ts';
+import { readSyncedServices } from './synced-services.ts';
 
 /** Finds what the `sweep` command removes of catalog sync, when it is told to. Nothing here writes. */
 
@@ -20,14 +20,24 @@ export async function findSyncedEntries(
 ): Promise<Orphan[]> {
   // ACLs would show an empty catalog to a token that may not read it, and this call fails for such a token.
   await serversVersion(consul, signal);
-  const instances = await readSyncedInstances(consul, clusterId, undefined, signal);
-  const orphans = instances.map(({ owner, node, id, name, index }): Orphan => {
-    return { kind: 'instance', id, service: name, node, index, why: `it was synced from Service ${owner}` };
-  });
-  const ids = new Set(instances.map(({ id }) => id));
-  for (const node of new Set(instances.map((instance) => instance.node))) {
+  const { owners } = await readSyncedServices(consul, clusterId, { nodes: [] }, signal);
+  const synced = [...owners].flatMap(([owner, { instances }]) => instances.map((each) => ({ ...each, owner })));
+  const ownerById = new Map(synced.map(({ id, owner }) => [id, owner]));
+  const orphans: Orphan[] = [];
+  for (const node of new Set(synced.map((instance) => instance.node))) {
     const { services } = await nodeServices(consul, node, {}, signal);
-    if (services.every(({ ID }) => ids.has(ID))) orphans.push({ kind: 'node', id: node, why: 'it held only those' });
+    const ours = services.filter(({ ID }) => ownerById.has(ID));
+    for (const { ID: id, Service: service, ModifyIndex: index } of ours) {
+      orphans.push({
+        kind: 'instance',
+        id,
+        service,
+        node,
+        index,
+        why: `it was synced from Service ${ownerById.get(id)}`,
+      });
+    }
+    if (ours.length === services.length) orphans.push({ kind: 'node', id: node, why: 'it held only those' });
   }
   return orphans;
 }
@@ -61,10 +71,11 @@ export async function findReplacedInstances(
 ): Promise<{ orphans: Orphan[]; kept: string[] }> {
   const theirs = await readConsulK8sInstances(consul, node, signal);
   if (!theirs) throw new Error(`Consul has no node ${quote(node)}; give the syncCatalog.consulNodeName of consul-k8s`);
-  const ours = await readSyncedInstances(consul, clusterId, node, signal);
-  const served = new Set(
-    ours.filter(({ isPassing }) => isPassing).map(({ owner, name }) => `${owner.split('/')[0]}/${name}`),
-  );
+  const { owners } = await readSyncedServices(consul, clusterId, { nodes: [node] }, signal);
+  const served = new Set<string>();
+  for (const { identity, instances } of owners.values()) {
+    for (const { name, status } of instances) if (status !== 'critical') served.add(`${identity.namespace}/${name}`);
+  }
   const isReplaced = ({ Meta, Service }: StoredService): boolean =>
     served.has(`${Meta?.[SYNC_META.namespace]}/${Service}`);
   const why = 'consul-k8s synced it, and this cluster now syncs its name';

@@ -1,6 +1,7 @@
 import type { Watch } from '../../kube/controller/controller.ts';
 import type { Builder } from '../../kube/controller/manager.ts';
 import { PROXY_SUFFIX } from '../../mesh/catalog/names.ts';
+import { ownerKey } from '../catalog/snapshot.ts';
 import type { ConsulNames } from './consul-names.ts';
 import type { SyncContext } from './context.ts';
 import { ServiceReconciler } from './service-reconciler.ts';
@@ -12,8 +13,12 @@ export function addSyncToConsul(builder: Builder, context: SyncContext, names: C
   const sources = new SourceCache(builder, context);
   const reconciler = new ServiceReconciler(context, sources, names);
   const { known, events } = reconciler;
-  metrics.count('services', () => known.owners().length, builder.signal);
-  metrics.count('instances', () => known.all().length, builder.signal);
+  metrics.count('services', () => known.all().filter(({ instances }) => instances.length > 0).length, builder.signal);
+  metrics.count(
+    'instances',
+    () => known.all().reduce((sum, { instances }) => sum + instances.length, 0),
+    builder.signal,
+  );
   metrics.count('problems', () => events.problems, builder.signal);
 
   const meshPods: Watch = (enqueue) =>
@@ -41,7 +46,8 @@ export function addSyncToConsul(builder: Builder, context: SyncContext, names: C
       const isFirst = !hasRead;
       await reconciler.readConsul(signal);
       hasRead = true;
-      for (const key of new Set([...sources.keys(), ...known.owners()])) services.add(key, 'background');
+      const stored = known.all().map(({ identity }) => ownerKey(identity));
+      for (const key of new Set([...sources.keys(), ...stored])) services.add(key, 'background');
       if (!isFirst) await sources.audit(signal);
       return { requeueAfterMs: intervalMs };
     },

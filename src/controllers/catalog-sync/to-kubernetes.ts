@@ -13,9 +13,9 @@ import {
 } from '../../mesh/catalog-sync/external-names.ts';
 import { type Omission, problem } from '../../mesh/catalog-sync/omissions.ts';
 import { messageOf } from '../../runtime/errors.ts';
+import { StandingEvents } from '../catalog/standing-events.ts';
 import type { ConsulNames } from './consul-names.ts';
 import type { SyncContext } from './context.ts';
-import { ServiceEvents } from './service-events.ts';
 
 /** Keeps an ExternalName Service for each of Consul's services that did not come from Kubernetes. */
 export function addSyncToKubernetes(builder: Builder, context: SyncContext, names: ConsulNames): void {
@@ -24,7 +24,7 @@ export function addSyncToKubernetes(builder: Builder, context: SyncContext, name
   const services = builder.cache({ resource: SERVICES, selection: { namespace }, project: localService });
   const ours = (): string[] => [...services.values()].filter(({ isOurs }) => isOurs).map(({ name }) => name);
   const keysOf = (consulName: string): string[] => [kubernetesName(consulName, [], settings) ?? []].flat();
-  const events = new ServiceEvents(context.events);
+  const events = new StandingEvents(context.events);
 
   /** Brings the Service of one name to what Consul's catalog says. */
   async function sync(name: string, omissions: Omission[], signal: AbortSignal): Promise<void> {
@@ -66,7 +66,8 @@ export function addSyncToKubernetes(builder: Builder, context: SyncContext, name
       if (!hasStatus(error, 409)) omissions.push(problem('SyncFailed', message));
       throw error;
     } finally {
-      if (!signal.aborted) events.set(`${namespace}/${name}`, services.get(namespace, name)?.uid, omissions);
+      const about = { apiVersion: 'v1', kind: 'Service', namespace, name, uid: services.get(namespace, name)?.uid };
+      if (!signal.aborted) events.set(name, about, omissions);
     }
   }
 

@@ -3,6 +3,7 @@ import { loginMetaOf, type TokenSummary } from '../../consul/tokens.ts';
 import { MANAGED_BY, META } from '../../mesh/keys.ts';
 import { consulNodeName } from '../../mesh/catalog/names.ts';
 import type { PodName } from '../../mesh/pods/watched-pod.ts';
+import type { Source } from './snapshot.ts';
 
 /** What marks an entry in Consul as one cluster's. All else is someone else's. */
 
@@ -30,6 +31,11 @@ function withUid(pod: PodName | undefined): OwnPod | undefined {
 export function podOfInstance(service: StoredService, clusterId: string): OwnPod | undefined {
   const isOurs = service.Meta?.[META.managedBy] === MANAGED_BY && service.Meta[META.clusterId] === clusterId;
   return isOurs ? withUid(podInMeta(service)) : undefined;
+}
+
+export function podSource(clusterId: string): Source<OwnPod> {
+  const ownerOf = (service: StoredService): OwnPod | undefined => podOfInstance(service, clusterId);
+  return { nodeMeta: { [META.clusterId]: clusterId }, ownerOf, setsWeights: false };
 }
 
 export function podOfToken(token: TokenSummary, clusterId: string): OwnPod | undefined {

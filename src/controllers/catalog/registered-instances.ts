@@ -15,8 +15,9 @@ export interface RegisteredInstance {
   node: string;
   id: string;
   name: string;
-  digest: string;
-  /** Undefined if it has lost its check. */
+  /** Undefined after a write that may or may not have taken effect. */
+  digest: string | undefined;
+  /** Undefined if it has no check. */
   status: string | undefined;
   output: string | undefined;
   outboundOnly: boolean;
@@ -53,7 +54,7 @@ function writtenProxy(proxy: Partial<CatalogProxy>): CatalogProxy {
   };
 }
 
-/** The fields that we write, without the defaults and addresses that Consul adds. */
+/** The fields that we write for a pod, without the defaults and addresses that Consul adds. */
 export function writtenFields(service: StoredService | CatalogService): CatalogService {
   const virtual = Object.entries(service.TaggedAddresses ?? {})
     .filter(([tag]) => isVirtualAddress(tag))
@@ -87,9 +88,11 @@ export function registeredInstance(
   check: Pick<StoredCheck, 'Status' | 'Output'> | undefined,
 ): RegisteredInstance {
   const { Meta, TaggedAddresses, Proxy, ...fields } = writtenFields(service);
+  const ports = service.Ports?.map((port) => [port.Name, port.Port, !!port.Default]);
   // Consul gives the keys of maps back in its own order.
   const text = JSON.stringify([
-    fields,
+    // Given several ports, Consul fills in `Port` itself.
+    { ...fields, Port: ports?.length ? ports : fields.Port, weight: service.Weights?.Passing },
     inKeyOrder([Meta, TaggedAddresses]),
     { ...Proxy, Config: inKeyOrder(Proxy?.Config) },
   ]);
@@ -106,19 +109,28 @@ export function registeredInstance(
   };
 }
 
-export function isSameInstance(a: RegisteredInstance, b: RegisteredInstance): boolean {
-  return a.id === b.id && a.node === b.node;
-}
-
-export function hasSameHealth(a: RegisteredInstance, b: RegisteredInstance): boolean {
-  return a.status === b.status && a.output === b.output;
+export function instanceKey({ node, id }: Pick<RegisteredInstance, 'node' | 'id'>): string {
+  return `${node}/${id}`;
 }
 
 export function isUnchanged(a: RegisteredInstance, b: RegisteredInstance): boolean {
-  return isSameInstance(a, b) && a.digest === b.digest && hasSameHealth(a, b);
+  return a.id === b.id && a.node === b.node && a.digest === b.digest && a.status === b.status && a.output === b.output;
 }
 
-export function areSameInstances(these: RegisteredInstance[], those: RegisteredInstance[]): boolean {
+/** `found`, but with the objects of `known` where they are equal, so that no second copy is kept. */
+export function reuse(
+  known: readonly RegisteredInstance[],
+  found: readonly RegisteredInstance[],
+  otherwise = (instance: RegisteredInstance): RegisteredInstance => instance,
+): RegisteredInstance[] {
+  const byId = new Map(known.map((was) => [was.id, was]));
+  return found.map((now) => {
+    const was = byId.get(now.id);
+    return was && isUnchanged(was, now) ? was : otherwise(now);
+  });
+}
+
+export function areSameInstances(these: RegisteredInstance[], those: readonly RegisteredInstance[]): boolean {
   return these.length === those.length && these.every((a) => those.some((b) => isUnchanged(a, b)));
 }
 

@@ -1,98 +1,100 @@
 import {
   type CatalogNode,
-  filterText,
   hiddenByAcls,
   listNodes,
-  metaFilter,
   nodeChecks,
   nodeServices,
-  type StoredCheck,
   type StoredService,
 } from '../../consul/catalog.ts';
 import type { ConsulClient } from '../../consul/client.ts';
 import { checkId } from '../../mesh/catalog/names.ts';
-import { META } from '../../mesh/keys.ts';
 import { collectFailures } from '../../runtime/concurrency.ts';
 import { inTurns } from '../../runtime/turns.ts';
-import type { ClusterClients } from '../context.ts';
-import { type OwnPod, podOfInstance } from './ownership.ts';
-import { isUnchanged, type RegisteredInstance, registeredInstance } from './registered-instances.ts';
+import { type RegisteredInstance, registeredInstance, reuse } from './registered-instances.ts';
 
-/** By pod UID. */
-type InstancesByPod = Map<string, { pod: OwnPod; instances: RegisteredInstance[] }>;
+/** `uid` is there if the instances' meta has it. */
+export type OwnerName = { namespace: string; name: string; uid?: string };
 
-/** What we remember of a pod, by UID. A snapshot points to whatever of it is unchanged, and so holds no second copy. */
-export type KnownPods = (uid: string) => { identity: OwnPod; instances: readonly RegisteredInstance[] } | undefined;
+export function ownerKey({ namespace, name, uid }: OwnerName): string {
+  return uid ?? `${namespace}/${name}`;
+}
 
-/** What Consul holds for this cluster. With any failure it is only a part. */
-export interface CatalogSnapshot {
-  pods: InstancesByPod;
+/** Where one kind of owner has its instances, and what marks them as this cluster's. */
+export interface Source<Name> {
+  nodeMeta: Record<string, string>;
+  filter?: string;
+  checksFilter?(services: StoredService[]): string;
+  ownerOf(service: StoredService): Name | undefined;
+  /** If not, the weights are left to Consul and its users. */
+  setsWeights: boolean;
+}
+
+interface Owned<Name> {
+  identity: Name;
+  instances: RegisteredInstance[];
+}
+
+/** What Consul holds of one source. With any failure it is only a part. */
+export interface CatalogSnapshot<Name = OwnerName> {
+  /** By `ownerKey`. */
+  owners: Map<string, Owned<Name>>;
   nodes: CatalogNode[];
   /** The nodes for which Consul answered, whether or not they exist. */
   readNodes: Set<string>;
   failures: unknown[];
 }
 
-async function addInstances(
-  pods: InstancesByPod,
-  { node, services, checks }: { node: string; services: StoredService[]; checks: StoredCheck[] },
-  clusterId: string,
-  knownPods?: KnownPods,
-): Promise<void> {
+/** A snapshot points to whatever is unchanged of what is known, and so holds no second copy. */
+type Known<Name> = { get(key: string): { identity: Name; instances: readonly RegisteredInstance[] } | undefined };
+
+/** One node's instances of a source, by `ownerKey`. */
+export async function readNode<Name extends OwnerName>(
+  consul: ConsulClient,
+  source: Source<Name>,
+  name: string,
+  signal: AbortSignal,
+): Promise<{ owners: Map<string, Owned<Name>>; node: CatalogNode | undefined; filtered: boolean }> {
+  const { node, services, filtered } = await nodeServices(consul, name, { filter: source.filter }, signal);
+  const filter = source.checksFilter?.(services);
+  const checks = services.length > 0 ? await nodeChecks(consul, name, { filter }, signal) : [];
   const checkById = new Map(checks.map((check) => [check.CheckID, check]));
+  const owners = new Map<string, Owned<Name>>();
   await inTurns(services, (service) => {
-    const pod = podOfInstance(service, clusterId);
-    if (!pod) return;
-    const read = registeredInstance(node, service, checkById.get(checkId({ ...pod, clusterId }, service.ID)));
-    const { identity = pod, instances: known = [] } = knownPods?.(pod.uid) ?? {};
-    const instance = known.find((each) => isUnchanged(each, read)) ?? read;
-    pods.set(identity.uid, { pod: identity, instances: (pods.get(pod.uid)?.instances ?? []).concat(instance) });
+    const identity = source.ownerOf(service);
+    if (!identity) return;
+    const written = source.setsWeights ? service : { ...service, Weights: undefined };
+    const owned = owners.get(ownerKey(identity)) ?? { identity, instances: [] };
+    owned.instances.push(registeredInstance(name, written, checkById.get(checkId(identity, service.ID))));
+    owners.set(ownerKey(identity), owned);
   });
+  return { owners, node, filtered };
 }
 
-/** Reads the nodes that carry this cluster's id, and `podsNodes` too, since a node may have lost its meta. */
-export async function takeSnapshot(
-  { consul, clusterId }: ClusterClients,
-  podsNodes: Iterable<string>,
-  knownPods: KnownPods,
+/** Reads the nodes that have the source's meta, and `nodes` too, since a node may have lost its meta. */
+export async function takeSnapshot<Name extends OwnerName>(
+  consul: ConsulClient,
+  source: Source<Name>,
+  { nodes, known }: { nodes: Iterable<string>; known?: Known<Name> },
   signal: AbortSignal,
-): Promise<CatalogSnapshot> {
-  const listed = await listNodes(consul, { [META.clusterId]: clusterId }, signal);
-  const snapshot: CatalogSnapshot = { pods: new Map(), nodes: [], readNodes: new Set(), failures: [] };
-  const readNode = async (name: string): Promise<void> => {
-    const { node, services, filtered } = await nodeServices(consul, name, {}, signal);
-    const checks = services.length > 0 ? await nodeChecks(consul, name, {}, signal) : [];
-    await addInstances(snapshot.pods, { node: name, services, checks }, clusterId, knownPods);
+): Promise<CatalogSnapshot<Name>> {
+  const listed = await listNodes(consul, source.nodeMeta, signal);
+  const snapshot: CatalogSnapshot<Name> = { owners: new Map(), nodes: [], readNodes: new Set(), failures: [] };
+  const addNode = async (name: string): Promise<void> => {
+    const { owners, node, filtered } = await readNode(consul, source, name, signal);
+    await inTurns(owners, ([key, found]) => {
+      const { identity, instances } = known?.get(key) ?? found;
+      const elsewhere = snapshot.owners.get(key)?.instances ?? [];
+      snapshot.owners.set(ownerKey(identity), {
+        identity,
+        instances: elsewhere.concat(reuse(instances, found.instances)),
+      });
+    });
     if (node) snapshot.nodes.push(node);
     snapshot.readNodes.add(name);
     if (filtered) throw hiddenByAcls();
   };
-  const names = new Set([...listed.nodes.map(({ Node }) => Node), ...podsNodes]);
-  snapshot.failures = await collectFailures(names, readNode, signal);
+  const names = new Set([...listed.nodes.map(({ Node }) => Node), ...nodes]);
+  snapshot.failures = await collectFailures(names, addNode, signal);
   if (listed.filtered) snapshot.failures.push(hiddenByAcls());
   return snapshot;
-}
-
-export async function readPodServices(
-  consul: ConsulClient,
-  node: string,
-  uid: string,
-  signal: AbortSignal,
-): Promise<StoredService[]> {
-  return (await nodeServices(consul, node, { filter: metaFilter({ [META.podUid]: uid }) }, signal)).services;
-}
-
-export async function readPodInstances(
-  { consul, clusterId }: ClusterClients,
-  node: string,
-  uid: string,
-  signal: AbortSignal,
-): Promise<RegisteredInstance[]> {
-  const services = await readPodServices(consul, node, uid, signal);
-  if (services.length === 0) return [];
-  const filter = services.map(({ ID }) => `ServiceID == ${filterText(ID)}`).join(' or ');
-  const checks = await nodeChecks(consul, node, { filter }, signal);
-  const pods: InstancesByPod = new Map();
-  await addInstances(pods, { node, services, checks }, clusterId);
-  return pods.get(uid)?.instances ?? [];
 }

@@ -7,7 +7,7 @@ import { messageOf } from '../../runtime/errors.ts';
 import { inTurns } from '../../runtime/turns.ts';
 import type { AddressClaims } from '../addresses/address-claims.ts';
 import type { VirtualIpController } from '../addresses/manual-virtual-ips.ts';
-import { kubernetesNodeOf } from '../catalog/ownership.ts';
+import { kubernetesNodeOf, podSource } from '../catalog/ownership.ts';
 import type { ServersVersion } from '../catalog/servers-version.ts';
 import { type CatalogSnapshot, takeSnapshot } from '../catalog/snapshot.ts';
 import type { ControllerContext } from '../context.ts';
@@ -86,15 +86,15 @@ class Sweeper {
   async #readCatalog(signal: AbortSignal): Promise<Pick<CatalogSnapshot, 'nodes' | 'failures'>> {
     const { states, version, claims } = this.#parts;
     await version.refresh(signal);
-    const beganAt = states.nextSequence();
-    const podsNodes = new Set<string>();
-    await inTurns(states.all(), ({ node }) => node !== undefined && podsNodes.add(node));
-    const snapshot = await takeSnapshot(this.#context, podsNodes, (uid) => states.get(uid), signal);
-    await states.applySnapshot(snapshot, beganAt);
+    const { consul, clusterId } = this.#context;
+    const snapshot = await states.refresh(async () => {
+      const nodes = new Set<string>();
+      await inTurns(states.all(), ({ node }) => node !== undefined && nodes.add(node));
+      return takeSnapshot(consul, podSource(clusterId), { nodes, known: states }, signal);
+    });
     // An address on a node that could not be read may belong to any name.
     claims.noteSnapshot(snapshot.failures.length === 0);
-    // The pods are left out, so that their memory is free for the rest of the sweep.
-    return { nodes: snapshot.nodes, failures: snapshot.failures };
+    return snapshot;
   }
 
   /** Only a dead pod whose instances remain fails the sweep. A live one that fails has its own Event and metric. */

@@ -1,34 +1,23 @@
+import type { AddressClaims } from '../addresses/address-claims.ts';
+import { Owner, type OwnerHost } from '../catalog/owners.ts';
 import type { OwnPod } from '../catalog/ownership.ts';
-import { areSameInstances, isUnchanged, type RegisteredInstance } from '../catalog/registered-instances.ts';
+import { areSameInstances, claimsOf, type RegisteredInstance } from '../catalog/registered-instances.ts';
 import type { WatchedPod } from '../../mesh/pods/watched-pod.ts';
 
 /** What a pod's state needs from the collection that holds it. */
-export interface PodStateHost {
-  /** A number that is higher than all given before. */
-  nextSequence(): number;
+interface PodStateHost extends OwnerHost {
+  readonly claims: AddressClaims;
   consulNodeOf(kubernetesNode: string): string;
-  /** An equal instance that takes less memory, as it shares its parts with those of other pods. */
-  compact(instance: RegisteredInstance): RegisteredInstance;
-  onInstances(uid: string, instances: RegisteredInstance[]): void;
 }
 
 /** What the controller knows of one pod, in Kubernetes and in Consul. Only these methods change it. */
-export class PodState {
-  readonly identity: OwnPod;
-  readonly #host: PodStateHost;
+export class PodState extends Owner<OwnPod, PodStateHost> {
   #pod?: WatchedPod;
   #node?: string;
-  #instances: RegisteredInstance[] = [];
   #isStale = true;
-  /** Sequence number of our last read or write of this pod in Consul. A sweep that began earlier must not overwrite it. */
-  #touchedAt = 0;
+  #isReconciling = false;
   /** `pending`: Consul may not hold what it should. `orphaned`: a sweep found instances after the pod's end. */
   #phase: 'pending' | 'registered' | 'orphaned' | 'gone' = 'pending';
-
-  constructor({ namespace, name, uid }: OwnPod, host: PodStateHost) {
-    this.identity = { namespace, name, uid };
-    this.#host = host;
-  }
 
   /** The cached pod; undefined once it has left the cache. */
   get pod(): WatchedPod | undefined {
@@ -38,11 +27,6 @@ export class PodState {
   /** Its synthetic Consul node, once it is scheduled. */
   get node(): string | undefined {
     return this.#node;
-  }
-
-  /** What Consul holds for the pod, as far as we know. */
-  get instances(): readonly RegisteredInstance[] {
-    return this.#instances;
   }
 
   get isRegistered(): boolean {
@@ -64,13 +48,13 @@ export class PodState {
     const hookMayHaveRun = this.#pod && this.#pod.mesh?.containerRuns !== pod?.mesh?.containerRuns;
     if (pod && hookMayHaveRun && pod.deletedAt === undefined) this.markStale();
     this.#pod = pod;
-    if (pod?.nodeName) this.#node = this.#host.consulNodeOf(pod.nodeName);
+    if (pod?.nodeName) this.#node = this.host.consulNodeOf(pod.nodeName);
   }
 
   /** Makes the next reconcile read Consul before it decides anything. */
   markStale(): void {
     this.#isStale = true;
-    this.#touchedAt = Math.max(this.#touchedAt, this.#host.nextSequence());
+    this.host.touch(this.identity.uid);
   }
 
   /** Reads the instances again if they are stale. A `markStale` during the read still counts afterwards. */
@@ -80,15 +64,14 @@ export class PodState {
     this.setInstances(await read());
   }
 
-  setInstances(instances: RegisteredInstance[]): void {
-    const known = this.#instances;
-    this.#instances = instances.map((now) => known.find((was) => isUnchanged(was, now)) ?? this.#host.compact(now));
-    this.#host.onInstances(this.identity.uid, this.#instances);
+  override setInstances(instances: readonly RegisteredInstance[]): void {
+    super.setInstances(instances);
+    this.host.claims.setRegistered(this.identity.uid, claimsOf(this.instances));
   }
 
   /** Runs one reconcile. No sweep overwrites the instances meanwhile, and after a failure they are stale. */
   async reconciling<T>(work: () => Promise<T>): Promise<T> {
-    this.#touchedAt = Number.POSITIVE_INFINITY;
+    this.#isReconciling = true;
     try {
       return await work();
     } catch (error) {
@@ -97,7 +80,8 @@ export class PodState {
       if (this.isRegistered) this.markPending();
       throw error;
     } finally {
-      this.#touchedAt = this.#host.nextSequence();
+      this.#isReconciling = false;
+      this.host.touch(this.identity.uid);
     }
   }
 
@@ -116,16 +100,18 @@ export class PodState {
     return isNews;
   }
 
-  /** Takes what a sweep read, unless we have handled the pod since that sweep began. Tells whether it was taken. */
-  applySnapshot(found: RegisteredInstance[], beganAt: number): boolean {
-    if (this.#touchedAt >= beganAt) {
-      if (!areSameInstances(found, this.#instances)) this.markStale();
-      return false;
+  /** Takes nothing if we have handled the pod since the sweep began. Only a new read then shows what its hook did. */
+  override applySnapshot(found: RegisteredInstance[], readNodes: Set<string>): void {
+    if (this.#node === undefined || !readNodes.has(this.#node)) return;
+    if (this.#isReconciling || this.host.isTouched(this.identity.uid)) {
+      if (!areSameInstances(found, this.instances)) this.markStale();
+      // Until the pod has been read again, no other name may get an address that the sweep saw on it.
+      this.host.claims.reserve(this.identity.uid, claimsOf(found));
+      return;
     }
     this.setInstances(found);
     this.#isStale = false;
     if (found.length > 0 && this.#pod?.finished) this.#phase = 'orphaned';
-    return true;
   }
 
   /** For instances of a pod that is not in the cache. They stay stale, as we may have removed them a moment ago. */
@@ -133,5 +119,6 @@ export class PodState {
     this.#phase = 'orphaned';
     this.#node = found[0]?.node;
     this.setInstances(found);
+    this.markStale();
   }
 }

@@ -1,30 +1,32 @@
+import type { EventRecorder } from '../../kube/event-recorder.ts';
 import { CONSUL_PREFIX } from '../../mesh/keys.ts';
 import type { MeshPod } from '../../mesh/pods/mesh-pod.ts';
 import { aboutWorkload, eventReasonOf, type Notice } from '../../mesh/routing/notices.ts';
 import type { Placement } from '../../mesh/routing/placement.ts';
 import type { Grant } from '../addresses/handover.ts';
-import type { ControllerContext } from '../context.ts';
+import { StandingEvents } from '../catalog/standing-events.ts';
 import type { PodState } from './pod-state.ts';
 import { referenceTo } from '../../mesh/pods/watched-pod.ts';
-
-/** Events last an hour, so a warning that still holds is recorded again before it expires. */
-const WARN_AGAIN_MS = 30 * 60_000;
 
 const CATALOG_UNREAD =
   "Its Service's address is withheld until the whole catalog has been read, as another name may have it; if this lasts, see the leader's log for why the sweep fails";
 
-/** For what holds until someone acts. Every sweep finds it again, and most of those times write no Event. */
+/** The Events of a pod that hold until someone acts. */
 export class PodWarnings {
-  readonly #context: ControllerContext;
-  readonly #recorded = new WeakMap<PodState, Map<string, number>>();
+  readonly #events: EventRecorder;
+  readonly #standing: StandingEvents;
 
-  constructor(context: ControllerContext) {
-    this.#context = context;
+  constructor(events: EventRecorder) {
+    this.#events = events;
+    this.#standing = new StandingEvents(events);
   }
 
-  warn(state: PodState, reason: string, message: string): void {
-    if (this.#isDue(state, message))
-      this.#context.events.record(referenceTo(state.identity), 'Warning', reason, message);
+  warn({ identity }: PodState, reason: string, message: string): void {
+    this.#standing.add(identity.uid, referenceTo(identity), { reason, message, isWarning: true });
+  }
+
+  forget({ identity }: PodState): void {
+    this.#standing.set(identity.uid, referenceTo(identity), []);
   }
 
   warnOfRouting(state: PodState, pod: MeshPod, names: (Grant & { name: string; placement: Placement })[]): void {
@@ -42,22 +44,12 @@ export class PodWarnings {
   }
 
   /** The Services get the Event too, since their callers' failures are what a user sees first. */
-  #report(state: PodState, { workload }: MeshPod, notice: Notice): void {
-    const { events } = this.#context;
-    if (!this.#isDue(state, notice.message)) return;
+  #report({ identity }: PodState, { workload }: MeshPod, notice: Notice): void {
     const reason = eventReasonOf(notice);
-    events.record(referenceTo(state.identity), notice.isWarning ? 'Warning' : 'Normal', reason, notice.message);
+    if (!this.#standing.add(identity.uid, referenceTo(identity), { ...notice, reason })) return;
     for (const { namespace, name, uid } of notice.isWarning ? notice.services : []) {
       const service = { apiVersion: 'v1', kind: 'Service', namespace, name, uid };
-      events.record(service, 'Warning', reason, aboutWorkload(workload, notice));
+      this.#events.record(service, 'Warning', reason, aboutWorkload(workload, notice));
     }
-  }
-
-  #isDue(state: PodState, message: string): boolean {
-    const now = this.#context.clock.now();
-    const recent = new Map([...(this.#recorded.get(state) ?? [])].filter(([, at]) => now - at < WARN_AGAIN_MS));
-    if (recent.has(message)) return false;
-    this.#recorded.set(state, recent.set(message, now));
-    return true;
   }
 }

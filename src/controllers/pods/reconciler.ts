@@ -15,11 +15,11 @@ import type { ServersVersion } from '../catalog/servers-version.ts';
 import type { ControllerContext } from '../context.ts';
 import type { WaitForCallers } from '../outages/wait-for-callers.ts';
 import type { RoutedName, Routes } from '../routes/routes.ts';
-import { type AddressListener, CatalogWriter } from './catalog-writer.ts';
 import { checkLiveness, looksAlive, OVERDUE_MS } from './liveness.ts';
 import type { PodState } from './pod-state.ts';
 import type { PodStates } from './pod-states.ts';
 import { PodWarnings } from './pod-warnings.ts';
+import { type AddressListener, PodWriter } from './pod-writer.ts';
 import type { StatusController } from './status-controller.ts';
 import { validateNames } from './validate-names.ts';
 import { describePod, referenceTo, type WatchedPod, watchedPod } from '../../mesh/pods/watched-pod.ts';
@@ -53,7 +53,7 @@ export interface ReconcilerParts {
 export class PodReconciler {
   readonly #context: ControllerContext;
   readonly #parts: ReconcilerParts;
-  readonly #writer: CatalogWriter;
+  readonly #writer: PodWriter;
   readonly #warnings: PodWarnings;
   readonly #leavers: RecentLeavers;
   /** The names, joined, that each pod has been found entitled to. Checking them can cost calls to the API server. */
@@ -64,8 +64,8 @@ export class PodReconciler {
   constructor(context: ControllerContext, parts: ReconcilerParts) {
     this.#context = context;
     this.#parts = parts;
-    this.#writer = new CatalogWriter(context, parts.onAddressChange);
-    this.#warnings = new PodWarnings(context);
+    this.#writer = new PodWriter(context, parts.onAddressChange);
+    this.#warnings = new PodWarnings(context.events);
     this.#leavers = new RecentLeavers(context.clock);
   }
 
@@ -108,14 +108,16 @@ export class PodReconciler {
     }
     this.#parts.claims.stopWaiting(state.identity.uid);
     if (state.markGone()) this.#parts.onPodGone();
-    if (!state.pod) this.#parts.states.forget(state);
+    if (state.pod) return undefined;
+    this.#warnings.forget(state);
+    this.#parts.states.forget(state);
     return undefined;
   }
 
   async #deregister(state: PodState, why: string, signal: AbortSignal): Promise<void> {
     const { events, logger, metrics } = this.#context;
     const { identity, instances } = state;
-    await this.#writer.removeAll(state, signal);
+    await this.#writer.apply(state, [], signal);
     if (instances.length === 0) return;
     if (state.isOrphaned) metrics.orphansRemoved.inc({ kind: 'instance' }, instances.length);
     logger.info({ pod: describePod(identity), uid: identity.uid, why }, 'deregistered');
@@ -191,7 +193,7 @@ export class PodReconciler {
   }
 
   async #register(state: PodState, pod: MeshPod, signal: AbortSignal): Promise<Requeue> {
-    const { clusterId, events, logger, mesh } = this.#context;
+    const { clusterId, events, logger, mesh, nodeMeta } = this.#context;
     const { claims, routes, states, statuses, waitForCallers } = this.#parts;
     const isLeaving = (name: RoutedName): boolean => isLeavingWithAddress(state, name, { states, index: mesh.index });
     const mayWait = pod.healthy && routes.ofPod(pod.uid).some(isLeaving);
@@ -208,16 +210,17 @@ export class PodReconciler {
       ...grantRoute(state, each, { ...this.#parts, index: mesh.index, leavers: this.#leavers }),
     }));
     this.#warnings.warnOfRouting(state, pod, names);
+    const Node = consulNodeName(pod.nodeName ?? '', clusterId);
+    const node = { Node, Address: pod.hostIp ?? pod.podIp ?? '', NodeMeta: nodeMeta };
     const entries = catalogEntries(pod, names, this.#parts.localityOf(pod.nodeName ?? '')).map(
-      ({ service, check }) => ({ ...fitService(service, version), check }),
+      ({ service, check }) => ({ ...fitService(service, version), check, node }),
     );
     for (const feature of new Set(entries.flatMap(({ dropped }) => dropped))) {
       const missed = MISSED_FEATURES[feature];
       const needs = `Consul ${formatVersion(FEATURES[feature])}, and the servers run ${formatVersion(version)}`;
       if (missed) this.#warnings.warn(state, 'ConsulTooOld', `Registered without ${missed}: that needs ${needs}`);
     }
-    const node = { Node: consulNodeName(pod.nodeName ?? '', clusterId), Address: pod.hostIp ?? pod.podIp ?? '' };
-    if (await this.#writer.register(state, node, entries, signal)) {
+    if (await this.#writer.apply(state, entries, signal)) {
       const service = names.map(({ name }) => name).join(', ');
       const isOutboundOnly = names[0]?.placement.role === 'outbound-only';
       const note = isOutboundOnly ? ', outbound-only: no Service selects it, so it gets no traffic' : '';

@@ -1,8 +1,8 @@
 import { filterText, nodeChecks, updateChecks } from '../../consul/catalog.ts';
 import { ignoring } from '../../consul/errors.ts';
 import type { SetUp } from '../../kube/controller/manager.ts';
-import { healthOf } from '../../mesh/catalog/entries.ts';
-import { CHECK_NAME, CHECK_TYPE, checkId, consulNodeName, proxyId, serviceId } from '../../mesh/catalog/names.ts';
+import { healthOf, readinessCheck } from '../../mesh/catalog/entries.ts';
+import { checkId, consulNodeName, proxyId, serviceId } from '../../mesh/catalog/names.ts';
 import type { MeshPod } from '../../mesh/pods/mesh-pod.ts';
 import { describePod } from '../../mesh/pods/watched-pod.ts';
 import { messageOf } from '../../runtime/errors.ts';
@@ -19,9 +19,7 @@ async function takeOutOfRotation({ consul, logger }: StandbyContext, pod: MeshPo
   const filter = ids.map((id) => `CheckID == ${filterText(checkId(pod, id))}`).join(' or ');
   const checks = (await nodeChecks(consul, node, { filter }, signal))
     .filter(({ Status }) => Status === 'passing')
-    .map(({ CheckID, ServiceID, ServiceName }) => {
-      return { CheckID, Name: CHECK_NAME, Type: CHECK_TYPE, ServiceID, ServiceName, ...healthOf(pod) };
-    });
+    .map(({ ServiceID, ServiceName }) => readinessCheck(pod, { ID: ServiceID, Service: ServiceName }, healthOf(pod)));
   if (checks.length === 0) return;
   await ignoring(updateChecks(consul, node, checks, signal), 'not-found');
   logger.info({ pod: describePod(pod), uid: pod.uid }, 'took a terminating pod out of rotation in place of the leader');

@@ -1,11 +1,9 @@
 import type { ConsulClient } from '../../consul/client.ts';
 import { isInMesh } from '../../consul/service-names.ts';
 import { serversVersion, supports } from '../../consul/version.ts';
-import {
-  readSyncedInstances,
-  type StoredInstance,
-  wantedDigest,
-} from '../../controllers/catalog-sync/stored-instances.ts';
+import { areSameInstances, registeredInstance } from '../../controllers/catalog/registered-instances.ts';
+import type { CatalogSnapshot } from '../../controllers/catalog/snapshot.ts';
+import { readSyncedServices } from '../../controllers/catalog-sync/synced-services.ts';
 import { ENDPOINT_SLICES, INGRESSES, NODES, SERVICES } from '../../kube/resources.ts';
 import { routesOf } from '../../mesh/catalog-sync/ingress-routes.ts';
 import { type Omission, problem } from '../../mesh/catalog-sync/omissions.ts';
@@ -80,30 +78,26 @@ async function readSources(
 /** Compares what the Services call for with what Consul holds, by the controller's own rules. */
 async function statusesToConsul(
   installation: Installation,
-  { consul, settings, instances }: { consul: ConsulClient; settings: SyncSettings; instances: StoredInstance[] },
+  { consul, settings, stored }: { consul: ConsulClient; settings: SyncSettings; stored: CatalogSnapshot['owners'] },
   namespace: string | undefined,
   signal: AbortSignal,
 ): Promise<SyncStatus[]> {
   const { clusterId } = installation;
   const hasNamedPorts = supports(await serversVersion(consul, signal), 'namedPorts');
-  const stored = groupBy(
-    instances.filter(({ owner }) => !namespace || owner.startsWith(`${namespace}/`)),
-    ({ owner }) => owner,
-  );
+  const owners = [...stored.keys()].filter((key) => !namespace || key.startsWith(`${namespace}/`));
   const sources = await readSources(installation, settings, namespace, signal);
   const rows: SyncStatus[] = [];
-  for (const service of [...new Set([...sources.keys(), ...stored.keys()])].sort()) {
-    const [own, have = []] = [sources.get(service), stored.get(service)];
+  for (const service of [...new Set([...sources.keys(), ...owners])].sort()) {
+    const [own, have = []] = [sources.get(service), stored.get(service)?.instances];
     const plan = own && planService(own, { settings, clusterId, hasNamedPorts }, have[0]?.name);
-    const digests = new Map(have.map(({ id, digest }) => [id, digest]));
-    const wanted = plan?.instances ?? [];
+    const wanted = (plan?.instances ?? []).map((each) => registeredInstance(settings.node, each.service, each.check));
     const omissions = [...(plan?.omissions ?? [])];
-    if (wanted.length !== have.length || wanted.some((each) => digests.get(each.service.ID) !== wantedDigest(each))) {
+    if (!areSameInstances(wanted, have)) {
       const clash = plan?.name && (await isInMesh(consul, plan.name, signal)) && meshClash(plan.name);
       const stale = `its instances in Consul are out of date: there are ${have.length}, for ${wanted.length} wanted`;
       omissions.push(clash ? problem('NameConflict', clash) : problem('SyncFailed', stale));
     }
-    const counts = { instances: have.length, passing: have.filter(({ isPassing }) => isPassing).length };
+    const counts = { instances: have.length, passing: have.filter(({ status }) => status !== 'critical').length };
     const nameInConsul = plan?.name ?? have[0]?.name;
     rows.push({ direction: 'to-consul', service, nameInConsul, ...counts, ...messagesOf(omissions) });
   }
@@ -120,12 +114,14 @@ export async function syncStatuses(
   const { sync: settings, clusterId, kube } = installation;
   if (!settings) throw new Error('catalog sync is turned off; set syncCatalog.enabled');
   const consul = await consulReader(installation, signal);
-  const instances = settings.toConsul ? await readSyncedInstances(consul, clusterId, settings.node, signal) : [];
+  const stored: CatalogSnapshot['owners'] = settings.toConsul
+    ? (await readSyncedServices(consul, clusterId, { nodes: [settings.node] }, signal)).owners
+    : new Map();
   const rows = settings.toConsul
-    ? await statusesToConsul(installation, { consul, settings, instances }, namespace, signal)
+    ? await statusesToConsul(installation, { consul, settings, stored }, namespace, signal)
     : [];
   if (!settings.toKubernetes || (namespace && namespace !== settings.writeNamespace)) return rows;
-  const ownNames = instances.map(({ name }) => name);
+  const ownNames = [...stored.values()].flatMap(({ instances }) => instances.map(({ name }) => name));
   for (const { omission, ...names } of await findUnsyncedNames({ kube, consul }, settings, ownNames, signal)) {
     rows.push({ direction: 'to-kubernetes', ...names, instances: 0, passing: 0, ...messagesOf([omission]) });
   }

@@ -1,7 +1,8 @@
 import { hash } from 'node:crypto';
 import { quote } from '../../runtime/errors.ts';
-import { CHECK_NAME, CHECK_TYPE, isReservedName } from '../catalog/names.ts';
-import type { CatalogCheck, CatalogService } from '../catalog/types.ts';
+import { type CatalogEntry, type Health, readinessCheck } from '../catalog/entries.ts';
+import { isReservedName } from '../catalog/names.ts';
+import type { CatalogService } from '../catalog/types.ts';
 import { MAX_FREE_META } from './annotations.ts';
 import { SOURCE_META, SYNC_META, syncMarks } from './marks.ts';
 import { note, type Omission, problem } from './omissions.ts';
@@ -16,16 +17,11 @@ export interface PlanContext {
   hasNamedPorts: boolean;
 }
 
-export interface WantedInstance {
-  service: CatalogService;
-  check: CatalogCheck | undefined;
-}
-
 /** What Consul should hold for one Service. */
 export interface ServicePlan {
   /** Undefined if the Service is not synced. */
   name: string | undefined;
-  instances: WantedInstance[];
+  instances: CatalogEntry[];
   omissions: Omission[];
 }
 
@@ -38,13 +34,8 @@ function portFields(ports: NamedPort[], hasNamedPorts: boolean): Pick<CatalogSer
   };
 }
 
-function readinessCheck(namespace: string, { ID, Service }: CatalogService, isReady: boolean): CatalogCheck {
+function healthOf(isReady: boolean): Health {
   return {
-    CheckID: `${namespace}/${ID}`,
-    Name: CHECK_NAME,
-    Type: CHECK_TYPE,
-    ServiceID: ID,
-    ServiceName: Service,
     Status: isReady ? 'passing' : 'critical',
     Output: `Kubernetes health checks ${isReady ? 'passing' : 'failing'}`,
   };
@@ -68,12 +59,7 @@ function omittedFields(service: SyncedService, targets: Target[], { hasNamedPort
   return messages.flatMap((message) => (message ? note('PartlySynced', message) : []));
 }
 
-function instancesOf(
-  name: string,
-  source: SyncedService,
-  allTargets: Target[],
-  context: PlanContext,
-): WantedInstance[] {
+function instancesOf(name: string, source: SyncedService, allTargets: Target[], context: PlanContext): CatalogEntry[] {
   const { settings, clusterId, hasNamedPorts } = context;
   const { namespace, uid, ports, options } = source;
   const portMeta = ports.slice(0, roomForPorts(source));
@@ -105,7 +91,7 @@ function instancesOf(
       Meta: { ...meta, ...target.meta },
       Weights: { Passing: weight, Warning: 1 },
     };
-    return { service, check: isReady === undefined ? undefined : readinessCheck(namespace, service, isReady) };
+    return { service, check: isReady === undefined ? undefined : readinessCheck(source, service, healthOf(isReady)) };
   });
 }
 

@@ -18,7 +18,8 @@ import { PORTS } from '../pods/contract.ts';
 
 export interface CatalogEntry {
   service: CatalogService;
-  check: CatalogCheck;
+  /** Undefined where Kubernetes does not know the health. */
+  check: CatalogCheck | undefined;
 }
 
 /** One of a pod's names, with what routing gives it. */
@@ -30,6 +31,7 @@ export interface PlacedName {
   mustWait?: boolean;
 }
 
+type Instance = Pick<CatalogService, 'ID' | 'Service'>;
 export type Health = Pick<CatalogCheck, 'Status' | 'Output'>;
 
 /** Consul reads the tagged address of this name. A name's further addresses reach callers as manual virtual IPs. */
@@ -46,6 +48,12 @@ export function healthOf(pod: PodIdentity & Pick<MeshPod, 'deletedAt' | 'healthy
   if (pod.deletedAt !== undefined) return { Status: 'critical', Output: terminatingOutput(pod) };
   if (pod.healthy && !keptOutAs) return { Status: 'passing', Output: 'Kubernetes health checks passing' };
   return { Status: 'critical', Output: `Pod "${pod.namespace}/${pod.name}" is ${keptOutAs ?? 'not ready'}` };
+}
+
+/** The one check of an instance of a pod or a synced Service. */
+export function readinessCheck(owner: { namespace: string }, instance: Instance, health: Health): CatalogCheck {
+  const ids = { CheckID: checkId(owner, instance.ID), ServiceID: instance.ID, ServiceName: instance.Service };
+  return { ...ids, Name: CHECK_NAME, Type: CHECK_TYPE, ...health };
 }
 
 /** Reads from a check's output what `healthOf` was given as `keptOutAs`. */
@@ -109,17 +117,6 @@ export function catalogEntries(
   locality?: CatalogService['Locality'],
 ): CatalogEntry[] {
   const withPodName = (text: string): string => (text === '$POD_NAME' ? pod.name : text);
-  const entryOf = (service: CatalogService, health: Health): CatalogEntry => ({
-    service,
-    check: {
-      CheckID: checkId(pod, service.ID),
-      Name: CHECK_NAME,
-      Type: CHECK_TYPE,
-      ServiceID: service.ID,
-      ServiceName: service.Service,
-      ...health,
-    },
-  });
   return names.flatMap((placed, index) => {
     const { name } = placed;
     const { port, services, role } = placed.placement;
@@ -149,9 +146,7 @@ export function catalogEntries(
       ...shared,
       Proxy: proxyOf(pod, placed, index === 0),
     };
-    return [
-      entryOf({ ID: serviceId(pod, name), Service: name, Port: port, ...shared }, health),
-      entryOf(proxy, health),
-    ];
+    const app: CatalogService = { ID: serviceId(pod, name), Service: name, Port: port, ...shared };
+    return [app, proxy].map((service) => ({ service, check: readinessCheck(pod, service, health) }));
   });
 }

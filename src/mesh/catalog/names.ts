@@ -31,8 +31,8 @@ export function proxyId(pod: PodIdentity, service: string): string {
 }
 
 /** The id of the single health check that each service or proxy instance has. */
-export function checkId(pod: PodIdentity, instanceId: string): string {
-  return `${pod.namespace}/${instanceId}`;
+export function checkId(owner: { namespace: string }, instanceId: string): string {
+  return `${owner.namespace}/${instanceId}`;
 }
 
 export const CHECK_NAME = 'Kubernetes Readiness Check';

@@ -1,7 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { deployedFlags } from '../../../src/cli/flags/deployed-flags.ts';
 import { SYNC_FLAGS, syncSettings } from '../../../src/cli/wiring/catalog-sync.ts';
-import { KnownInstances } from '../../../src/controllers/catalog-sync/known-instances.ts';
 import { podOfInstance } from '../../../src/controllers/catalog/ownership.ts';
 import { kubernetesName } from '../../../src/mesh/catalog-sync/external-names.ts';
 import { routesOf } from '../../../src/mesh/catalog-sync/ingress-routes.ts';
@@ -238,15 +237,4 @@ it('an Ingress gives a route for each rule of the path /, at its host or its add
 it('a prefix makes room for a name that starts with a digit, but not for one that is then too long', () => {
   const settings = settingsOf('--sync-kubernetes-prefix=VM-');
   expect(['1st', 'x'.repeat(61)].map((name) => kubernetesName(name, [], settings))).toEqual(['vm-1st', undefined]);
-});
-
-it('a reading of Consul does not undo the writes that were made while it ran', async () => {
-  const known = new KnownInstances();
-  const instance = (id: string) => ({ owner: 'shop/web', node: 'k8s-sync', name: 'web', id, digest: id });
-  await known.refresh(async () => {
-    await known.register(instance('added'), async () => {});
-    await known.deregister(instance('removed'), async () => {});
-    return [instance('removed'), instance('untouched')];
-  });
-  expect(known.of('shop/web')).toEqual([instance('untouched'), instance('added')]);
 });

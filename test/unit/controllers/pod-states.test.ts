@@ -1,5 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { AddressClaims } from '../../../src/controllers/addresses/address-claims.ts';
+import { podSource } from '../../../src/controllers/catalog/ownership.ts';
 import { registeredInstance } from '../../../src/controllers/catalog/registered-instances.ts';
 import { takeSnapshot } from '../../../src/controllers/catalog/snapshot.ts';
 import { listSuspectTokens } from '../../../src/controllers/cleanup/garbage-collection.ts';
@@ -61,10 +62,10 @@ describe('the states of many pods', () => {
       }),
       get: async () => entries.map(({ check }) => check),
     };
-    const snapshot = await takeSnapshot({ consul, clusterId } as any, [node], (uid) => states.get(uid), signal);
+    const snapshot = await takeSnapshot(consul as any, podSource(clusterId), { nodes: [node], known: states }, signal);
     const areReused = (pods) => pods.flatMap(({ instances }) => instances.map((each) => before.includes(each)));
-    expect(areReused([...snapshot.pods.values()])).toEqual([true, true, false, false]);
-    await states.applySnapshot(snapshot, states.nextSequence());
+    expect(areReused([...snapshot.owners.values()])).toEqual([true, true, false, false]);
+    await states.refresh(async () => snapshot);
     expect(areReused(states.all())).toEqual([true, true, false, false]);
     expect(states.get('b')!.instances.map((each) => each.status)).toEqual(['passing', 'critical']);
   });
@@ -77,10 +78,10 @@ describe('the states of many pods', () => {
     for (let n = 0; n < 50_000; n++) states.observe({ ...pod, uid: `other-${n}` }, false);
     states.observe(pod, false);
     const last = states.get('last')!;
-    const empty = { pods: new Map(), nodes: [], readNodes: new Set([node]), failures: [] };
+    const empty = { owners: new Map(), nodes: [], readNodes: new Set([node]), failures: [] };
     let isWritten = false;
     setImmediate(() => void last.reconciling(async () => last.setInstances(written)).then(() => (isWritten = true)));
-    await states.applySnapshot(empty, states.nextSequence());
+    await states.refresh(async () => empty);
     expect([isWritten, last.instances]).toEqual([true, written]);
   });
 });

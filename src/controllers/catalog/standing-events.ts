@@ -1,0 +1,45 @@
+import type { EventRecorder, ObjectReference } from '../../kube/event-recorder.ts';
+
+/** Events last an hour, so one that still holds is recorded again before it expires. */
+const RECORD_AGAIN_MS = 30 * 60_000;
+
+interface StandingEvent {
+  reason: string;
+  message: string;
+  isWarning: boolean;
+}
+
+/** For what holds until someone acts. Every drift pass finds it again, and most of those times write no Event. */
+export class StandingEvents {
+  readonly #events: EventRecorder;
+  readonly #recorded = new Map<string, (StandingEvent & { uid: string | undefined; at: number })[]>();
+
+  constructor(events: EventRecorder) {
+    this.#events = events;
+  }
+
+  /** How many keys have a Warning. */
+  get problems(): number {
+    return [...this.#recorded.values()].filter((events) => events.some(({ isWarning }) => isWarning)).length;
+  }
+
+  /** Tells whether the Event was due. */
+  add(key: string, about: ObjectReference, { reason, message, isWarning }: StandingEvent): boolean {
+    const now = this.#events.now();
+    const recent = (this.#recorded.get(key) ?? []).filter(
+      ({ uid, at }) => uid === about.uid && now - at < RECORD_AGAIN_MS,
+    );
+    if (recent.some((event) => event.message === message)) return false;
+    this.#recorded.set(key, recent.concat({ reason, message, isWarning, uid: about.uid, at: now }));
+    this.#events.record(about, isWarning ? 'Warning' : 'Normal', reason, message);
+    return true;
+  }
+
+  /** Adds these and forgets the key's others, which are then recorded at once if they return. */
+  set(key: string, about: ObjectReference, events: StandingEvent[]): void {
+    const kept = this.#recorded.get(key)?.filter((was) => events.some(({ message }) => message === was.message));
+    if (kept?.length) this.#recorded.set(key, kept);
+    else this.#recorded.delete(key);
+    for (const event of events) this.add(key, about, event);
+  }
+}
