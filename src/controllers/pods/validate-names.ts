@@ -1,7 +1,8 @@
 import { SERVICE_ACCOUNTS } from '../../kube/resources.ts';
 import type { MeshPod } from '../../mesh/pods/mesh-pod.ts';
 import { isReservedName } from '../../mesh/catalog/names.ts';
-import { quote } from '../../runtime/errors.ts';
+import { checkNameLength } from '../../mesh/values/syntax.ts';
+import { messageOf, quote } from '../../runtime/errors.ts';
 import type { ClusterClients } from '../context.ts';
 
 /**
@@ -17,6 +18,11 @@ export async function validateNames(
   for (const name of names) {
     const claim = `its record names the service ${quote(name)}`;
     if (isReservedName(name)) return `${claim}, a name that is kept for Consul's servers or proxies`;
+    try {
+      checkNameLength(name);
+    } catch (error) {
+      return `its record names a service that no proxy could call: ${messageOf(error)}`;
+    }
     if (authMethod === undefined) continue;
     if (name === 'default') return `${claim}, which no pod may be with ACLs on; give it a service account of its own`;
     if (name === pod.account) continue;

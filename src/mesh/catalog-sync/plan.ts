@@ -1,8 +1,9 @@
 import { hash } from 'node:crypto';
-import { quote } from '../../runtime/errors.ts';
+import { messageOf, quote } from '../../runtime/errors.ts';
 import { type CatalogEntry, type Health, readinessCheck } from '../catalog/entries.ts';
 import { isReservedName } from '../catalog/names.ts';
 import type { CatalogService } from '../catalog/types.ts';
+import { checkNameLength } from '../values/syntax.ts';
 import { MAX_FREE_META } from './annotations.ts';
 import { SOURCE_META, SYNC_META, syncMarks } from './marks.ts';
 import { note, type Omission, problem } from './omissions.ts';
@@ -95,7 +96,7 @@ function instancesOf(name: string, source: SyncedService, allTargets: Target[], 
   });
 }
 
-/** `currentName` is the name that the Service has in Consul. It keeps that name while its annotation is bad. */
+/** `currentName` is the name that the Service has in Consul. It keeps that name while its own is bad. */
 export function planService(sources: Sources, context: PlanContext, currentName: string | undefined): ServicePlan {
   const { byDefault, consulPrefix, namespaceSuffix } = context.settings;
   const { service } = sources;
@@ -109,7 +110,15 @@ export function planService(sources: Sources, context: PlanContext, currentName:
   if (!(options.sync ?? byDefault)) return unsynced();
   if (refusal) return unsynced(refusal);
   const usualName = consulPrefix + service.name + (namespaceSuffix ? `-${namespace}` : '');
-  const name = options.hasBadName ? currentName : (options.name ?? usualName);
+  let name = options.hasBadName ? currentName : (options.name ?? usualName);
+  try {
+    if (name === usualName) checkNameLength(name);
+  } catch (error) {
+    problems.push(
+      problem('InvalidAnnotation', `${messageOf(error)}: shorten syncCatalog.consulPrefix, or set service-name`),
+    );
+    name = currentName;
+  }
   if (name === undefined) return unsynced();
   if (isReservedName(name.toLowerCase())) {
     const why = `${quote(name)} is kept for Consul's servers or proxies; give this Service a service-name annotation`;

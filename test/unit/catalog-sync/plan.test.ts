@@ -47,6 +47,7 @@ describe("a Service's name in Consul", () => {
     [{ annotations: { 'service-name': 'Consul' } }, undefined],
     [{ annotations: { 'service-name': 'db-Sidecar-Proxy' } }, undefined],
     [{ namespace: 'sidecar-proxy' }, undefined],
+    [{ args: [`--sync-consul-prefix=${'x'.repeat(153)}`] }, undefined],
   ])('for %j is %s', ([given, name]) => {
     expect(plan(given)?.name).toBe(name);
   });
@@ -182,6 +183,7 @@ describe('what is left out', () => {
       /service-port has no effect/,
     ],
     [{ annotations: { 'service-weight': '7' } }, /service-weight has no effect/],
+    [{ args: [`--sync-consul-prefix=${'x'.repeat(153)}`] }, /^Warning .*161 bytes.*shorten syncCatalog.consulPrefix/],
     [{ annotations: manyKeys }, /the meta port-grpc and any after it/],
     [{ annotations: { 'service-tags': 'v1,a\nb' } }, /^Warning InvalidAnnotation: .*the tag "a\\nb"/],
     [{ annotations: { 'service-name': 'a\0b' } }, /^Warning InvalidAnnotation: .*"a\\u0000b" is not a Consul name/],
