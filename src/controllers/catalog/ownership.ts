@@ -51,11 +51,6 @@ export function podSource(clusterId: string): Source<OwnPod> {
   return { nodeMeta: { [META.clusterId]: clusterId }, ownerOf, setsWeights: false };
 }
 
-export function podSource(clusterId: string): Source<OwnPod> {
-  const ownerOf = (service: StoredService): OwnPod | undefined => podOfInstance(service, clusterId);
-  return { nodeMeta: { [META.clusterId]: clusterId }, ownerOf, setsWeights: false };
-}
-
 export function podOfToken(token: TokenSummary, clusterId: string): OwnPod | undefined {
   const meta = loginMetaOf(token);
   return token.AuthMethod && meta.cluster === clusterId ? withUid(podInLogin(token, meta)) : undefined;
