@@ -29,6 +29,7 @@ const apply = (kind: string, name: string, spec: object) =>
   );
 const setDefaults = (own: object, meshWide: object = {}) =>
   Promise.all([apply('ServiceDefaults', stock, own), apply('ProxyDefaults', 'global', meshWide)]);
+const annotate = (change: string) => namespace.kubectl('annotate', 'pod', allowed, change);
 const callTo = (from: string, host: string): Call => ({ from, url: `http://${host}/`, to: stock });
 
 /** Waits until both the real call and its trace end as expected, and gives all that the trace says. */
@@ -118,7 +119,6 @@ test('permissive and dialled directly by the ProxyDefaults, a pod fails just the
 
 test("a caller that lists the name still reaches its pods' addresses", async () => {
   await setDefaults({}, DIRECT);
-  const annotate = (change: string) => namespace.kubectl('annotate', 'pod', allowed, change);
   await annotate(`${CONSUL}connect-service-upstreams=${stock}:1234`);
   await untilBoth(callTo(allowed, stock), false);
   await untilBoth(callTo(allowed, addresses.pod), true);
@@ -133,6 +133,33 @@ test("a name whose own defaults give no protocol keeps the mesh's at its proxy, 
     const stats = await inPod(stock, 'wget', '-qO-', '127.0.0.1:19000/stats');
     expect(stats).toContain('http.public_listener');
   }, SOON);
+});
+
+test('an exposed path is not said to stop, and a moved listener is', async () => {
+  const [exposing, moved] = ['exposing', 'moved'].map(namespace.unique);
+  const paths = [{ path: '/', listenerPort: 21500, localPathPort: APP_PORT }];
+  await apply('ServiceDefaults', exposing, { expose: { paths } });
+  await apply('ServiceIntentions', moved, {
+    destination: { name: moved },
+    sources: [{ name: allowed, action: 'allow' }],
+  });
+  await namespace.kubectl('wait', '--for=condition=Synced', `servicedefaults/${exposing}`);
+  const annotations = {
+    [`${CONSUL}transparent-proxy`]: 'false',
+    [`${CONSUL}proxy-config-map`]: '{"bind_port": 20050}',
+  };
+  const [{ status }] = await Promise.all([namespace.startPod(exposing), namespace.startPod(moved, { annotations })]);
+
+  const scrape = { ...callTo(outsider, `${status.podIP}:21500`), to: exposing };
+  await eventually(async () => expect(await arrives(scrape)).toBe(true), SOON);
+  expect((await traced(scrape)).arrives).toBeNull();
+  // The Service of a pod with no redirection is reached outside the mesh, so its proxy is dialled as an upstream.
+  await annotate(`${CONSUL}connect-service-upstreams=${moved}:1234`);
+  await eventually(async () => {
+    const upstream = { ...callTo(allowed, '127.0.0.1:1234'), to: moved };
+    expect(await untilBoth(upstream, false)).toContain('20050, its bind_port');
+  }, SOON);
+  await annotate(`${CONSUL}connect-service-upstreams-`);
 });
 
 test('a caller whose own defaults make the name tcp passes by its router', async () => {
