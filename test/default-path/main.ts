@@ -6,7 +6,20 @@ import { DEFAULT_PATH_DIR, findDefaultPathPrograms } from './programs.ts';
 const CHOSEN = {
   // Those that an old Consul skips, or runs against a stand-in.
   integration: ['config-entries/', 'controller/virtual-ips', 'controller/sweep-command'],
-  e2e: ['envoy/transparent-proxy'],
+  e2e: [
+    'envoy/config-entries',
+    'envoy/long-requests',
+    'envoy/lost-token',
+    'envoy/released-pod',
+    'envoy/route-paths',
+    'envoy/routing',
+    'envoy/transparent-proxy',
+    'leaving',
+    'low-ports',
+    'traffic',
+    'alone/10-consul-outage',
+    'alone/10-leader-killed',
+  ],
 };
 
 const { variables, missing } = await findDefaultPathPrograms();
