@@ -17,6 +17,8 @@ export const FEATURES = {
   agentTokenDeregisters: [1, 15, 0],
   manualVirtualIps: [1, 16, 0],
   locality: [1, 17, 0],
+  /** Earlier servers cannot parse the filter by which the port router names the app's port. */
+  portRouter: [1, 19, 0],
   ipv6Listeners: [1, 22, 0],
   namedPorts: [1, 22, 0],
   upstreamDestinationPort: [2, 0, 0],

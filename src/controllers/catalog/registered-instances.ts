@@ -32,6 +32,7 @@ function writtenProxy(proxy: Partial<CatalogProxy>): CatalogProxy {
     LocalBindAddress: upstream.LocalBindAddress || undefined,
     LocalBindPort: upstream.LocalBindPort || undefined,
     LocalBindSocketPath: upstream.LocalBindSocketPath || undefined,
+    LocalBindSocketMode: upstream.LocalBindSocketMode || undefined,
     Config: Object.keys(upstream.Config ?? {}).length > 0 ? upstream.Config : undefined,
     MeshGateway: upstream.MeshGateway?.Mode ? { Mode: upstream.MeshGateway.Mode } : undefined,
   }));

@@ -1,5 +1,12 @@
 import { isConsulError } from '../../consul/errors.ts';
-import { type Feature, FEATURES, fitService, formatVersion } from '../../consul/version.ts';
+import {
+  type ConsulVersion,
+  type Feature,
+  FEATURES,
+  fitService,
+  formatVersion,
+  supports,
+} from '../../consul/version.ts';
 import type { Requeue } from '../../kube/controller/controller.ts';
 import { catalogEntries, type Health, healthOf } from '../../mesh/catalog/entries.ts';
 import { consulNodeName, terminatingOutput } from '../../mesh/catalog/names.ts';
@@ -23,6 +30,7 @@ import { describePod, referenceTo, type WatchedPod, watchedPod } from '../../mes
 /** The features whose absence changes what a pod can do. */
 const MISSED_FEATURES: Partial<Record<Feature, string>> = {
   transparentProxy: 'transparent proxy',
+  portRouter: 'a way to its other ports, so every call reaches its main port',
   peering: 'upstreams in a peer',
   upstreamDestinationPort: 'upstreams with a destination port',
 };
@@ -186,6 +194,19 @@ export class PodReconciler {
     return [...ownClusterIps, ...podIps].sort();
   }
 
+  #warnOfMissed(state: PodState, feature: Feature, version: ConsulVersion): void {
+    const missed = MISSED_FEATURES[feature];
+    const needs = `Consul ${formatVersion(FEATURES[feature])}, and the servers run ${formatVersion(version)}`;
+    if (missed) this.#warnings.warn(state, 'ConsulTooOld', `Registered without ${missed}: that needs ${needs}`);
+  }
+
+  /** Servers that cannot parse the port router would send the proxy no configuration at all. */
+  #fitPlacement(state: PodState, { placement, settings }: RoutedName, version: ConsulVersion): RoutedName['placement'] {
+    if (!placement.otherPorts || !settings.isHttp || supports(version, 'portRouter')) return placement;
+    this.#warnOfMissed(state, 'portRouter', version);
+    return { ...placement, otherPorts: undefined };
+  }
+
   /** Returns false, having written nothing, if the pod must wait for its route to be stored. */
   async #register(state: PodState, pod: MeshPod, signal: AbortSignal): Promise<boolean> {
     const { clusterId, events, logger, nodeMeta } = this.#context;
@@ -197,6 +218,7 @@ export class PodReconciler {
       state.instances.some((each) => each.name === name && each.status === 'passing');
     const names = routed.map((each) => ({
       ...each,
+      placement: this.#fitPlacement(state, each, version),
       mustWait: each.mustWait && !isPassing(each.name),
       ownAddresses: this.#ownAddresses(each),
     }));
@@ -206,11 +228,8 @@ export class PodReconciler {
     const entries = catalogEntries(pod, names, this.#parts.localityOf(pod.nodeName ?? '')).map(
       ({ service, check }) => ({ ...fitService(service, version), check, node }),
     );
-    for (const feature of new Set(entries.flatMap(({ dropped }) => dropped))) {
-      const missed = MISSED_FEATURES[feature];
-      const needs = `Consul ${formatVersion(FEATURES[feature])}, and the servers run ${formatVersion(version)}`;
-      if (missed) this.#warnings.warn(state, 'ConsulTooOld', `Registered without ${missed}: that needs ${needs}`);
-    }
+    for (const feature of new Set(entries.flatMap(({ dropped }) => dropped)))
+      this.#warnOfMissed(state, feature, version);
     if (await this.#writer.apply(state, entries, signal)) {
       const service = names.map(({ name }) => name).join(', ');
       const isOutboundOnly = names[0]?.placement.role === 'outbound-only';

@@ -3,7 +3,7 @@ import { withOwnName } from '../envoy/own-name.ts';
 import { type CentralSettings, proxySettings } from '../envoy/proxy-settings.ts';
 import { withPortByAuthority, withPortByDestination } from '../envoy/several-ports.ts';
 import type { MeshPod } from '../pods/mesh-pod.ts';
-import { isWithin, targetsOf } from '../routing/member.ts';
+import { isWithin, resolveTarget } from '../routing/member.ts';
 import { isHttpProtocol, type NameSettings } from '../routing/name-settings.ts';
 import type { Placement } from '../routing/placement.ts';
 import type { CatalogProxy } from './types.ts';
@@ -24,36 +24,42 @@ export interface PortRoutingNeeds {
   central: CentralConfig;
 }
 
-/** A user's own listener, or own cluster for the app, is left as it is. */
 function withSeveralPorts(proxy: CatalogProxy, { pod, placement, settings, central }: PortRoutingNeeds): CatalogProxy {
   const { otherPorts: ports, port: mainPort } = placement;
   const { LocalServiceAddress: appAddress, Config } = proxy;
   if (!ports || !pod.podIp || !appAddress) return proxy;
   const served = { namespace: pod.namespace, podIp: pod.podIp, appAddress, mainPort, ports };
   const own = proxySettings(Config, central as CentralSettings);
+  // The pod's own `protocol` comes first. A tcp listener in place of an HTTP one would lack the JWT filter.
   if (Config?.protocol ? isHttpProtocol(Config.protocol) : settings.isHttp) {
-    return own.hasOwnLocalCluster ? proxy : withPortByAuthority(proxy, served, own, settings.isPermissive);
+    return withPortByAuthority(proxy, served, own, settings.isPermissive);
   }
   // Only Consul's listener admits plain callers.
-  return own.hasOwnListener || settings.isPermissive ? proxy : withPortByDestination(proxy, served, own);
+  return settings.isPermissive ? proxy : withPortByDestination(proxy, served, own);
 }
 
-/** Envoy matches single ports, so of an excluded range only the ports that the pod is known to have are given. */
+/** The ports that are dialled to reach one that the pod excludes. */
 function excludedPortsOf({ pod: { options, ports }, placement }: PortRoutingNeeds): number[] {
-  const ranges = options.excludeInboundPorts ?? [];
-  const targets = placement.services.flatMap((service) => targetsOf(service, ports));
-  const known = new Set([...ranges.map(({ first }) => first), ...ports.declared, ...targets]);
-  return [...known].filter((port) => isWithin(ranges, port)).sort((a, b) => a - b);
+  const dialed = placement.services.flatMap(({ headless, ports: listed }) =>
+    listed.flatMap(({ port, targetPort }) => {
+      const target = resolveTarget(targetPort, ports);
+      if (target === undefined || !isWithin(options.excludeInboundPorts, target)) return [];
+      return headless ? target : port;
+    }),
+  );
+  return [...new Set(dialed)].sort((a, b) => a - b);
 }
 
 function withCallsWithinName(proxy: CatalogProxy, needs: PortRoutingNeeds): CatalogProxy {
-  const { name, ownAddresses: addresses } = needs;
+  const { name, ownAddresses, placement, settings } = needs;
+  const isRouted = settings.routedFrom !== undefined;
+  const addresses = ownAddresses.filter((address) => !isRouted || placement.ownClusterIps?.includes(address));
   // A name is an upstream only once, and the app dials a listed one at its local port.
   const isListed = proxy.Upstreams?.some(
     (to) => to.DestinationType === 'service' && to.DestinationName === name && !to.DestinationPeer && !to.Datacenter,
   );
   if (addresses.length === 0 || isListed) return proxy;
-  return withOwnName(proxy, { name, addresses, excludedPorts: excludedPortsOf(needs) });
+  return withOwnName(proxy, { name, addresses, isRouted, excludedPorts: excludedPortsOf(needs) });
 }
 
 /**

@@ -15,6 +15,7 @@ export interface CatalogUpstream {
 export interface ProxyUpstream extends Omit<CatalogUpstream, 'LocalBindPort'> {
   LocalBindPort?: number;
   LocalBindSocketPath?: string;
+  LocalBindSocketMode?: string;
   Config?: Record<string, unknown>;
 }
 

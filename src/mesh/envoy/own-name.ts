@@ -8,24 +8,27 @@
  */
 import type { CatalogProxy, ProxyUpstream } from '../catalog/types.ts';
 import { POD_FILES } from '../pods/contract.ts';
-import { STATIC_CLUSTERS, originalDestinationCluster } from './static-clusters.ts';
+import { STATIC_CLUSTERS, originalDestinationCluster, socketCluster } from './static-clusters.ts';
 import { addressRange, clusterText, type EnvoyJson, extension, listenerText, tcpProxy } from './filters.ts';
 
 export interface OwnName {
   name: string;
   addresses: string[];
-  /** The ports that the name's pods take with no proxy. */
+  /** The name has a resolver, router or splitter. Consul then builds the upstream's clusters itself, and ignores ours. */
+  isRouted: boolean;
+  /** Calls to these ports reach the app with no proxy, so they get no mTLS. */
   excludedPorts: number[];
 }
 
 /** Consul takes a further cluster only as an upstream's. No service has this name. */
 export const PASSTHROUGH_UPSTREAM = 'consul-injector-passthrough';
 
-const NAME = 'consul_injector_own_name';
+export const OWN_NAME_LISTENER = 'consul_injector_own_name';
+const OWN_NAME_CLUSTER = 'consul_injector_own_name';
 /** Consul's name for it. Of two clusters with one name, Consul sends an upstream's. */
 const PASSTHROUGH_CLUSTER = 'original-destination';
-const SOCKET = { path: POD_FILES.ownNameSocket };
-const CONNECT_TIMEOUT = '5s';
+/** Whoever can dial one of these sockets calls as the pod, and past its outbound listener. */
+const SOCKET_MODE = '0600';
 
 /** The PROXY protocol carries the address that the app dialled. */
 function toOurListener(): EnvoyJson {
@@ -34,54 +37,58 @@ function toOurListener(): EnvoyJson {
     transport_socket: extension('plain', 'transport_sockets.raw_buffer.v3.RawBuffer'),
   });
   return {
-    name: PASSTHROUGH_CLUSTER,
-    connect_timeout: CONNECT_TIMEOUT,
-    load_assignment: {
-      cluster_name: PASSTHROUGH_CLUSTER,
-      endpoints: [{ lb_endpoints: [{ endpoint: { address: { pipe: SOCKET } } }] }],
-    },
+    ...socketCluster(PASSTHROUGH_CLUSTER, POD_FILES.ownNameSocket),
     // Consul sets `transport_socket` to mTLS. A match with no condition comes before it.
-    transport_socket_matches: [{ name: NAME, transport_socket: proxyProtocol }],
+    transport_socket_matches: [{ name: 'proxy', transport_socket: proxyProtocol }],
   };
 }
 
-function ourListener({ addresses, excludedPorts }: OwnName): string {
+function ourListener({ addresses, isRouted, excludedPorts }: OwnName): string {
+  const ownCluster = isRouted ? STATIC_CLUSTERS.ownUpstream : OWN_NAME_CLUSTER;
   const chain = (cluster: string, match?: EnvoyJson): EnvoyJson => ({
     filter_chain_match: match,
-    filters: [tcpProxy({ stat_prefix: NAME, cluster })],
+    filters: [tcpProxy({ stat_prefix: OWN_NAME_LISTENER, cluster })],
   });
-  return listenerText(NAME, {
-    address: { pipe: { ...SOCKET, mode: 0o600 } },
-    stat_prefix: NAME,
+  return listenerText(OWN_NAME_LISTENER, {
+    address: { pipe: { path: POD_FILES.ownNameSocket, mode: Number.parseInt(SOCKET_MODE, 8) } },
+    stat_prefix: OWN_NAME_LISTENER,
     listener_filters: [
       extension('envoy.filters.listener.proxy_protocol', 'filters.listener.proxy_protocol.v3.ProxyProtocol'),
     ],
     // Envoy drains the connections of a chain that changes, so each address has its own.
     filter_chains: [
       ...excludedPorts.map((port) => chain(STATIC_CLUSTERS.outside, { destination_port: port })),
-      ...[...new Set(addresses)].map((address) => chain(NAME, { prefix_ranges: [addressRange(address)] })),
+      ...[...new Set(addresses)].map((address) => chain(ownCluster, { prefix_ranges: [addressRange(address)] })),
     ],
     default_filter_chain: chain(STATIC_CLUSTERS.outside),
   });
 }
 
-/** Consul adds mTLS to the cluster of the upstream to the name, and has it verify the name's certificate. */
+/**
+ * Consul adds mTLS to the cluster of the upstream to the name, and has it verify the name's certificate. That cluster is
+ * ours, and dials what the app dialled. For a routed name it is Consul's, behind Consul's listener for the upstream.
+ */
 export function withOwnName(proxy: CatalogProxy, own: OwnName): CatalogProxy {
-  // Each upstream must have a listener. Consul sends one for both, as they have one name.
+  // Each upstream has a listener. Consul sends only one of those that have the same name.
   const listener = ourListener(own);
-  const upstream = (name: string, socket: string, cluster: EnvoyJson): ProxyUpstream => ({
+  const withCluster = (cluster: EnvoyJson): Partial<ProxyUpstream> => ({
+    Config: { envoy_listener_json: listener, envoy_cluster_json: clusterText(cluster) },
+  });
+  const upstream = (name: string, socket: string): ProxyUpstream => ({
     DestinationType: 'service',
     DestinationName: name,
     LocalBindSocketPath: socket,
-    Config: { envoy_listener_json: listener, envoy_cluster_json: clusterText(cluster) },
+    LocalBindSocketMode: SOCKET_MODE,
   });
   return {
     ...proxy,
     Upstreams: [
       ...(proxy.Upstreams ?? []),
-      upstream(own.name, SOCKET.path, originalDestinationCluster(NAME)),
-      // Consul refuses two upstreams with one path, and ignores the path of one that has a listener.
-      upstream(PASSTHROUGH_UPSTREAM, `${SOCKET.path}.unused`, toOurListener()),
+      {
+        ...upstream(own.name, POD_FILES.ownUpstreamSocket),
+        ...(!own.isRouted && withCluster(originalDestinationCluster(OWN_NAME_CLUSTER))),
+      },
+      { ...upstream(PASSTHROUGH_UPSTREAM, POD_FILES.ownNameSocket), ...withCluster(toOurListener()) },
     ],
   };
 }

@@ -19,8 +19,6 @@ export interface ProxySettings {
   accessLogs?: AccessLogSettings;
   /** The app's ports that exposed paths lead to. */
   exposedPorts: number[];
-  hasOwnListener: boolean;
-  hasOwnLocalCluster: boolean;
 }
 
 /** Consul's proxy configuration is untyped, and reads "100" as it does 100. It takes 0 as unset. */
@@ -45,7 +43,5 @@ export function proxySettings(
       setting('balance_inbound_connections', serviceDefaults?.BalanceInboundConnections) === 'exact_balance',
     accessLogs: proxyDefaults?.AccessLogs,
     exposedPorts: [...new Set(exposed?.flatMap(({ LocalPathPort }) => LocalPathPort || []))],
-    hasOwnListener: Boolean(setting('envoy_public_listener_json')),
-    hasOwnLocalCluster: Boolean(setting('envoy_local_cluster_json')),
   };
 }

@@ -1,4 +1,5 @@
 /** The clusters that our listeners refer to by name. Init puts them in Envoy's bootstrap file. */
+import { POD_FILES } from '../pods/contract.ts';
 import type { EnvoyJson } from './filters.ts';
 
 export const STATIC_CLUSTERS = {
@@ -7,6 +8,8 @@ export const STATIC_CLUSTERS = {
   appHttp1: 'consul_injector_app_http1',
   /** For what is outside the mesh, to which the user's timeout for the app does not apply. */
   outside: 'consul_injector_outside',
+  /** Leads to Consul's listener for the upstream to the pod's own name. */
+  ownUpstream: 'consul_injector_own_upstream',
 } as const;
 
 /** Consul's default for `local_connect_timeout_ms`. */
@@ -28,6 +31,11 @@ export function originalDestinationCluster(name: string, connectTimeoutMs = CONN
   };
 }
 
+export function socketCluster(name: string, path: string): EnvoyJson {
+  const endpoints = [{ lb_endpoints: [{ endpoint: { address: { pipe: { path } } } }] }];
+  return { name, connect_timeout: `${CONNECT_TIMEOUT_MS / 1000}s`, load_assignment: { cluster_name: name, endpoints } };
+}
+
 export function staticClusters(connectTimeoutMs?: number): EnvoyJson[] {
   const cluster = (name: string): EnvoyJson => originalDestinationCluster(name, connectTimeoutMs);
   const options = {
@@ -38,6 +46,7 @@ export function staticClusters(connectTimeoutMs?: number): EnvoyJson[] {
     { ...cluster(STATIC_CLUSTERS.app), typed_extension_protocol_options: { [HTTP_OPTIONS]: options } },
     cluster(STATIC_CLUSTERS.appHttp1),
     originalDestinationCluster(STATIC_CLUSTERS.outside),
+    socketCluster(STATIC_CLUSTERS.ownUpstream, POD_FILES.ownUpstreamSocket),
   ];
 }
 

@@ -30,6 +30,8 @@ export const POD_FILES = {
   envoyConfig: (index: number): string => `${STATE_DIR}/envoy-${index}.json`,
   /** Envoy's listener for calls within the pod's name, which only Envoy dials. */
   ownNameSocket: `${DATA_DIR}/own-name.sock`,
+  /** Where Envoy sends those calls if Consul routes them. */
+  ownUpstreamSocket: `${DATA_DIR}/own-upstream.sock`,
   /** The builtin proxy's liveness probe removes this file and fails, which restarts it. */
   restartRequest: (index: number): string => `${STATE_DIR}/restart-proxy-${index}`,
   accountToken: `${POD_INFO_DIR}/token`,

@@ -9,6 +9,7 @@ import {
   sendsTo,
   servesNothing,
   targetsOf,
+  whyOnePort,
 } from './member.ts';
 import * as notice from './notices.ts';
 import { type Placement, takesCalls } from './placement.ts';
@@ -87,9 +88,11 @@ function whyNotVirtual(reach: Reach): notice.VirtualObstacle | undefined {
 }
 
 /** Whether every pod can give each of the Service's ports its own HTTP requests. */
-function picksPortByAuthority({ service, reached }: Reach): boolean {
+function picksPortByAuthority({ service, reached, question }: Reach): boolean {
   return reached.every(
-    (placed) => placed[0].routesPorts && otherTargets(service, placed).every((target) => typeof target === 'number'),
+    (placed) =>
+      !whyOnePort(placed[0], question.settings) &&
+      otherTargets(service, placed).every((target) => typeof target === 'number'),
   );
 }
 
@@ -101,7 +104,8 @@ function whyNotDirect({ service, reached, question }: Reach): notice.DirectObsta
   if (services.hasOtherEndpoints(service) || reached.some(([{ transparent }]) => !transparent)) return 'other-pods';
   if (reached.some(([member]) => bypassesMesh(service, member))) return 'excluded';
   const hasOtherTargets = (placed: Placed): boolean => otherTargets(service, placed).length > 0;
-  if (reached.some((placed) => !placed[0].routesPorts && hasOtherTargets(placed))) return 'older-pods';
+  const [onePort] = reached.filter(hasOtherTargets).flatMap(([member]) => whyOnePort(member, settings) ?? []);
+  if (onePort) return onePort;
   // With several ports it is better that the other name's share of the calls fails than that calls reach the wrong port.
   const isShared = readyNamesBehind(service, question).some((other) => other !== name);
   return isShared && !reached.some(hasOtherTargets) ? 'other-pods' : undefined;

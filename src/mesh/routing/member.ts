@@ -6,6 +6,7 @@ import type { Workload } from '../pods/workload.ts';
 import { isPortNumber, namedPorts } from '../values/ports.ts';
 import type { NumberRange } from '../values/syntax.ts';
 import { type ServiceFacts, selects } from './cluster-facts.ts';
+import { type NameSettings, replacesInbound } from './name-settings.ts';
 
 export interface PodPorts {
   /** The TCP ports, in the order of the containers. The app's own native sidecars come last. */
@@ -25,6 +26,8 @@ export interface Member {
   transparent: boolean;
   /** Its proxy can tell its ports apart, and can call its own name. Pods that an earlier release injected cannot. */
   routesPorts?: boolean;
+  /** Its `proxy-config-map` replaces the public listener or the app's cluster. */
+  hasOwnInbound?: boolean;
   ports: PodPorts;
   /** The port that admission recorded; 0 for none. */
   port: number;
@@ -50,7 +53,12 @@ export interface Member {
 
 export type RoutingOptions = Pick<
   AnnotationValues,
-  'servicePort' | 'serviceDefaultPort' | 'kubernetesService' | 'excludeInboundPorts' | 'excludeOutboundPorts'
+  | 'servicePort'
+  | 'serviceDefaultPort'
+  | 'kubernetesService'
+  | 'excludeInboundPorts'
+  | 'excludeOutboundPorts'
+  | 'proxyConfig'
 >;
 
 /** A running pod, or the template of pods to come. */
@@ -72,6 +80,7 @@ export function membersOf({ record, options, namespace, labels, workload, ports 
       acls: record.acls ?? false,
       transparent: record.transparent ?? false,
       routesPorts: record.routesPorts,
+      hasOwnInbound: replacesInbound(options.proxyConfig) || undefined,
       ports,
       port,
       // The builtin proxy takes the port as a flag, while Envoy learns it from the catalog.
@@ -83,6 +92,12 @@ export function membersOf({ record, options, namespace, labels, workload, ports 
       excludedOutbound: options.excludeOutboundPorts,
     };
   });
+}
+
+/** Why the pod's proxy sends every call to one port. Undefined if it can tell its ports apart. */
+export function whyOnePort(member: Member, settings: NameSettings): 'older-pods' | 'own-inbound' | undefined {
+  if (!member.routesPorts) return 'older-pods';
+  return member.hasOwnInbound || settings.hasOwnInbound ? 'own-inbound' : undefined;
 }
 
 export function tcpPorts({ ports }: V1Container): number[] {

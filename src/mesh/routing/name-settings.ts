@@ -17,6 +17,8 @@ export interface NameSettings {
   routedFrom?: string;
   /** An intention names the name as its own source. */
   callsItself: boolean;
+  /** proxy-defaults replaces the public listener or the app's cluster. */
+  hasOwnInbound?: boolean;
 }
 
 export const DEFAULT_SETTINGS: NameSettings = {
@@ -78,6 +80,11 @@ export function isHttpProtocol(protocol: unknown): boolean {
   return typeof protocol === 'string' && /^(http2?|grpc)$/i.test(protocol);
 }
 
+/** Whether a proxy's configuration replaces a part of the way by which we would lead each port to its own target. */
+export function replacesInbound(config: unknown): boolean {
+  return ['envoy_public_listener_json', 'envoy_local_cluster_json'].some((key) => field(config, key));
+}
+
 export function nameSettingsOf(name: string, entries: NameEntries): NameSettings {
   const { 'service-defaults': own, 'proxy-defaults': shared } = entries;
   const protocol = field(own, 'protocol') || field(shared, 'config', 'protocol');
@@ -91,5 +98,6 @@ export function nameSettingsOf(name: string, entries: NameEntries): NameSettings
     chain: chainShape(name, entries),
     ...(chainEntry !== undefined && { routedFrom: typeof namespace === 'string' ? namespace : '' }),
     callsItself: items(field(entries['service-intentions'], 'sources')).some(isOwnCaller),
+    ...(replacesInbound(field(shared, 'config')) && { hasOwnInbound: true }),
   };
 }

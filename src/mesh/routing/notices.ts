@@ -96,6 +96,7 @@ const DIRECT_OBSTACLES = {
     'an earlier release injected some of its pods, or they give Envoy a --config-path',
     'restart those pods, without that flag',
   ],
+  'own-inbound': ['its proxies have an envoy_public_listener_json or envoy_local_cluster_json', 'remove that'],
   excluded: ['the port is excluded from the mesh', `take it out of ${EXCLUDE_INBOUND}`],
 } as const;
 export type DirectObstacle = keyof typeof DIRECT_OBSTACLES;
@@ -132,7 +133,7 @@ const OWN_NAME_OBSTACLES = {
     'an earlier release injected this pod, or it gives Envoy a --config-path',
     'restart it, without that flag',
   ],
-  routed: ['the name has a resolver, router or splitter', 'remove those'],
+  routed: ['they are for a directly dialled address, and the name has a resolver, router or splitter', 'remove those'],
 } as const;
 export type OwnNameObstacle = keyof typeof OWN_NAME_OBSTACLES;
 
@@ -143,11 +144,6 @@ export function ownName({ name }: Member, own: ServiceFacts[], obstacle: OwnName
     own,
     `an intention lets ${quote(name)} call itself, but this pod's calls to it fail, as ${cause}; ${remedy}`,
   );
-}
-
-export function peersNeedIntention({ name }: Member, service: ServiceFacts): Notice {
-  const message = `headless Service ${service.name} lets replicas find each other, but their calls fail until an intention for ${quote(name)} has ${quote(name)} itself as a source; add one, as a wildcard is not enough`;
-  return warning('own-name', [service], message);
 }
 
 export function headlessBesideTargets(service: ServiceFacts): Notice {

@@ -1,6 +1,6 @@
 import type { Address } from './addresses.ts';
 import { clusterIpsOf, type ServiceFacts } from './cluster-facts.ts';
-import { isWithin, type Member, resolveTarget, servesNothing, targetsOf } from './member.ts';
+import { isWithin, type Member, resolveTarget, servesNothing, targetsOf, whyOnePort } from './member.ts';
 import type { NameSettings } from './name-settings.ts';
 import * as notice from './notices.ts';
 import type { Placement } from './placement.ts';
@@ -45,7 +45,8 @@ export function directDialing(
 ): Pick<Placement, 'dialedDirectly' | 'notices'> {
   const headless = member.transparent && !servesNothing(member) ? services.filter((service) => service.headless) : [];
   const isMeshed = (target: number): boolean => !isWithin(member.excludedInbound, target);
-  const isServed = (target: number): boolean => isMeshed(target) && (target === port || Boolean(member.routesPorts));
+  const onePort = whyOnePort(member, settings);
+  const isServed = (target: number): boolean => isMeshed(target) && (target === port || !onePort);
   const leadsToServed = (service: ServiceFacts): boolean =>
     (service.ports.length === 0 ? [port] : targetsOf(service, member.ports)).some(isServed);
   // A permissive proxy, like an excluded port, would hand the caller's TLS handshake to the app.
@@ -58,10 +59,10 @@ export function directDialing(
     const excluded = targetsOf(service, member.ports).filter(
       (each) => !isMeshed(each) && !isWithin(member.excludedOutbound, each),
     );
-    const obstacle = settings.isPermissive ? 'permissive' : member.routesPorts ? 'excluded' : 'older-pods';
+    const obstacle = settings.isPermissive ? 'permissive' : (onePort ?? 'excluded');
     return [
       ...(dialedDirectly && settings.chain === 'several-targets' ? [notice.headlessBesideTargets(service)] : []),
-      ...(others.length > 0 && !(dialedDirectly && member.routesPorts)
+      ...(others.length > 0 && (onePort || !dialedDirectly)
         ? [notice.severalDirectPorts(service, port, others, obstacle)]
         : []),
       ...(dialedDirectly && excluded.length > 0 ? [notice.excludedPorts(service, excluded)] : []),
@@ -75,9 +76,10 @@ export function otherPortsOf(
   member: Member,
   { services, port, dialedDirectly }: Placement,
   addresses: Address[],
-  { isHttp }: NameSettings,
+  settings: NameSettings,
 ): DialedPort[] | undefined {
-  if (!member.routesPorts || port === 0) return undefined;
+  if (whyOnePort(member, settings) || port === 0) return undefined;
+  const { isHttp } = settings;
   // A virtual address tells the callee nothing of the port, unless a request's authority does.
   const carriesPort = (service: ServiceFacts): boolean =>
     service.headless

@@ -56,6 +56,7 @@ const routeSchema = z.object({
     chain: z.enum(CHAIN_SHAPES),
     routedFrom: z.string().optional(),
     callsItself: z.boolean(),
+    hasOwnInbound: z.boolean().optional(),
   }),
   addresses: z.array(addressSchema),
   phase: z.enum(['Settled', 'Changing']),

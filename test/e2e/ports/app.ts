@@ -1,4 +1,7 @@
 // An app with several ports, and its client. Both run in pods, as `node -e`.
+import { expect } from 'vitest';
+import { eventually } from '../../support/eventually.ts';
+import { PATIENCE } from '../harness/test-namespace.ts';
 
 export const APP_PORTS = {
   /** Listens only on loopback, as the main port may. */
@@ -13,7 +16,7 @@ export const APP_PORTS = {
 };
 
 /** Each port answers `pod:port`. At /headers it gives the request's headers, and at /wait/N it answers after N ms. */
-export const SERVER = `
+const SERVER = `
   const ports = ${JSON.stringify(APP_PORTS)};
   process.on('SIGTERM', () => process.exit(0));
   const where = (port) => os.hostname() + ':' + port;
@@ -58,3 +61,19 @@ const CLIENT = `
 export async function answersTo(namespace, from, calls: Call[]): Promise<(string | number)[]> {
   return JSON.parse(await namespace.exec(from, 'node', '-e', CLIENT, JSON.stringify(calls)));
 }
+
+/** Waits until each call has its answer. */
+export async function untilAnswers(namespace, from, expected: [call: Call, answer: unknown][]) {
+  const calls = expected.map(([call]) => call);
+  await eventually(async () => {
+    const answers = await answersTo(namespace, from, calls);
+    expect(calls.map((call, index) => [call, answers[index]])).toEqual(expected);
+  }, PATIENCE);
+}
+
+/** The app's container. It declares only the main port. */
+export const SEVERAL_PORTS_APP = { container: { command: ['node', '-e', SERVER] } };
+
+/** A Service's ports, from each port that callers dial to its target. */
+export const servicePorts = (targets: Record<number, number>) =>
+  Object.entries(targets).map(([port, targetPort]) => ({ name: `port-${port}`, port: Number(port), targetPort }));
