@@ -26,6 +26,12 @@ it("turns the flags that the dataplane sets into the dataplane's own, and passes
   );
 });
 
+it('drains a changed filter chain for an hour, unless the drain is gradual', () => {
+  const drainTime = (annotations) => proxyWith(annotations).dataplane.filter((arg) => arg.includes('drain-time'));
+  expect(drainTime({})).toEqual(['-envoy-drain-time-seconds=3600']);
+  expect(drainTime({ 'envoy-extra-args': '--drain-strategy gradual' })).toEqual([]);
+});
+
 it.for([
   ['-l debug', 'write --log-level'],
   ['--log-format %v', 'the dataplane sets --log-format itself'],
