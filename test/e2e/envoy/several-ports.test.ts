@@ -127,10 +127,8 @@ test.for(['denied', 'plain'])('a %s caller is refused on every port', async (kin
 });
 
 test("Consul puts mTLS and intentions on each chain of a tcp name's listener", async () => {
-  const dump = await namespace.exec(
-    pods[replicas[0]],
-    ...['wget', '-qO-', `127.0.0.1:${ENVOY_ADMIN}/config_dump?resource=dynamic_listeners`],
-  );
+  const url = `127.0.0.1:${ENVOY_ADMIN}/config_dump?resource=dynamic_listeners`;
+  const dump = await namespace.exec(pods[replicas[0]], 'wget', '-qO-', url);
   const { listener } = JSON.parse(dump).configs.find(({ name }) => name.startsWith('public_listener')).active_state;
   expect(listener.default_filter_chain).toBeUndefined();
   expect(listener.filter_chains.length).toBeGreaterThan(1);
