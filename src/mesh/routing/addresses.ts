@@ -61,11 +61,20 @@ function leavesOutSome({ reached, all }: Reach): boolean {
   );
 }
 
+/** Whether no Service selects the pod, though it looks able to serve this one, as blue does while green is live. */
+function isIdleSide([member, { role }]: Placed, { service, reached }: Reach): boolean {
+  if (role !== 'outbound-only' || member.namespace !== service.namespace || servesNothing(member)) return false;
+  const { declared } = member.ports;
+  if (declared.length === 0) return reached.some(([{ ports }]) => ports.declared.length === 0);
+  return targetsOf(service, member.ports).some((target) => declared.includes(target));
+}
+
 /** Whether the home could turn to pods that the Service does not select. A slow proxy would then send its calls there. */
-function selectsOneSide({ service, reached, all, home, question }: Reach): boolean {
+function selectsOneSide(reach: Reach): boolean {
+  const { service, reached, all, home, question } = reach;
   if (isHome(service, home) || question.sharedNames === 'always') return false;
   const isOtherSide = (placed: Placed): boolean =>
-    placed[1].notices[0]?.code === 'not-selected' && !reached.includes(placed);
+    !reached.includes(placed) && (placed[1].notices[0]?.code === 'not-selected' || isIdleSide(placed, reach));
   return SIDE_LABELS.some((label) => Object.hasOwn(service.selector, label)) || all.some(isOtherSide);
 }
 
