@@ -65,6 +65,11 @@ describe.concurrent('every call to a Service reaches its own pod', () => {
     expect(await settledAt(hosts.site)).toEqual(allFrom('site'));
   });
 
+  // The builtin proxy calls only names, and the name is the site's.
+  test.skipIf(!callsByName)('although it is that other workload', async ({ expect }) => {
+    expect(await settledAt('editor')).toEqual(allFrom('editor'));
+  });
+
   test('although another namespace has the same manifests', async ({ expect }) => {
     expect(await untilHeld(staging, 'staged-site')).toBe('OtherNamespace');
     expect(await settledAt(hosts.site)).toEqual(allFrom('site'));

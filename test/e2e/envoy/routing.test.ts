@@ -1,9 +1,12 @@
+import { deepStrictEqual } from 'node:assert';
 import { beforeAll, describe } from 'vitest';
+import { resource } from '../../support/config-entries.ts';
 import { eventually } from '../../support/eventually.ts';
 import { programPath } from '../../support/programs.ts';
 import { allFrom, answersAt, CALLS, listeningOn, podOf, settledAnswersAt, untilHeld } from '../harness/answers.ts';
 import { cluster, fileNamespace, test } from '../harness/fixtures.ts';
 import { type MeshConsul, openConsul } from '../harness/mesh-consul.ts';
+import { untilForm } from '../harness/stored-routes.ts';
 import { PATIENCE } from '../harness/test-namespace.ts';
 import { APP_PORT, account, deployment, service, UPSTREAM_URL } from '../harness/workloads.ts';
 
@@ -32,6 +35,14 @@ async function warningsOnApplying(object: object) {
   return cluster.run(['sh', '-c', command, programPath('kubectl')], JSON.stringify(object));
 }
 
+const untilSharedBy = (host: string, podNames: string[]) =>
+  eventually(async () => {
+    deepStrictEqual(
+      Object.keys(await countAt(host)).sort(),
+      podNames.map((podName) => `${podName}:${APP_PORT}`),
+    );
+  }, PATIENCE);
+
 beforeAll(async () => {
   consul = await openConsul(cluster);
   [client] = await Promise.all([
@@ -41,22 +52,47 @@ beforeAll(async () => {
 });
 
 describe.concurrent('calls by Service name', () => {
-  test('to a second port are warned of until it has a Service of its own, and then reach it', async ({ expect }) => {
+  test('to a second port reach it, in the same Service or in one of its own', async ({ expect }) => {
     const name = await callableName('search');
     const [http, admin] = [
       { name: 'http', port: 80, targetPort: APP_PORT },
       { name: 'admin', port: ADMIN_PORT },
     ];
     await namespace.apply(service('search', { ports: [http, admin] }));
-    const annotations = { 'consul.hashicorp.com/transparent-proxy-exclude-inbound-ports': `${ADMIN_PORT}` };
-    const search = podOf(name, 'search', { annotations, container: listeningOn(APP_PORT, ADMIN_PORT) });
-    expect(await warningsOnApplying(search)).toContain(`move ${ADMIN_PORT} to a Service of its own`);
-    expect(await settledAt(`search:${ADMIN_PORT}`)).toEqual(allFrom('search', APP_PORT));
+    expect(await warningsOnApplying(podOf(name, 'search', { container: listeningOn(APP_PORT, ADMIN_PORT) }))).toBe('');
+    expect(await settledAt(`search:${ADMIN_PORT}`)).toEqual(allFrom('search', ADMIN_PORT));
+    expect(await settledAt('search')).toEqual(allFrom('search', APP_PORT));
 
     await namespace.apply(service('search', { ports: [http] }));
     expect(await warningsOnApplying(service('search-admin', { selector: { app: 'search' }, ports: [admin] }))).toBe('');
     expect(await settledAt(`search-admin:${ADMIN_PORT}`)).toEqual(allFrom('search', ADMIN_PORT));
     expect(await settledAt('search')).toEqual(allFrom('search', APP_PORT));
+  });
+
+  test('reach the pods that each Service of one name would choose with no mesh', async ({ expect }) => {
+    const name = await callableName('reviews');
+    const versions = ['reviews-v1', 'reviews-v2'];
+    const selector = { role: 'reviews' };
+    await namespace.apply(
+      service(name, { selector }),
+      service('sticky', { selector, sessionAffinity: 'ClientIP' }),
+      service('local', { selector, internalTrafficPolicy: 'Local' }),
+      ...versions.flatMap((version) => [service(version), podOf(name, version, { labels: selector })]),
+    );
+    for (const host of [name, 'local']) await untilSharedBy(host, versions);
+    for (const version of versions) expect(await settledAt(version), version).toEqual(allFrom(version));
+    expect(Object.values(await settledAt('sticky')), 'calls for each pod, with affinity').toEqual([CALLS]);
+    // Every pod is on the one node, so only the route shows that kube-proxy picks among them.
+    await untilForm(cluster, name, 'local', 'direct');
+  });
+
+  test('to a Service with no pods lead where its resolver says', async ({ expect }) => {
+    const [oldName, name] = [await callableName('old-store'), await callableName('store')];
+    const redirect = resource('ServiceResolver', oldName, { redirect: { service: name } });
+    await namespace.apply(service(name), podOf(name, name), service(oldName), redirect);
+    expect(await settledAt(oldName)).toEqual(allFrom(name));
+    await namespace.kubectl('delete', 'serviceresolver', oldName);
+    await eventually(async () => expect(await countAt(oldName)).toEqual(ALL_FAILED), PATIENCE);
   });
 
   test("to a StatefulSet's pod reach that very pod, while an intention allows it", async ({ expect }) => {
@@ -120,6 +156,7 @@ describe.concurrent('calls by Service name', () => {
     };
     await eventually(shared, PATIENCE);
 
+    expect(await settledAt('preview')).toEqual(allFrom('green'));
     const previewLoad = await namespace.startLoad(client, 'http://preview/');
     const liveLoad = await namespace.startLoad(client, `http://${name}/`);
     try {
@@ -132,13 +169,12 @@ describe.concurrent('calls by Service name', () => {
 
       await namespace.apply(side('green'));
       await eventually(async () => expect(await countAt(name)).toEqual(allFrom('green')), PATIENCE);
-      await eventually(() => expect(previewLoad.answeredBy).toContain('green'), PATIENCE);
       await namespace.apply(side('blue'));
       await eventually(shared, PATIENCE);
     } finally {
       await Promise.all([previewLoad.stop(), liveLoad.stop()]);
     }
-    expect(new Set(previewLoad.answeredBy)).toEqual(new Set(['green']));
+    expect([new Set(previewLoad.answeredBy), previewLoad.failures]).toEqual([new Set(['green']), []]);
   });
 
   test.for([0, 1, 2, 3])(
@@ -153,7 +189,7 @@ describe.concurrent('calls by Service name', () => {
       for (const entry of entries.slice(0, count)) await consul.ok('PUT', '/v1/config', { ...entry, Name: from });
       const turning = `turning-${count}`;
       await namespace.apply(service(from), service(turning, { selector: { app: from } }), podOf(from, from));
-      // As the name's second address, it can have reached the caller only as a manual virtual IP.
+      // As the name's second address, it reaches the caller on an address entry.
       expect(await settledAt(turning)).toEqual(allFrom(from));
       await namespace.apply(service(turning, { selector: { app: to } }));
       await eventually(async () => expect(await countAt(turning)).toEqual(allFrom(to)), PATIENCE);

@@ -17,8 +17,10 @@ test('a change of leader changes no home, although a fresh choice would be anoth
   await untilHeld(namespace, 'editor');
   expect(await settledAnswersAt(namespace, client, 'site')).toEqual(allFrom('site'));
   await namespace.apply(service(wiki, { selector: { app: 'editor' } }));
+  expect(await settledAnswersAt(namespace, client, wiki)).toEqual(allFrom('editor'));
 
   const load = await namespace.startLoad(client, 'http://site/');
+  const editorLoad = await namespace.startLoad(client, `http://${wiki}/`);
   try {
     const { metadata } = await leaderPod(cluster);
     await cluster.kubectl(['delete', 'pod', metadata.name, `--namespace=${RELEASE_NAMESPACE}`]);
@@ -27,7 +29,8 @@ test('a change of leader changes no home, although a fresh choice would be anoth
     await namespace.apply(podOf(wiki, 'editor-2', { labels: { app: 'editor' } }));
     expect(await untilHeld(namespace, 'editor-2')).toBe('NotSelected');
   } finally {
-    await load.stop();
+    await Promise.all([load.stop(), editorLoad.stop()]);
   }
   expect([new Set(load.answeredBy), load.failures]).toEqual([new Set(['site']), []]);
+  expect([editorLoad.answeredBy.filter((pod) => !pod.startsWith('editor')), editorLoad.failures]).toEqual([[], []]);
 });

@@ -2,7 +2,7 @@ import { mkdtemp, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { afterAll, beforeAll } from 'vitest';
 import { eventually } from '../../../support/eventually.ts';
-import { settledAnswersAt } from '../../harness/answers.ts';
+import { allFrom, settledAnswersAt } from '../../harness/answers.ts';
 import { cluster, fileNamespace, test } from '../../harness/fixtures.ts';
 import {
   installRelease,
@@ -51,4 +51,11 @@ test('a folder that makes a Deployment before its Service gives all replicas one
   await eventually(async () => {
     expect(Object.keys(await settledAnswersAt(namespace, client, 'cart')).sort()).toEqual(everyPod);
   }, PATIENCE);
+
+  const chosen = pods[0].metadata.name;
+  await namespace.kubectl('label', 'pod', chosen, 'role=primary');
+  await namespace.apply(service('cart-primary', { selector: { role: 'primary' } }));
+  expect(await settledAnswersAt(namespace, client, 'cart-primary'), 'a Service for one replica').toEqual(
+    allFrom(chosen),
+  );
 });
