@@ -134,8 +134,6 @@ const KIND_BY_CAUSE: [RegExp, ConsulErrorKind][] = [
       /(open|write|sync|truncate) \/|no space left on device|input\/output error|read-only file system/,
       /file (resize|sync) error|database not open|Intentions are read only while/,
       /system metadata lookup failed|error reading current config entry/,
-      // A load balancer before Consul.
-      /<|Internal Server Error|$/,
     ),
     'server-error',
   ],
@@ -151,6 +149,8 @@ const KIND_BY_CAUSE: [RegExp, ConsulErrorKind][] = [
 
 /** Consul answers 403, 429 or 503 if one of these is anywhere in an error, even in what it quotes. */
 const SWAYS_STATUS = /Permission denied|ACL not found|rate limit exceeded/;
+/** What a load balancer before Consul says. Only its status has a meaning. */
+const NOT_CONSULS = /^(<|Internal Server Error|$)/i;
 const MAX_ERROR_TEXT_LENGTH = 500;
 
 export interface FailedCall {
@@ -167,11 +167,11 @@ function classify({ method, path, status }: FailedCall, cause: string): ConsulEr
   if (known) return known[1];
   // Consul has hundreds of sentences for refusing a config entry, and only those above for trouble of its own.
   const changesEntry = method !== 'GET' && path.startsWith('/v1/config');
-  if (changesEntry && (status === 500 || SWAYS_STATUS.test(cause))) return 'invalid';
+  if (changesEntry && !NOT_CONSULS.test(cause) && (status === 500 || SWAYS_STATUS.test(cause))) return 'invalid';
   if (status === 401 || status === 403) return 'permission-denied';
   if (status === 409) return 'conflict';
   if (status === 429) return 'rate-limited';
-  return status >= 500 ? 'server-error' : 'invalid';
+  return status >= 500 || NOT_CONSULS.test(cause) ? 'server-error' : 'invalid';
 }
 
 /** The error for a server's answer other than 200. */

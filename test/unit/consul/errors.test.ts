@@ -29,6 +29,16 @@ test.each([
   expect(toCatalog(status, text).kind).toBe(kind);
 });
 
+test.each([
+  [401, '', 'permission-denied'],
+  [403, '<html><title>403 Forbidden</title></html>', 'permission-denied'],
+  [429, '', 'rate-limited'],
+  [429, '<html><title>429 Too Many Requests</title></html>', 'rate-limited'],
+  [408, '', 'server-error'],
+])('a load balancer that answers %i "%s" is taken at its status: %s', (status, text, kind) => {
+  expect([toCatalog(status, text).kind, toEntry(status, text).kind]).toEqual([kind, kind]);
+});
+
 const TROUBLE: [status: number, text: string][] = [
   [500, 'No cluster leader'],
   [500, 'Raft leader not found in server lookup mapping'],
