@@ -1,7 +1,7 @@
-import { isObject } from '../values/json.ts';
 import { isPortNumber } from '../values/ports.ts';
 import { CONFIG_KINDS, entryKey } from './kinds.ts';
 import type { ConfigResource } from './resource.ts';
+import { textAt, valuesAt } from './spec-fields.ts';
 
 /** The kinds that hold the settings, the name's own first. */
 export const INBOUND_KINDS = ['ServiceDefaults', 'ProxyDefaults'].flatMap((wanted) =>
@@ -18,18 +18,9 @@ export interface InboundSettings {
   exposedPorts: number[];
 }
 
-/** Consul matches keys in any case, so this reads a resource's spec and a stored entry alike. */
-function fieldAt(value: unknown, ...path: string[]): unknown {
-  const fieldOf = (parent: unknown, key: string): unknown =>
-    isObject(parent)
-      ? Object.entries(parent).find(([each]) => each.toLowerCase() === key.toLowerCase())?.[1]
-      : undefined;
-  return path.reduce(fieldOf, value);
-}
-
 function exposedPathPorts(entry: unknown): unknown[] | undefined {
-  const paths = fieldAt(entry, 'expose', 'paths');
-  return Array.isArray(paths) && paths.length > 0 ? paths.map((path) => fieldAt(path, 'listenerPort')) : undefined;
+  const ports = valuesAt(entry, 'expose.paths.listenerPort');
+  return ports.length > 0 ? ports : undefined;
 }
 
 /**
@@ -37,13 +28,13 @@ function exposedPathPorts(entry: unknown): unknown[] | undefined {
  * for this, as it leaves out the mTLS mode.
  */
 export function inboundSettings(serviceDefaults: unknown, proxyDefaults: unknown): InboundSettings {
-  const merged = (...path: string[]): unknown => fieldAt(serviceDefaults, ...path) || fieldAt(proxyDefaults, ...path);
-  const statsAddress = fieldAt(proxyDefaults, 'config', 'envoy_stats_bind_addr');
-  const statsPort = typeof statsAddress === 'string' ? statsAddress.split(':').at(-1) : undefined;
+  const merged = (path: string): unknown =>
+    [serviceDefaults, proxyDefaults].flatMap((entry) => valuesAt(entry, path)).find(Boolean);
+  const statsPort = textAt(proxyDefaults, 'config.envoy_stats_bind_addr')?.split(':').at(-1);
   const pathPorts = exposedPathPorts(serviceDefaults) ?? exposedPathPorts(proxyDefaults) ?? [];
   return {
     isPermissive: merged('mutualTLSMode') === 'permissive',
-    dialedDirectly: merged('transparentProxy', 'dialedDirectly') === true,
+    dialedDirectly: merged('transparentProxy.dialedDirectly') === true,
     exposedPorts: [...pathPorts, statsPort].map(Number).filter(isPortNumber),
   };
 }
