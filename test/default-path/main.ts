@@ -5,7 +5,7 @@ import { DEFAULT_PATH_DIR, findDefaultPathPrograms } from './programs.ts';
 /** Parts of test files' paths, for each tier. */
 const CHOSEN = {
   // Those that an old Consul skips, or runs against a stand-in.
-  integration: ['config-entries/', 'controller/virtual-ips', 'controller/sweep-command'],
+  integration: ['config-entries/', 'controller/virtual-ips', 'controller/sweep-command', 'pod/without-acls'],
   e2e: [
     'envoy/config-entries',
     'envoy/long-requests',
