@@ -19,6 +19,7 @@ const CHOSEN = {
     'traffic',
     'alone/10-consul-outage',
     'alone/10-leader-killed',
+    'alone/35-central-config',
   ],
 };
 
