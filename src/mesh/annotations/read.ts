@@ -29,7 +29,8 @@ interface ReadAnnotations extends Findings {
 const MAX_ANNOTATION_LENGTH = 256 * 1024;
 
 const BY_KEY = new Map(ANNOTATION_ENTRIES.map(([name, annotation]) => [annotation.key, { name, annotation }]));
-const OWN_META = new Set<string>(Object.values(META));
+/** The keys that we set on a pod's instances. */
+const OWN_META = new Set<string>(Object.values(META).filter((key) => key !== META.clusterIp));
 /** Consul allows 64 meta pairs on a service, and some of them are ours. */
 const MAX_META = 64 - OWN_META.size;
 
