@@ -17,11 +17,13 @@ import { type ControlPlane, startControlPlane } from '../../support/control-plan
 import { eventually } from '../../support/eventually.ts';
 import { startHttpProxy } from '../../support/fault-proxy.ts';
 import { injectPod, podWith, serviceNamed } from '../../support/injection.ts';
+import { servicesIn, slicesIn } from '../../support/services.ts';
 
 export const GATE = 'consul-injector/registered';
 /** Long enough that only the first sweep runs, so whatever a test then sees was done for an event. */
 export const NEVER = 3_600_000;
 
+const DUAL_STACK = '--service-cluster-ip-range=10.96.0.0/16,fd00:96::/112';
 const RBAC = [
   { apiGroups: [''], resources: ['pods'], verbs: ['get', 'list', 'watch', 'patch'] },
   { apiGroups: [''], resources: ['pods/status'], verbs: ['patch'] },
@@ -46,7 +48,7 @@ export function shareServers() {
   let shared: Consul;
   beforeAll(async () => {
     await Promise.all([
-      startControlPlane().then((started) => (cp = started)),
+      startControlPlane({ apiServerArgs: [DUAL_STACK] }).then((started) => (cp = started)),
       startConsul({ acls: true }).then((started) => (shared = started)),
     ]);
     await cp.grant('default', 'injector', RBAC);
@@ -55,12 +57,17 @@ export function shareServers() {
   return (test: TestContext, consul?: Consul) => makeCluster(cp, consul ?? shared, test);
 }
 
-/** A namespace that passes for a cluster: its UID is the cluster id, and the controller sees no other pods or resources. */
+/** A namespace that passes for a cluster: its UID is the cluster id, and the controller sees no other's objects. */
 async function makeCluster(cp: ControlPlane, consul: Consul, test: TestContext) {
   const namespace = await cp.createNamespace();
   const home = `/api/v1/namespaces/${namespace}`;
   const id: string = (await cp.ok('GET', home)).metadata.uid;
-  const routes = { '/api/v1/namespaces/kube-system': home, '/api/v1/pods': `${home}/pods` };
+  const routes = {
+    '/api/v1/namespaces/kube-system': home,
+    '/api/v1/pods': `${home}/pods`,
+    '/api/v1/services': servicesIn(namespace),
+    '/apis/discovery.k8s.io/v1/endpointslices': slicesIn(namespace),
+  };
   const kubeProxy = await startHttpProxy(
     cp.url,
     cp.caPem,
@@ -162,8 +169,10 @@ function kubernetesSide({ cp, namespace, home, id, authMethod }) {
         expect(found.map((event) => event.reason)).toContain(reason);
         return found.find((event) => event.reason === reason);
       }),
-    createService: (name: string, selector: object) =>
-      cp.ok('POST', `${home}/services`, serviceNamed(name, { selector })),
+    createService: (name: string, selector?: object, spec: object = {}) =>
+      cp.ok('POST', `${home}/services`, serviceNamed(name, { selector, ...spec })),
+    patchService: (name: string, spec: object) => cp.ok('PATCH', `${home}/services/${name}`, { spec }),
+    deleteService: (name: string) => cp.ok('DELETE', `${home}/services/${name}`),
   };
 }
 

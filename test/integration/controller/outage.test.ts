@@ -1,6 +1,8 @@
 import { expect, it } from 'vitest';
 import { eventually } from '../../support/eventually.ts';
+import { formOf, readCatalog } from './catalog-history.ts';
 import { type Cluster, NEVER, shareServers } from './fixture.ts';
+import { runMeshed, untilSettled } from './routes.ts';
 
 const newCluster = shareServers();
 
@@ -81,64 +83,23 @@ it('a standby that saw an outage while nobody led holds gates once it leads', as
   expect(await c.gate(pod)).toBeUndefined();
 });
 
-/** Turns the live Service from one side to the other during an outage. A preview Service always selects green. */
-async function switchInOutage(c: Cluster, name: string, from: string, to: string) {
+it('a blue-green switch during an outage does not wait for callers, as Kubernetes routes the preview', async (test) => {
+  const c = await newCluster(test);
   const outage = await withOutages(c);
-  await c.createService(name, { track: from });
+  await c.createService('shop', { track: 'green' });
+  await c.createService('next', { track: 'blue' });
   const preview = await c.createService('preview', { track: 'green' });
-  const runSide = (track: string) => c.runPod(track, { app: name, annotations: {}, args: [], labels: { track } });
-  const controller = await outage.startController();
-  const old = await runSide(from);
-  await untilGateOpens(c, old);
-  const next = await runSide(to);
-  await c.eventOf(next, 'Registered');
-  const hasPreview = async () => JSON.stringify(await c.instances(old)).includes(`"${preview.spec.clusterIP}"`);
-  await eventually(async () => expect(await hasPreview()).toBe(from === 'green'));
+  await outage.startController();
+  const green = await runMeshed(c, 'green', 'shop', { track: 'green' });
+  await untilGateOpens(c, green);
+  const blue = await runMeshed(c, 'blue', 'shop', { track: 'blue' });
+  await c.eventOf(blue, 'Registered');
+  await untilSettled(c, 'shop', { shop: 'pods', next: 'direct', preview: 'direct' });
 
   await outage.begin();
-  await c.cp.ok('PATCH', `${c.home}/services/${name}`, { spec: { selector: { track: to } } });
+  await c.patchService('shop', { selector: { track: 'blue' } });
   outage.end();
-  return { outage, controller, old, next };
-}
-
-it("a switch away from the preview's side waits for callers too, also under a new leader", async (test) => {
-  const c = await newCluster(test);
-  const { outage, controller, old, next } = await switchInOutage(c, 'shop', 'green', 'blue');
-  expect((await c.eventOf(old, 'WaitingForCallers')).message).toMatch(/stays in rotation until/);
-  await controller.stop();
-  const second = await outage.startController();
-  await second.swept(0);
-  expect([...(await c.health(old)), ...(await c.health(next))]).toEqual(['passing', 'passing', 'critical', 'critical']);
-
-  await outage.skipWait(second);
-  await outage.startController();
-  await Promise.all([c.becomes(old, 'critical'), c.becomes(next, 'passing')]);
-});
-
-it("deleting the old side ends a switch's wait", async (test) => {
-  const c = await newCluster(test);
-  const { old, next } = await switchInOutage(c, 'store', 'green', 'blue');
-  await c.eventOf(old, 'WaitingForCallers');
-  await c.terminatePod(old);
-  await c.becomes(next, 'passing');
-  expect(await c.health(old)).not.toContain('passing');
-});
-
-it('a switch stops waiting once its new side is in rotation, as the preview would reach that', async (test) => {
-  const c = await newCluster(test);
-  const { outage, controller, old, next } = await switchInOutage(c, 'kiosk', 'green', 'blue');
-  await c.eventOf(old, 'WaitingForCallers');
-  await controller.stop();
-  const Checks = (await c.instances(next)).map(({ check }) => ({ ...check, Status: 'passing' }));
-  const node = (await c.nodes()).find(({ Node }) => Node === c.nodeOf(next));
-  await c.consul.ok('PUT', '/v1/catalog/register', { Node: node.Node, SkipNodeUpdate: true, Checks });
-  await outage.startController();
-  await Promise.all([c.becomes(old, 'critical'), c.becomes(next, 'passing')]);
-});
-
-it("a switch to the preview's side does not wait", async (test) => {
-  const c = await newCluster(test);
-  const { old, next } = await switchInOutage(c, 'mall', 'blue', 'green');
-  await Promise.all([c.becomes(old, 'critical'), c.becomes(next, 'passing')]);
-  expect((await c.events(old)).map(({ reason }) => reason)).not.toContain('WaitingForCallers');
+  await Promise.all([c.becomes(green, 'critical'), c.becomes(blue, 'passing')]);
+  expect(formOf(await readCatalog(c), preview.spec.clusterIP)).toBe('direct');
+  expect((await c.events(green)).map(({ reason }) => reason)).not.toContain('WaitingForCallers');
 });

@@ -72,8 +72,7 @@ describe.concurrent('a pod in the catalog', () => {
     for (const pod of pods) await eventually(async () => expect(await c.gate(pod)).toBe('True'));
     await first.swept();
     expect((await c.instances(pods[0]))[1].Proxy.Upstreams).toHaveLength(3);
-    const catalogWrites = () => c.consulProxy.writes().filter(({ path }) => !path.endsWith('virtual-ip'));
-    expect(catalogWrites()).toHaveLength(4);
+    expect(c.consulProxy.writes()).toHaveLength(4);
     await first.swept();
     await first.stop();
 
@@ -311,8 +310,7 @@ describe.concurrent('as Services change', () => {
     await has(shop);
 
     const holders = new Map<string, string>();
-    // A refresh of callers ends with a deletion, which has no body.
-    for (const { Service } of c.consulProxy.writes().map(({ body }) => JSON.parse(body || '{}'))) {
+    for (const { Service } of c.consulProxy.writes().map(({ body }) => JSON.parse(body))) {
       if (Service?.TaggedAddresses?.virtual) holders.set(Service.ID, Service.Service.replace('-sidecar-proxy', ''));
       else holders.delete(Service?.ID);
       expect(new Set(holders.values()).size).toBeLessThan(2);

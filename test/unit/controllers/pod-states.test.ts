@@ -1,10 +1,10 @@
 import { describe, expect, it } from 'vitest';
-import { AddressClaims } from '../../../src/controllers/addresses/address-claims.ts';
 import { podSource } from '../../../src/controllers/catalog/ownership.ts';
 import { registeredInstance } from '../../../src/controllers/catalog/registered-instances.ts';
 import { takeSnapshot } from '../../../src/controllers/catalog/snapshot.ts';
 import { listSuspectTokens } from '../../../src/controllers/cleanup/garbage-collection.ts';
 import { PodStates } from '../../../src/controllers/pods/pod-states.ts';
+import { AddressesOnPods } from '../../../src/controllers/routes/addresses-on-pods.ts';
 import { loginMeta } from '../../../src/mesh/catalog/names.ts';
 import { SharedValues } from '../../../src/mesh/pods/shared-values.ts';
 import { watchedPod } from '../../../src/mesh/pods/watched-pod.ts';
@@ -22,7 +22,7 @@ const podOf = (uid: string) =>
 
 /** Registered replicas of `web`. */
 function replicas(...uids: string[]) {
-  const claims = new AddressClaims();
+  const claims = new AddressesOnPods();
   const states = new PodStates(clusterId, claims);
   const entries = uids.flatMap((uid) => {
     states.observe(podOf(uid), false);
