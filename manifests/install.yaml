@@ -135,6 +135,9 @@ rules:
   - apiGroups: [consul.hashicorp.com]
     resources: [exportedservices, ingressgateways, jwtproviders, meshes, proxydefaults, servicedefaults, serviceintentions, serviceresolvers, servicerouters, servicesplitters, terminatinggateways]
     verbs: [list]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list]
   # Only doctor needs the rest.
   - apiGroups: [""]
     resources: [nodes, resourcequotas]
@@ -143,9 +146,6 @@ rules:
     resources: [configmaps]
     resourceNames: [cilium-config]
     verbs: [get]
-  - apiGroups: [discovery.k8s.io]
-    resources: [endpointslices]
-    verbs: [list]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [list]
@@ -187,6 +187,10 @@ rules:
   - apiGroups: [""]
     resources: [serviceaccounts]
     verbs: [get]
+  # A Service that also sends to pods outside the mesh cannot be dialled directly.
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list, watch]
   # Admission warns of a policy that keeps calls from a pod's proxy.
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
@@ -256,6 +260,25 @@ subjects:
     name: consul-injector
     namespace: "consul-injector"
 ---
+# Source: consul-injector/templates/diagnosis-rbac.yaml
+# A ClusterRole would open these in every namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: consul-injector-diagnosis
+  namespace: "consul-injector"
+  labels:
+    app.kubernetes.io/name: consul-injector
+    app.kubernetes.io/instance: "consul-injector"
+    app.kubernetes.io/component: diagnosis
+    app.kubernetes.io/version: "0.1.0"
+    consul-injector/control-plane: "true"
+rules:
+  # The stored routes.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [list]
+---
 # Source: consul-injector/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -277,14 +300,14 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]
+  # Each name's route is a ConfigMap.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, watch, create, update, delete]
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [consul-injector-tls]
     verbs: [get, list, watch, create, patch]
-  # For `doctor`, run with `kubectl exec`.
-  - apiGroups: [discovery.k8s.io]
-    resources: [endpointslices]
-    verbs: [list]
 ---
 # Source: consul-injector/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

@@ -4,7 +4,7 @@ import type { NamedBy, PodRecord, RecordedService } from '../mesh/pods/record.ts
 import type { Notice } from '../mesh/routing/notices.ts';
 import type { Decision, Inject } from './decide.ts';
 import type { OptIn, SkipCode } from './opt-in.ts';
-import type { RoutingOutcome } from './routing.ts';
+import type { RoutedBy, RoutingOutcome, ServiceRoute } from './routing.ts';
 
 export const HOW_TO_OPT_IN = `To opt in, annotate the pod template with ${INJECT_ANNOTATION}: "true", label its Namespace ${NAMESPACE_OPT_IN_LABEL}: "true", or use --default-inject true.`;
 
@@ -30,6 +30,8 @@ interface Injected {
   home?: string;
   /** The Services whose addresses lead to it. */
   addresses: string[];
+  /** Who picks the pod for each Service that counts for it. */
+  routes: ServiceRoute[];
   dialedDirectly: boolean;
   proxy: PodRecord['proxy'];
   transparentProxy: boolean;
@@ -79,6 +81,7 @@ export function injectedStatus(
     held: hold && { code: hold.code, message: hold.message },
     home: first?.home,
     addresses: routing.flatMap(({ addresses }) => addresses),
+    routes: routing.flatMap(({ routes }) => routes),
     dialedDirectly: first?.placement.dialedDirectly ?? false,
     proxy: record.proxy,
     transparentProxy: record.transparent ?? false,
@@ -122,12 +125,26 @@ function describeUpstream({ name, type, datacenter, peer, address, port }: Expla
 
 type Row = [label: string, lines: string[]];
 
-function describeInbound({ outboundOnly, held, kubernetesServices, dialedDirectly }: Injected): string {
+function describeInbound({ outboundOnly, held, addresses, kubernetesServices, dialedDirectly }: Injected): string {
   if (outboundOnly)
     return `none, it is outbound-only: no Service selects it and it has no ${ANNOTATIONS.service.key} annotation`;
-  if (held) return `none, it is ${held.message}`;
+  if (held)
+    return `${addresses.length > 0 ? `only through Service ${addresses.join(', ')}` : 'none'}, it is ${held.message}`;
   const selected = kubernetesServices.length > 0 ? `; selected by Service ${kubernetesServices.join(', ')}` : '';
   return `takes traffic from the mesh${dialedDirectly ? ', also at its own address' : ''}${selected}`;
+}
+
+const ROUTED_BY: Record<Exclude<RoutedBy, 'consul'>, string> = {
+  kubernetes: 'Kubernetes picks the pod, with mTLS and intentions',
+  caller: 'the caller picks the pod, with mTLS and intentions',
+  nobody: 'the mesh does not route it to this pod',
+};
+
+/** The Services that Consul does not route. A pod with no transparent proxy takes every Service's calls plain. */
+function describeRoutes({ routes, transparentProxy }: Injected): string[] {
+  return routes.flatMap(({ service, routedBy }) =>
+    transparentProxy && routedBy !== 'consul' ? `Service ${service}: ${ROUTED_BY[routedBy]}` : [],
+  );
 }
 
 function injectedRows(pod: Injected): Row[] {
@@ -138,6 +155,7 @@ function injectedRows(pod: Injected): Row[] {
     ['Service', pod.services.map(({ name, port }) => `${name}, ${port === 0 ? 'with no port' : `port ${port}`}`)],
     ['Named after', [NAMING_RULES[pod.namedBy]]],
     ['Inbound', [describeInbound(pod)]],
+    ['Routes', describeRoutes(pod)],
     ['Proxy', [`${pod.proxy}${pod.transparentProxy ? ', transparent' : ''}${pod.acls ? ', with ACLs' : ''}`]],
     ['Upstreams', upstreams.length > 0 ? upstreams.map(describeUpstream) : [noUpstreams]],
   ];

@@ -36,6 +36,7 @@ const SERVICE_SHAPE = z.object({
       clusterIP: text,
       externalIPs: z.array(z.string()).nullish(),
       internalTrafficPolicy: text,
+      sessionAffinity: text,
       publishNotReadyAddresses: z.boolean().nullish(),
       selector: textMap,
       ports: z.array(port).nullish(),

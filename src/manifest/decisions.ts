@@ -3,7 +3,7 @@ import { type Decision, decide } from '../inject/decide.ts';
 import { misplacedAnnotations } from '../inject/misplaced-annotations.ts';
 import { type RoutingOutcome, routingOf, routingWarnings } from '../inject/routing.ts';
 import { closedPortWarnings } from '../mesh/closed-ports/find.ts';
-import { Forecast } from '../mesh/routing/forecast.ts';
+import type { MeshIndex } from '../mesh/routing/mesh-index.ts';
 import type { InjectionSettings } from '../inject/settings.ts';
 import type { Finding } from '../mesh/annotations/read.ts';
 import { type ManifestObject, type ManifestWorkload, nameOf, titleOf } from './objects.ts';
@@ -41,6 +41,13 @@ function misplacedIn({ document, value, path, podPath }: ManifestWorkload, decis
   return findings.map((finding) => locate(document.file, value, finding));
 }
 
+/** A Service that also sends to pods outside the mesh cannot be dialled directly. */
+function addOtherEndpoint(index: MeshIndex, id: string, namespace: string, pod: V1Pod | undefined): void {
+  for (const { name: service } of index.selecting(namespace, pod?.metadata?.labels ?? {})) {
+    index.setOtherEndpoints({ namespace, service, ids: [id] }, undefined);
+  }
+}
+
 /** Decides as admission would in a cluster that held just these objects. */
 export function decideManifests(
   { objects, workloads }: Manifests,
@@ -66,13 +73,13 @@ export function decideManifests(
     );
     const id = `${namespace.name} ${workload.kind} ${nameOf(workload)}`;
     cluster.index.setPod(id, decision.kind === 'inject' ? decision.members() : []);
+    if (decision.kind === 'skip') addOtherEndpoint(cluster.index, id, namespace.name, pod as V1Pod);
     return { workload, pod, namespace: namespace.name, decision, id };
   });
-  const forecast = new Forecast(cluster.index, settings.sharedNames);
-  const surroundings = readSurroundings(objects, cluster, forecast, report);
+  const surroundings = readSurroundings(objects, cluster, settings.sharedNames, report);
   return decided.map(({ workload, pod, namespace, decision, id }) => {
     const members = decision.kind === 'inject' ? cluster.index.membersOfPod(id) : [];
-    const routing = routingOf(members, forecast);
+    const routing = routingOf(members, surroundings.forecast);
     const closed = closedPortWarnings(members, surroundings, pod as V1Pod);
     const located = (findings: Finding[]): Diagnostic[] => findings.map((finding) => locateInPod(workload, finding));
     const warnings = decision.warnings.slice(decision.kind === 'skip' && decision.asked ? 1 : 0);

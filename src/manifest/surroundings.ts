@@ -2,10 +2,12 @@ import type { V1NetworkPolicy } from '@kubernetes/client-node';
 import * as z from 'zod';
 import type { Surroundings } from '../mesh/closed-ports/closed-port.ts';
 import { type NetworkPolicyFacts, networkPolicyFacts } from '../mesh/closed-ports/network-policy.ts';
-import { INBOUND_KINDS, inboundSettingsIn } from '../mesh/config-entries/inbound-settings.ts';
+import { inboundSettingsIn } from '../mesh/config-entries/inbound-settings.ts';
 import { CONFIG_API_VERSION } from '../mesh/config-entries/kinds.ts';
 import { type ConfigResource, readResource } from '../mesh/config-entries/resource.ts';
-import type { Forecast } from '../mesh/routing/forecast.ts';
+import { nameSettingsIn, ROUTING_KINDS } from '../mesh/config-entries/routing-settings.ts';
+import { Forecast } from '../mesh/routing/forecast.ts';
+import type { SharedNames } from '../mesh/routing/placement.ts';
 import { type ClusterObjects, readShape } from './cluster-objects.ts';
 import { type ManifestObject, nameOf } from './objects.ts';
 import type { Report } from './report.ts';
@@ -33,21 +35,22 @@ const NETWORK_POLICY_SHAPE = z.object({
   spec: optional(z.object({ podSelector: selector, policyTypes: listOf(z.string()), ingress: rules, egress: rules })),
 });
 
-/** The input's NetworkPolicies, ServiceDefaults and ProxyDefaults. Of two with one name, the later counts. */
+/** The input's NetworkPolicies, and its resources that have a say in routes. Of two with one name, the later counts. */
 export function readSurroundings(
   objects: ManifestObject[],
   cluster: ClusterObjects,
-  forecast: Forecast,
+  sharedNames: SharedNames,
   report: Report,
 ): Surroundings {
   const policies = new Map<string, Map<string, NetworkPolicyFacts>>();
-  const defaults = new Map<string, ConfigResource>();
+  const resources = new Map<string, ConfigResource>();
   for (const object of objects) {
-    const kind = INBOUND_KINDS.find((each) => each.kind === object.kind);
+    const kind = ROUTING_KINDS.find((each) => each.kind === object.kind);
     if (kind && object.apiVersion === CONFIG_API_VERSION) {
       const spec = valueAt(object.value, ['spec']);
-      const resource = readResource(kind, { metadata: { name: nameOf(object) }, spec: spec && toData(spec) });
-      defaults.set(resource.key, resource);
+      const metadata = { name: nameOf(object), namespace: cluster.namespaceOf(object).name };
+      const resource = readResource(kind, { metadata, spec: spec && toData(spec) });
+      resources.set(resource.key, resource);
     } else if (object.kind === 'NetworkPolicy' && object.apiVersion === 'networking.k8s.io/v1') {
       const policy = readShape(object, NETWORK_POLICY_SHAPE, report) as V1NetworkPolicy | undefined;
       if (!policy) continue;
@@ -55,9 +58,10 @@ export function readSurroundings(
       policies.set(facts.namespace, (policies.get(facts.namespace) ?? new Map()).set(facts.name, facts));
     }
   }
+  const resourceAt = (key: string): ConfigResource | undefined => resources.get(key);
   return {
-    forecast,
+    forecast: new Forecast(cluster.index, sharedNames, { settingsOf: (name) => nameSettingsIn(name, resourceAt) }),
     policiesIn: (namespace) => [...(policies.get(namespace)?.values() ?? [])],
-    inboundSettingsOf: (name) => inboundSettingsIn(name, (key) => defaults.get(key)),
+    inboundSettingsOf: (name) => inboundSettingsIn(name, resourceAt),
   };
 }

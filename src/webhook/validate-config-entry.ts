@@ -29,6 +29,7 @@ import type { Logger } from '../runtime/logger.ts';
 import type { AdmissionRequest } from './decode.ts';
 import { HttpError } from './http-error.ts';
 import type { AdmissionResponse } from './response.ts';
+import type { RoutingWarnings } from './routing-warnings.ts';
 
 /** Less than the chart gives the webhook, so that the user is told why an entry was not checked. */
 const CONSUL_TIMEOUT_MS = 3000;
@@ -38,6 +39,7 @@ export interface ValidateOptions {
   resources: ConfigResources;
   consulK8s: ConsulK8sLease;
   policy: NamespacePolicy | undefined;
+  routing: RoutingWarnings;
   logger: Logger;
 }
 
@@ -146,7 +148,11 @@ export async function validateConfigEntry(
   try {
     const warnings = await askConsul(resource, options);
     // The cache is read last, which gives it time to hear of the file's earlier documents.
-    return allowed(...warnings, ...protocolWarnings(resource, specsInCluster(options)));
+    return allowed(
+      ...warnings,
+      ...options.routing.forResource(resource),
+      ...protocolWarnings(resource, specsInCluster(options)),
+    );
   } catch (error) {
     if (error instanceof EntryRefused) return denied(`spec: Consul refuses this entry: ${error.message}`);
     throw error;

@@ -33,6 +33,9 @@ rules:
   - apiGroups: [consul.hashicorp.com]
     resources: [{{ include "injector.configPlurals" . | fromYamlArray | join ", " }}]
     verbs: [list]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list]
   # Only doctor needs the rest.
   - apiGroups: [""]
     resources: [nodes, resourcequotas]
@@ -41,9 +44,6 @@ rules:
     resources: [configmaps]
     resourceNames: [cilium-config]
     verbs: [get]
-  - apiGroups: [discovery.k8s.io]
-    resources: [endpointslices]
-    verbs: [list]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [list]
@@ -59,17 +59,21 @@ rules:
 {{- $secrets := list }}
 {{- range include "injector.consulSecrets" . | fromYaml }}{{ $secrets = append $secrets .secretName }}{{ end }}
 {{- with include "injector.consulToken" . | fromYaml }}{{ $secrets = append $secrets .secretName }}{{ end }}
-{{- if $secrets }}
 ---
-# A ClusterRole would open Secrets of these names in every namespace.
+# A ClusterRole would open these in every namespace.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   {{- include "injector.metadata" (list . "diagnosis" "-diagnosis") | nindent 2 }}
 rules:
+  # The stored routes.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [list]
+  {{- if $secrets }}
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: {{ uniq $secrets | toJson }}
     verbs: [get]
-{{- end }}
+  {{- end }}
 {{- end }}

@@ -71,7 +71,6 @@ interface Cluster extends ClusterConnection {
   view: ClusterView;
   mesh: MeshView;
   policies: NetworkPolicies;
-  routing: RoutingWarnings;
   lateServices: LateServices;
   events: EventRecorder;
   manager: ControllerManager;
@@ -102,7 +101,6 @@ async function connectCluster(
     view,
     mesh,
     policies: new NetworkPolicies(parts),
-    routing: new RoutingWarnings(mesh),
     lateServices: new LateServices({ view, mesh }, runtime.clock),
     events: new EventRecorder({ ...parts, instance: hostname() }),
     manager: new ControllerManager(parts),
@@ -116,8 +114,9 @@ function homesIn({ mesh }: Cluster): Homes {
   };
 }
 
-function withClosedPorts(cluster: Cluster, resources: ConfigResources | undefined): MutateOptions['cluster'] {
-  return { ...cluster, closedPorts: new ClosedPortWarnings({ ...cluster, resources }) };
+function withWarnings(cluster: Cluster, resources: ConfigResources | undefined): MutateOptions['cluster'] {
+  const routing = new RoutingWarnings(cluster.mesh, resources);
+  return { ...cluster, routing, closedPorts: new ClosedPortWarnings({ ...cluster, routing, resources }) };
 }
 
 /** Has the kubelet bring our Consul token as soon as its Secret is filled. */
@@ -177,10 +176,10 @@ async function serveMesh(flags: FlagValues<typeof SERVE_FLAGS>, terminal: Termin
   const metrics = new WebhookMetrics(registry);
   const configEntries =
     cluster && createConfigEntries(flags, { ...cluster, ...runtime, consul: consul.client, homes: homesIn(cluster) });
-  const admission = cluster && withClosedPorts(cluster, configEntries?.resources);
+  const admission = cluster && withWarnings(cluster, configEntries?.resources);
   const routes: WebhookOptions['routes'] = {
     '/mutate': (request) => mutate(request, { settings, cluster: admission, logger, metrics }),
-    ...configEntries?.routes,
+    ...(admission && configEntries?.routes(admission.routing)),
   };
   const webhook = await startWebhook({ address: flags.listen, routes, callers, metrics, clock, logger });
   const firstPair = certificates.current();

@@ -1,6 +1,8 @@
 import { formatStale, formatStatus } from '../../diagnose/status/report.ts';
+import { formatRouteStatus, routeStatuses } from '../../diagnose/status/route-status.ts';
 import { formatSyncStatus, syncStatuses } from '../../diagnose/status/sync-status.ts';
 import { type WorkloadStatus, workloadStatuses } from '../../diagnose/status/workload-status.ts';
+import { readStoredRoutes } from '../../diagnose/stored-routes.ts';
 import { describeWorkload, parseWorkload } from '../../diagnose/workloads.ts';
 import { oneOf } from '../../mesh/values/scalars.ts';
 import { quote, UsageError } from '../../runtime/errors.ts';
@@ -23,6 +25,7 @@ export const status = defineCommand({
     output: defaulted('FORMAT', oneOf('text', 'json'), 'text', 'text or json'),
     allNamespaces: toggle('List the workloads of all namespaces'),
     stale: toggle('List only those that a restart would change, as kubectl rollout restart takes them'),
+    routes: toggle('List the Services that lead into the mesh instead: their names in Consul, and who routes each'),
     synced: toggle('List the Services of catalog sync instead: their names in Consul, instances and problems'),
     ...WORKLOAD_SCOPE_FLAGS,
   },
@@ -30,6 +33,14 @@ export const status = defineCommand({
     const { stdout, stderr, env, signal } = terminal;
     const wanted = operands.map(readOperand);
     const namespace = flags.allNamespaces ? undefined : (await connectToCluster(flags, env)).namespace;
+    if (flags.routes) {
+      if (flags.stale || flags.synced || wanted.length > 0)
+        throw new UsageError('--routes goes with neither --stale, --synced nor a workload');
+      const routes = routeStatuses(await readStoredRoutes(await findInjector(flags, terminal), signal), namespace);
+      const json = `${JSON.stringify(routes, undefined, 2)}\n`;
+      stdout.write(flags.output === 'json' ? json : formatRouteStatus(routes, flags.allNamespaces));
+      return 0;
+    }
     if (flags.synced) {
       if (flags.stale || wanted.length > 0) throw new UsageError('--synced goes with neither --stale nor a workload');
       const synced = await syncStatuses(await findInjector(flags, terminal), namespace, signal);

@@ -6,6 +6,7 @@ import { ConfigResources } from '../../kube/cache/config-resources.ts';
 import { ConsulK8sLease } from '../../kube/consul-k8s-lease.ts';
 import type { ControllerManager, SetUp } from '../../kube/controller/manager.ts';
 import type { NamespacePolicy } from '../../mesh/config-entries/rules.ts';
+import type { RoutingWarnings } from '../../webhook/routing-warnings.ts';
 import type { AdmissionHandler } from '../../webhook/server.ts';
 import { validateConfigEntry } from '../../webhook/validate-config-entry.ts';
 import type { FlagValues } from '../command.ts';
@@ -32,7 +33,8 @@ export interface ConfigEntryNeeds extends Omit<ConfigEntryContext, 'resources' |
 
 export interface ConfigEntries {
   resources: ConfigResources;
-  routes: Record<string, AdmissionHandler>;
+  /** The webhook's routes. */
+  routes(routing: RoutingWarnings): Record<string, AdmissionHandler>;
   /** The controllers to run while this replica holds the Lease. */
   leaderControllers: SetUp[];
   /** Keeps the caches of the webhook and the controller. Every replica runs it. */
@@ -56,7 +58,7 @@ export function createConfigEntries(flags: Flags, needs: ConfigEntryNeeds): Conf
   };
   return {
     resources,
-    routes: { '/validate': (request) => validateConfigEntry(request, context) },
+    routes: (routing) => ({ '/validate': (request) => validateConfigEntry(request, { ...context, routing }) }),
     leaderControllers: flags.pauseController ? [] : [configEntryController(context)],
     async run(signal) {
       await Promise.all([resources.run(signal), manager.run([consulK8s.setUp], signal)]);

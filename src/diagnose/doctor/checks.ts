@@ -30,7 +30,7 @@ import { webhookCaBundle } from './checks/webhook-ca-bundle.ts';
 import { webhookCertificate } from './checks/webhook-certificate.ts';
 import { webhookEndpoints } from './checks/webhook-endpoints.ts';
 import { webhookRegistration } from './checks/webhook-registration.ts';
-import { heldPods, staleProxies } from './checks/workloads.ts';
+import { heldPods, staleProxies, unservedCalls } from './checks/workloads.ts';
 
 /** Doctor's checks, in the order they run: causes before their effects, and the slow `agent-tokens` last. */
 export const CHECKS: Check[] = [
@@ -61,6 +61,7 @@ export const CHECKS: Check[] = [
   severalServices,
   upstreams,
   heldPods,
+  unservedCalls,
   closedPorts,
   staleProxies,
   consulCa,

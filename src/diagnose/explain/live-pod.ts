@@ -7,14 +7,17 @@ import type { InjectionSettings } from '../../inject/settings.ts';
 import type { Subject } from '../../inject/subject.ts';
 import { hasStatus, type KubeClient } from '../../kube/client.ts';
 import { apiOf } from '../../kube/cache/config-resources.ts';
-import { LIMIT_RANGES, NAMESPACES, NETWORK_POLICIES, PODS, SERVICES } from '../../kube/resources.ts';
+import { ENDPOINT_SLICES, LIMIT_RANGES, NAMESPACES, NETWORK_POLICIES, PODS, SERVICES } from '../../kube/resources.ts';
 import { routingWarnings } from '../../inject/routing.ts';
 import type { Surroundings } from '../../mesh/closed-ports/closed-port.ts';
 import { closedPortWarnings } from '../../mesh/closed-ports/find.ts';
 import { networkPolicyFacts } from '../../mesh/closed-ports/network-policy.ts';
-import { INBOUND_KINDS, inboundSettingsIn } from '../../mesh/config-entries/inbound-settings.ts';
-import { type ConfigResource, isSynced, readResource } from '../../mesh/config-entries/resource.ts';
+import { inboundSettingsIn } from '../../mesh/config-entries/inbound-settings.ts';
+import { nameSettingsIn, type ResourceLookup, ROUTING_KINDS } from '../../mesh/config-entries/routing-settings.ts';
+import { isSynced, readResource } from '../../mesh/config-entries/resource.ts';
 import { INJECTED_PODS } from '../../mesh/pods/watched-pod.ts';
+import { findInjectors } from '../injector-deployment.ts';
+import { readStoredRoutes, StoredRoutes } from '../stored-routes.ts';
 import { LiveRouting } from '../live-routing.ts';
 import { podOfWorkload } from '../workloads.ts';
 import type { Workload } from '../../mesh/pods/workload.ts';
@@ -91,17 +94,25 @@ function describe(subject: LivePod, settings: InjectionSettings): Description {
 }
 
 /** Those that are in force, of all namespaces, or else of the pod's if only that may be read. None where a kind has no CRD. */
-async function readDefaults(kube: KubeClient, namespace: string, signal: AbortSignal): Promise<ConfigResource[]> {
+async function readResources(kube: KubeClient, namespace: string, signal: AbortSignal): Promise<ResourceLookup> {
   const unlessUnreadable = (error: unknown): undefined => {
     if (!hasStatus(error, 403) && !hasStatus(error, 404)) throw error;
   };
-  const lists = INBOUND_KINDS.map(async (kind) => {
+  const lists = ROUTING_KINDS.map(async (kind) => {
     const objects =
       (await kube.list(apiOf(kind), {}, signal).catch(unlessUnreadable)) ??
       (await kube.list(apiOf(kind), { namespace }, signal).catch(unlessUnreadable));
     return (objects ?? []).map((object) => readResource(kind, object));
   });
-  return (await Promise.all(lists)).flat().filter(isSynced);
+  const synced = (await Promise.all(lists)).flat().filter(isSynced);
+  return (key) => synced.find((resource) => resource.key === key);
+}
+
+/** Those of every injector. Each stores a route for a name only if it has pods of that name. */
+async function readRoutes(kube: KubeClient, signal: AbortSignal): Promise<StoredRoutes> {
+  const namespaces = new Set((await findInjectors(kube, undefined, signal)).map(({ namespace }) => namespace));
+  const found = await Promise.all([...namespaces].map((namespace) => readStoredRoutes({ kube, namespace }, signal)));
+  return new StoredRoutes(found.flatMap((routes) => routes.all()));
 }
 
 /** A workload is explained by the pod that stands for it. */
@@ -121,17 +132,26 @@ export async function explainLivePod(
   const limitRanges = await kube.list(LIMIT_RANGES, { namespace }, signal).catch(unlessForbidden);
   const neighbours = await kube.list(PODS, { ...INJECTED_PODS, namespace }, signal).catch(unlessForbidden);
   const policies = await kube.list(NETWORK_POLICIES, { namespace }, signal).catch(unlessForbidden);
-  const defaults = await readDefaults(kube, namespace, signal);
-  const routing = new LiveRouting([...(neighbours ?? []), pod], services, settings.sharedNames);
+  const slices = neighbours && (await kube.list(ENDPOINT_SLICES, { namespace }, signal).catch(unlessForbidden));
+  const routes = await readRoutes(kube, signal).catch(unlessForbidden);
+  const resourceAt = await readResources(kube, namespace, signal);
+  const routing = new LiveRouting({
+    pods: [...(neighbours ?? []), pod],
+    services,
+    slices,
+    routes: routes ?? new StoredRoutes(),
+    settingsOf: (name) => nameSettingsIn(name, resourceAt),
+    sharedNames: settings.sharedNames,
+  });
   const { status, problems, warnings } = describe(
     {
       pod,
       namespace: own ? namespaceFacts(own) : { name: namespace, labels: {} },
       routing,
       surroundings: {
-        forecast: routing.forecast,
+        forecast: routing,
         policiesIn: () => policies?.map(networkPolicyFacts) ?? [],
-        inboundSettingsOf: (name) => inboundSettingsIn(name, (key) => defaults.find((each) => each.key === key)),
+        inboundSettingsOf: (name) => inboundSettingsIn(name, resourceAt),
       },
       resourceBounds: limitRanges?.flatMap(resourceBounds),
       servicesSelecting: (labels) => services.filter((service) => selects(service, labels)),

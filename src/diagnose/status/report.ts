@@ -6,6 +6,11 @@ const RESTARTABLE_KINDS = ['Deployment', 'StatefulSet', 'DaemonSet'];
 const COLUMN_GAP = 3;
 const STALE_WORDS = { same: 'no', changed: 'yes', refused: 'refused', unknown: 'unknown' };
 
+function describeRoutes({ routes }: WorkloadStatus): string {
+  if (!routes) return 'unknown';
+  return routes.map(({ service, routedBy }) => `${service}=${routedBy}`).join(',') || '-';
+}
+
 const COLUMNS: [heading: string, cell: (row: WorkloadStatus) => string][] = [
   ['NAMESPACE', ({ namespace }) => namespace],
   ['WORKLOAD', describeWorkload],
@@ -15,6 +20,7 @@ const COLUMNS: [heading: string, cell: (row: WorkloadStatus) => string][] = [
   ['HELD', ({ held }) => String(held)],
   ['PROXY IMAGE', ({ proxyImages }) => proxyImages.join(',')],
   ['STALE', ({ restart }) => STALE_WORDS[restart]],
+  ['ROUTED BY', describeRoutes],
 ];
 
 /** The lines of a table in kubectl's style. */

@@ -1,8 +1,9 @@
 import type { V1Pod } from '@kubernetes/client-node';
-import type { RoutingOutcome } from '../../inject/routing.ts';
+import type { RoutingOutcome, ServiceRoute } from '../../inject/routing.ts';
 import type { InjectionSettings } from '../../inject/settings.ts';
 import type { Subject } from '../../inject/subject.ts';
-import { LIMIT_RANGES, NAMESPACES, SERVICES } from '../../kube/resources.ts';
+import { hasStatus } from '../../kube/client.ts';
+import { ENDPOINT_SLICES, LIMIT_RANGES, NAMESPACES, SERVICES } from '../../kube/resources.ts';
 import { RECORD_ANNOTATION } from '../../mesh/keys.ts';
 import { hasConsulPrefix } from '../../mesh/annotations/read.ts';
 import type { Workload } from '../../mesh/pods/workload.ts';
@@ -13,6 +14,7 @@ import { takesCalls } from '../../mesh/routing/placement.ts';
 import { resourceBounds } from '../../mesh/values/limit-range.ts';
 import { type Installation, livePods, requireDeployment } from '../installation.ts';
 import { LiveRouting } from '../live-routing.ts';
+import { readStoredRoutes, StoredRoutes } from '../stored-routes.ts';
 import { couldNotCheck } from '../trace/step.ts';
 import { proxyContainers } from '../trace/traced-pod.ts';
 import { isReady, workloadOf } from '../workloads.ts';
@@ -31,7 +33,9 @@ export interface WorkloadStatus extends Workload {
   /** No Service selects it, so it only makes calls. */
   outboundOnly: boolean;
   /** Why pods are held, and which addresses do not lead to it. */
-  notices: Pick<Notice, 'code' | 'message' | 'isWarning'>[];
+  notices: Pick<Notice, 'code' | 'message' | 'cause' | 'remedy' | 'isWarning'>[];
+  /** Who picks the pod for each of its Services. Null if its name's route is not stored, or may not be read. */
+  routes: ServiceRoute[] | null;
   proxyImages: string[];
   /** What a restart would make of its sidecars. `changed` is what `--stale` lists. */
   restart: Restart['kind'];
@@ -99,6 +103,7 @@ async function restartJudge(
 function summarize(
   placed: PlacedPod[],
   judge: (pod: V1Pod) => Restart,
+  stored: StoredRoutes,
 ): Omit<WorkloadStatus, keyof Workload | 'namespace'> {
   const placements = placed.flatMap(({ outcome }) => outcome?.placement ?? []);
   const pods = placed.map(({ pod }) => pod);
@@ -109,15 +114,18 @@ function summarize(
   const restart = restarts.find(({ kind }) => kind === 'refused') ?? restarts.find(({ kind }) => kind !== 'same');
   const notices = placements
     .flatMap((each) => each.notices)
-    .map(({ code, message, isWarning }) => ({ code, message, isWarning }));
+    .map(({ code, message, cause, remedy, isWarning }) => ({ code, message, cause, remedy, isWarning }));
+  const name = placed[0]?.outcome?.name;
+  const routes = placed.flatMap(({ outcome }) => outcome?.routes ?? []);
   return {
-    service: placed[0]?.outcome?.name ?? null,
+    service: name ?? null,
     ports: distinct(placements.filter(({ role }) => role !== 'outbound-only').flatMap(({ port }) => port || [])),
     pods: placed.length,
     inRotation: placed.filter(({ pod, outcome }) => outcome && takesCalls(outcome.placement) && isReady(pod)).length,
     held: placements.filter(({ role }) => role === 'held').length,
     outboundOnly: placements.length > 0 && placements.every(({ role }) => role === 'outbound-only'),
     notices: distinct(notices, ({ message }) => message),
+    routes: stored.get(name ?? '') ? distinct(routes, (route) => JSON.stringify(route)) : null,
     proxyImages: distinct(pods.flatMap((pod) => proxyContainers(pod)[0]?.image ?? [])),
     restart: restart?.kind ?? 'same',
     restartReason: restart && 'reason' in restart ? restart.reason : undefined,
@@ -130,10 +138,16 @@ export async function* workloadStatuses(
   only: string | undefined,
   signal: AbortSignal,
 ): AsyncGenerator<WorkloadStatus> {
+  const unlessForbidden = (error: unknown): undefined => {
+    if (!hasStatus(error, 403)) throw error;
+  };
+  const { kube, settings } = installation;
+  const routes = (await readStoredRoutes(installation, signal).catch(unlessForbidden)) ?? new StoredRoutes();
   for await (const pods of podsByNamespace(installation, only, signal)) {
     const namespace = pods[0]?.metadata?.namespace ?? '';
-    const services = (await installation.kube.list(SERVICES, { namespace }, signal)).map(serviceFacts);
-    const routing = new LiveRouting(pods, services, installation.settings.sharedNames);
+    const services = (await kube.list(SERVICES, { namespace }, signal)).map(serviceFacts);
+    const slices = await kube.list(ENDPOINT_SLICES, { namespace }, signal).catch(unlessForbidden);
+    const routing = new LiveRouting({ pods, services, slices, routes, sharedNames: settings.sharedNames });
     const judge = await restartJudge(installation, namespace, services, signal);
     const rows = new Map<string, { workload: Workload; placed: PlacedPod[] }>();
     for (const pod of pods) {
@@ -146,6 +160,7 @@ export async function* workloadStatuses(
         rows.set(key, row);
       }
     }
-    for (const { workload, placed } of rows.values()) yield { namespace, ...workload, ...summarize(placed, judge) };
+    for (const { workload, placed } of rows.values())
+      yield { namespace, ...workload, ...summarize(placed, judge, routes) };
   }
 }

@@ -9,8 +9,8 @@ import { ownerOf, type TracedPod } from './traced-pod.ts';
 
 /** What a host stands for in Kubernetes, before the mesh has any say. */
 export type Located =
-  /** The ClusterIP of a Service. */
-  | { kind: 'service'; service: ServiceFacts; pods: V1Pod[] }
+  /** The ClusterIP of a Service. `ip` is the one that was dialled, if no name was. */
+  | { kind: 'service'; service: ServiceFacts; pods: V1Pod[]; ip?: string }
   /** The pods' own addresses: one pod's, or all that a headless Service gives out. */
   | { kind: 'pods'; service?: ServiceFacts; pods: V1Pod[] }
   /** `hint` names a Service that may have been meant. */
@@ -48,7 +48,7 @@ async function locateIp(sources: Sources, ip: string): Promise<Located> {
   const found = (await sources.list(SERVICES, {})).find(({ spec }) => spec?.clusterIPs?.includes(ip));
   if (!found) return { kind: 'outside', host: ip };
   const service = serviceFacts(found);
-  return { kind: 'service', service, pods: await sources.podsBehind(service) };
+  return { kind: 'service', service, pods: await sources.podsBehind(service), ip };
 }
 
 async function locateName(sources: Sources, name: ServiceName): Promise<Located | undefined> {

@@ -21,7 +21,7 @@ import {
   type TracedPod,
   tracedPod,
 } from './traced-pod.ts';
-import { endsAt, meshDestinationsOnly, type Way, whyNotRedirected } from './way.ts';
+import { endsAt, meshDestinationsOnly, type Way, whyNotRedirected, whyNotToItself } from './way.ts';
 
 const UPSTREAMS = ANNOTATIONS.upstreams.key;
 const LOOPBACK = /^(localhost|127(\.\d+){3}|::1)$/;
@@ -102,6 +102,7 @@ async function followConsulName(sources: Sources, caller: TracedPod, { host, por
   if (!caller.mesh) return endsAt(notInjected(caller), 'caller');
   const obstacle = whyNotRedirected(caller, name, undefined, port);
   if (obstacle) return endsAt(obstacle);
+  if (name === sourceName(caller)) return endsAt(whyNotToItself(caller));
   if (!caller.init?.redirection?.dns) {
     const remedy = `Dial the Service's name, or annotate the pods of ${ownerOf(caller)} with ${ANNOTATIONS.consulDns.key}: "true".`;
     return endsAt(fail(`pod ${caller.name} has Consul DNS off, so ${host} does not resolve`, remedy));
@@ -147,7 +148,7 @@ export async function findWay(sources: Sources, caller: TracedPod, dialed: Diale
   if (dialed.host.endsWith('.consul')) return followConsulName(sources, caller, dialed);
   const located = await locate(sources, caller, dialed.host);
   if (located.kind === 'nothing') return endsAt(located.verdict);
-  if (located.kind !== 'outside') return followKubernetesAddress(sources, caller, located, dialed.port);
+  if (located.kind !== 'outside') return followKubernetesAddress(sources, caller, located, dialed);
   const verdict = await followOutside(sources, caller, located.host, dialed.port);
   return endsAt(
     located.hint ? { ...verdict, remedy: `Did you mean ${located.hint}? ${verdict.remedy}`.trim() } : verdict,

@@ -1,3 +1,4 @@
+import { OWN_NAME_LISTENER } from '../../mesh/envoy/own-name.ts';
 import type { Rewrite } from './chain.ts';
 import { askEnvoy } from './pod-probes.ts';
 import type { Sources } from './sources.ts';
@@ -50,7 +51,7 @@ async function dumpConfig<T>(sources: Sources, caller: TracedPod, query: Record<
 
 /** The addresses that the caller's Envoy takes into the mesh under transparent proxy. It passes all others through. */
 export async function readEnvoyAddresses(sources: Sources, caller: TracedPod): Promise<string[]> {
-  const query = { resource: 'dynamic_listeners', name_regex: 'outbound_listener.*' };
+  const query = { resource: 'dynamic_listeners', name_regex: `outbound_listener.*|${OWN_NAME_LISTENER}` };
   return (await dumpConfig<EnvoyListener>(sources, caller, query))
     .flatMap(({ active_state }) => active_state?.listener.filter_chains ?? [])
     .flatMap(({ filter_chain_match }) => filter_chain_match?.prefix_ranges ?? [])

@@ -1,5 +1,6 @@
 import type { RoutingOutcome } from '../../inject/routing.ts';
 import { ANNOTATIONS } from '../../mesh/annotations/table.ts';
+import { deliveryOf } from './delivery.ts';
 import type { Sources } from './sources.ts';
 import { fail, unknown, type Verdict } from './step.ts';
 import { ownerOf, redirectsInbound } from './traced-pod.ts';
@@ -15,7 +16,9 @@ export async function permissiveProxyOf(
   const { name } = outcome;
   if (!(await sources.inboundSettings(name)).isPermissive) return undefined;
   const own = (await sources.proxies(name)).find(({ Service }) => Service.Address === pod.object.status?.podIP);
-  return own && { name, address: own.Service.Proxy?.LocalServiceAddress ?? '127.0.0.1' };
+  // With no authority, a port router picks the name's port.
+  const address = own && deliveryOf(own, { authority: '' })?.address;
+  return address === undefined ? undefined : { name, address };
 }
 
 /** Init opens such a port only if Consul had it when the pod started, and the pod's rules cannot be read from here. */

@@ -21,6 +21,8 @@ export interface Leg {
   isFailover: boolean;
   /** The target is in another datacenter or peer, so its instances were not read. */
   isRemote: boolean;
+  /** The caller or Kubernetes picks among the instances, and Consul does not. */
+  isDirect: boolean;
   instances: ProxyInstance[];
   inRotation: ProxyInstance[];
 }
@@ -35,21 +37,22 @@ async function settle(
   sources: Sources,
   { targets, ...branch }: Branch,
   datacenter: string,
-  podIps?: string[],
+  podPorts: MeshWay['podPorts'],
 ): Promise<Leg> {
   const legs: Leg[] = [];
   for (const target of targets) {
     const isRemote = Boolean(target.Peer) || (target.Datacenter ?? datacenter) !== datacenter;
     const all = isRemote ? [] : await sources.proxies(target.Service, target.Subset?.Filter);
-    const instances = all.filter(({ Service }) => podIps?.includes(Service.Address) ?? true);
+    const instances = all.filter(({ Service }) => podPorts?.has(Service.Address) ?? true);
     // Envoy sends to a pod that is dialled directly whatever its checks say.
-    const inRotation = podIps ? instances : instances.filter((instance) => isInRotation(instance, target));
+    const inRotation = podPorts ? instances : instances.filter((instance) => isInRotation(instance, target));
     const leg = {
       ...branch,
       target,
       cluster: targets[0]?.Name,
       isFailover: legs.length > 0,
       isRemote,
+      isDirect: podPorts !== undefined,
       instances,
       inRotation,
     };
@@ -77,13 +80,13 @@ async function callersChain(sources: Sources, caller: TracedPod, name: string): 
 /** Throws `Undecidable` if a router's condition cannot be judged. */
 export async function findLegs(sources: Sources, caller: TracedPod, way: MeshWay, { request }: Dialed): Promise<Leg[]> {
   // The builtin proxy reads no routers, splitters or resolvers.
-  const isRouted = !way.podIps && caller.mesh?.record.proxy === 'dataplane';
+  const isRouted = !way.podPorts && caller.mesh?.record.proxy === 'dataplane';
   const chain = await (isRouted ? callersChain(sources, caller, way.name) : sources.chain(way.name));
   const direct = { percent: 100, request, targets: [{ Service: way.name }] };
   const hasRouter = isRouted && chain.Nodes[chain.StartNode]?.Routes !== undefined;
   const rewrites = hasRouter ? await readEnvoyRewrites(sources, caller, way.name) : [];
   const branches = isRouted ? followChain(chain, request, rewrites) : [direct];
-  return Promise.all(branches.map((branch) => settle(sources, branch, chain.Datacenter, way.podIps)));
+  return Promise.all(branches.map((branch) => settle(sources, branch, chain.Datacenter, way.podPorts)));
 }
 
 async function checkLeg(sources: Sources, name: string, leg: Leg): Promise<Verdict> {
@@ -126,7 +129,7 @@ export async function checkResources(sources: Sources, names: string[]): Promise
 
 /** The two ends can differ: service-defaults with no protocol make the chain tcp, while the callee keeps the mesh's. */
 async function protocolsOnTheWay(sources: Sources, caller: TracedPod, way: MeshWay, legs: Leg[]): Promise<string[]> {
-  const callers = way.podIps ? 'tcp' : (await callersChain(sources, caller, way.name)).Protocol;
+  const callers = way.podPorts ? 'tcp' : (await callersChain(sources, caller, way.name)).Protocol;
   const callees = legs.flatMap(({ inRotation }) => inRotation.map(({ Service }) => Service.Proxy?.Config?.protocol));
   return [callers, ...callees.filter((protocol) => typeof protocol === 'string')];
 }

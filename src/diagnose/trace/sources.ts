@@ -5,14 +5,18 @@ import { readEntry } from '../../consul/config-entries.ts';
 import { listTokens, type TokenSummary } from '../../consul/tokens.ts';
 import { apiOf } from '../../kube/cache/config-resources.ts';
 import { hasStatus, type KubeClient, type Selection } from '../../kube/client.ts';
-import { PODS, type Resource, SERVICES } from '../../kube/resources.ts';
+import { ENDPOINT_SLICES, PODS, type Resource, SERVICES } from '../../kube/resources.ts';
 import type { StoredEntry } from '../../mesh/config-entries/entry.ts';
 import { type InboundSettings, inboundSettings } from '../../mesh/config-entries/inbound-settings.ts';
 import type { ConfigKind } from '../../mesh/config-entries/kinds.ts';
 import { type ConfigResource, readResource } from '../../mesh/config-entries/resource.ts';
+import { INJECTED_PODS } from '../../mesh/pods/watched-pod.ts';
 import { type ServiceFacts, serviceFacts } from '../../mesh/routing/cluster-facts.ts';
 import { consulReader } from '../consul-reader.ts';
 import type { Installation } from '../installation.ts';
+import { isAddressEntry } from '../address-entries.ts';
+import { LiveRouting } from '../live-routing.ts';
+import { readStoredRoutes, type StoredRoutes } from '../stored-routes.ts';
 import { labelSelectorOf, listOnce, MAX_PODS_READ, UNFINISHED } from '../workloads.ts';
 import type { DiscoveryChain } from './chain.ts';
 
@@ -74,6 +78,30 @@ export class Sources {
     return (await this.list(SERVICES, { fieldSelector: `metadata.name=${name}` })).map(serviceFacts);
   }
 
+  routes(): Promise<StoredRoutes> {
+    return this.#once(['routes'], async () => readStoredRoutes(await this.installation(), this.signal));
+  }
+
+  /** Routing in one namespace. It has the pods `concerned` however many others there are, which `service` leads to. */
+  async routing(namespace: string, concerned: V1Pod[], service?: ServiceFacts): Promise<LiveRouting> {
+    const labelSelector = `kubernetes.io/service-name=${service?.name}`;
+    const [neighbours, services, slices, routes, { settings }] = await Promise.all([
+      this.pods({ ...INJECTED_PODS, namespace }),
+      this.list(SERVICES, { namespace }),
+      service ? this.list(ENDPOINT_SLICES, { namespace, labelSelector }) : [],
+      this.routes(),
+      this.installation(),
+    ]);
+    return new LiveRouting({
+      pods: [...neighbours, ...concerned],
+      services: services.map(serviceFacts),
+      // A pod that was not read would be taken for one outside the mesh.
+      slices: concerned.length < MAX_PODS_READ ? slices : [],
+      routes,
+      sharedNames: settings.sharedNames,
+    });
+  }
+
   /** None where the kind has no CRD. */
   async resources(kind: ConfigKind): Promise<ConfigResource[]> {
     const objects = await this.list(apiOf(kind), {}).catch((error: unknown) => {
@@ -99,6 +127,10 @@ export class Sources {
 
   /** The name's proxies, healthy or not, with proxy-defaults and service-defaults merged in. */
   async proxies(name: string, filter?: string): Promise<ProxyInstance[]> {
+    return (await this.instancesAndAddressEntries(name, filter)).filter(({ Service }) => !isAddressEntry(Service));
+  }
+
+  async instancesAndAddressEntries(name: string, filter?: string): Promise<ProxyInstance[]> {
     const query = { 'merge-central-config': '', filter: filter || undefined };
     return (
       (await this.fromConsul<ProxyInstance[] | null>(`/v1/health/connect/${encodeURIComponent(name)}`, query)) ?? []

@@ -37,10 +37,11 @@ export function worstOf(...verdicts: Verdict[]): Verdict {
   return { status, message, remedy: worst.find(({ remedy }) => remedy)?.remedy ?? '' };
 }
 
-/** Routing's sentences give the cause and then the remedy. */
-export function failFromNotice(subject: string, { message }: Pick<Notice, 'message'>): Verdict {
-  const [, cause = message, remedy = ''] = /^(.*?)(?:; |\. )(.*)$/s.exec(message) ?? [];
-  return fail(subject + cause, remedy && `${remedy.charAt(0).toUpperCase()}${remedy.slice(1)}.`);
+/** A remedy that was written to follow its cause, as a sentence of its own. */
+export const asSentence = (remedy: string): string => `${remedy.charAt(0).toUpperCase()}${remedy.slice(1)}.`;
+
+export function failFromNotice(subject: string, { cause, remedy }: Pick<Notice, 'cause' | 'remedy'>): Verdict {
+  return fail(subject + cause, asSentence(remedy));
 }
 
 /** The API server's refusal says what the user "cannot" do, and where. */

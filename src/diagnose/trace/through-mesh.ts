@@ -2,10 +2,11 @@ import { ANNOTATIONS } from '../../mesh/annotations/table.ts';
 import { META } from '../../mesh/keys.ts';
 import { sourceName } from './caller.ts';
 import { describeTarget } from './chain.ts';
+import { authorityOf, deliveryOf } from './delivery.ts';
 import type { Dialed } from './dialed.ts';
 import { readEnvoyAddresses, readEnvoyEndpoints } from './envoy-config.ts';
 import { Undecidable } from './http-match.ts';
-import { checkInstances, podOfInstance, unreadyInstances } from './instances.ts';
+import { checkInstances, podOfInstance, sample, unreadyInstances } from './instances.ts';
 import { checkIntention } from './intention.ts';
 import { checkNetworkPolicies } from './network-policy.ts';
 import { checkAppPort } from './port.ts';
@@ -23,17 +24,6 @@ interface MeshCall {
   caller: TracedPod;
   way: MeshWay;
   dialed: Dialed;
-}
-
-/** Each pod that is looked into costs several calls. */
-export const MAX_PODS_PROBED = 3;
-
-/** Replicas differ only in the last part of their names, so one of each kind comes before a second of any. */
-function sample(instances: ProxyInstance[]): ProxyInstance[] {
-  const kindOf = ({ Service }: ProxyInstance): string =>
-    `${Service.Meta?.[META.podName]?.replace(/-[^-]*$/, '')} ${Service.Proxy?.LocalServicePort}`;
-  const oneOfEach = new Map(instances.map((instance) => [kindOf(instance), instance])).values();
-  return [...new Set([...oneOfEach, ...instances])].slice(0, MAX_PODS_PROBED);
 }
 
 /** Where `homeNamespaceOnly` would take a resource about the name. A held instance may be in another namespace. */
@@ -71,16 +61,23 @@ async function checkIntentions({ sources, caller, way }: MeshCall, legs: Leg[]):
   return worstOf(...verdicts, ...(local.length < legs.length ? [unknown('intentions elsewhere were not read')] : []));
 }
 
-async function checkInstancePort({ sources, caller, way }: MeshCall, instance: ProxyInstance): Promise<Verdict> {
-  const { ID, Port, Proxy: proxy } = instance.Service;
+async function checkInstancePort(
+  { sources, caller, way, dialed }: MeshCall,
+  instance: ProxyInstance,
+): Promise<Verdict> {
+  const { ID, Address, Port, Proxy: proxy } = instance.Service;
   const pod = await podOfInstance(sources, instance);
   if (!pod?.mesh)
     return unknown(`the instance ${ID} is no pod that was injected in this cluster, so its app was not checked`);
   const name = proxy?.DestinationServiceName ?? '';
   const configured =
     typeof proxy?.Config?.protocol === 'string' ? proxy.Config.protocol : (await sources.chain(name)).Protocol;
-  const protocol = pod.mesh.record.proxy === 'builtin' ? 'tcp' : configured;
-  const app = { pod, address: proxy?.LocalServiceAddress ?? '127.0.0.1', port: proxy?.LocalServicePort ?? 0 };
+  const authority = authorityOf(dialed);
+  const dialedPort = way.podPorts?.get(Address);
+  const app = deliveryOf(instance, { authority, port: dialedPort });
+  if (!app)
+    return fail(`the proxy of pod ${pod.name} has no port for the Host ${authority}`, 'Dial a port of its Service.');
+  const protocol = pod.mesh.record.proxy === 'builtin' ? 'tcp' : (app.protocol ?? configured);
   // Under transparent proxy the rules lead every inbound connection to the listener, wherever that is.
   const bindPort = Number(proxy?.Config?.bind_port ?? Port);
   if (bindPort !== Port && !redirectsInbound(pod, Port)) {
@@ -91,9 +88,9 @@ async function checkInstancePort({ sources, caller, way }: MeshCall, instance: P
   }
   const index = pod.mesh.record.services.findIndex((service) => service.name === name);
   const [listening, health, policies] = await Promise.all([
-    checking(`the app in pod ${pod.name}`, checkAppPort(sources, { ...app, proxy: { name, protocol } })),
+    checking(`the app in pod ${pod.name}`, checkAppPort(sources, { ...app, pod, proxy: { name, protocol } })),
     checkProxy(sources, pod, index),
-    checkNetworkPolicies(sources, caller, pod, way.podIps ? app.port : Port),
+    checkNetworkPolicies(sources, caller, pod, dialedPort ?? Port),
   ]);
   if (health.status === 'pass') return worstOf(listening, ...policies);
   // A proxy that no longer hears from Consul may enforce other intentions than those that were read.
@@ -118,7 +115,7 @@ async function checkCallersView({ sources, caller, way }: MeshCall, legs: Leg[],
     const remedy = `A change takes some seconds to reach a proxy, so try again. If it stays, see the proxy's log, or ${howToRestart(caller)}.`;
     return { [step]: fail(lack, remedy) };
   };
-  const dialed = way.clusterIp ? [way.clusterIp] : way.podIps;
+  const dialed = way.clusterIp ? [way.clusterIp] : way.podPorts && [...way.podPorts.keys()];
   if (dialed) {
     const known = await readEnvoyAddresses(sources, caller);
     if (!dialed.some((ip) => known.includes(ip))) return lacks('destination', `this address of ${way.name}`);
@@ -146,12 +143,14 @@ export async function traceThroughMesh(call: MeshCall, health: Verdict): Promise
   const inRotation = [
     ...new Map(local.flatMap((leg) => leg.inRotation).map((each) => [each.Service.ID, each])).values(),
   ];
+  const probed =
+    inRotation.length > 0 ? inRotation : (await Promise.all(local.map((leg) => unreadyInstances(sources, leg)))).flat();
   const [intention, route, resources, counts, port] = await Promise.all([
     checking('intentions', checkIntentions(call, legs)),
     checking('the route', checkRoute(sources, caller, way, dialed, legs)),
     checking('the resources', checkResources(sources, [way.name, ...legs.map(({ target }) => target.Service)])),
     Promise.all(local.map((leg) => checkInstances(sources, leg))),
-    checkPorts(call, inRotation.length > 0 ? inRotation : local.flatMap(unreadyInstances)),
+    checkPorts(call, probed),
   ]);
   // A resource that is not in force is the likely cause of a bad route, and a fault of the port that of an unready pod.
   const unsynced =

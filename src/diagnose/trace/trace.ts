@@ -5,12 +5,12 @@ import { isReady, podOfWorkload } from '../workloads.ts';
 import { checkCaller } from './caller.ts';
 import { findWay } from './destination.ts';
 import type { Dialed } from './dialed.ts';
-import { checkEndpoints } from './instances.ts';
+import { checkEndpoints, MAX_PODS_PROBED } from './instances.ts';
 import { checkNetworkPolicies } from './network-policy.ts';
 import { checkAppPort } from './port.ts';
 import type { Sources } from './sources.ts';
 import { checking, couldNotCheck, pass, STEP_IDS, type Step, unknown, type Verdict, worstOf } from './step.ts';
-import { MAX_PODS_PROBED, traceThroughMesh, type Verdicts } from './through-mesh.ts';
+import { traceThroughMesh, type Verdicts } from './through-mesh.ts';
 import { type TracedPod, tracedPod } from './traced-pod.ts';
 import { type Endpoint, endsAt, type PlainWay } from './way.ts';
 
@@ -62,7 +62,8 @@ async function follow(sources: Sources, { namespace, from, dialed }: TraceQuesti
     endsAt(couldNotCheck('the destination', error)),
   );
   if (way.kind === 'end') {
-    const found = way.step === 'instances' ? pass(`${dialed.host} is in this cluster`) : undefined;
+    const found =
+      way.step === 'instances' || way.step === 'intention' ? pass(`${dialed.host} is in this cluster`) : undefined;
     return { caller: health, destination: found, [way.step]: way.verdict };
   }
   const rest =

@@ -13,8 +13,8 @@ export interface MeshWay {
   isListed: boolean;
   /** For a call to a Service's address. */
   clusterIp?: string;
-  /** For a call to pods' own addresses, which no router or splitter sees. */
-  podIps?: string[];
+  /** For a directly dialled call, which no router or splitter sees: by each pod's address, the port that it arrives at. */
+  podPorts?: Map<string, number>;
 }
 
 export interface Endpoint {
@@ -37,7 +37,7 @@ export interface PlainWay {
 /** The call stops at this step, or cannot be followed beyond it. */
 export interface DeadEnd {
   kind: 'end';
-  step: 'caller' | 'destination' | 'instances';
+  step: 'caller' | 'destination' | 'intention' | 'instances';
   verdict: Verdict;
 }
 
@@ -68,18 +68,29 @@ export function whyNotRedirected(
   return whyNotIntercepted(caller, name, ip, port);
 }
 
-/** The same for any address of `name`. Listing the name takes away its virtual addresses, but not its pods' own. */
+export function howToListUpstream(caller: TracedPod, name: string): string {
+  return `Add ${name}:1234 to ${ANNOTATIONS.upstreams.key} of ${ownerOf(caller)}, and dial localhost:1234.`;
+}
+
+/** The failure of a call to an address of the caller's own name that Kubernetes leads to no pod. */
+export function whyNotToItself(caller: TracedPod): Verdict {
+  const name = sourceName(caller);
+  return fail(`Consul does not route calls from ${name} to itself`, howToListUpstream(caller, name));
+}
+
+/** Why the proxy does not take a call to any address of `name`. Listing the name takes away only its virtual ones. */
 export function whyNotIntercepted(
   caller: TracedPod,
   name: string,
   ip: string | undefined,
   port: number | undefined,
 ): Verdict | undefined {
-  const listIt = `Add ${name}:1234 to ${ANNOTATIONS.upstreams.key} of ${ownerOf(caller)}, and dial localhost:1234.`;
   if (!caller.init?.redirection) {
-    return fail(`pod ${caller.name} has transparent proxy off, so only its listed upstreams are in the mesh`, listIt);
+    return fail(
+      `pod ${caller.name} has transparent proxy off, so only its listed upstreams are in the mesh`,
+      howToListUpstream(caller, name),
+    );
   }
-  if (name === sourceName(caller)) return fail(`transparent proxy does not take calls from ${name} to itself`, listIt);
   if (redirectsOutbound(caller, ip, port)) return undefined;
   return fail(
     `pod ${caller.name} excludes this port or address from redirection, and ${name} takes calls only through the mesh`,

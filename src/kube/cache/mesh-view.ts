@@ -22,7 +22,10 @@ export interface MeshViewOptions extends ClusterViewOptions {
 }
 
 /** Undefined for the slice of a Service that sends only to this injector's pods, so that the cache stays small. */
-function otherEndpointsIn({ metadata, endpoints }: V1EndpointSlice, index: MeshIndex): OtherEndpoints | undefined {
+export function otherEndpointsIn(
+  { metadata, endpoints }: V1EndpointSlice,
+  index: MeshIndex,
+): OtherEndpoints | undefined {
   const service = metadata?.labels?.['kubernetes.io/service-name'];
   const ids = (endpoints ?? [])
     .filter(({ conditions }) => !conditions?.terminating)

@@ -1,5 +1,6 @@
 import type { V1LabelSelector, V1NetworkPolicyPeer } from '@kubernetes/client-node';
-import { isWithin, type Member } from '../routing/member.ts';
+import type { ServiceFacts } from '../routing/cluster-facts.ts';
+import { isWithin, type Member, targetsOf } from '../routing/member.ts';
 import { takesCalls } from '../routing/placement.ts';
 import { includesSelector, matchesSelector } from '../values/label-selector.ts';
 import type { ClosedPort, Surroundings } from './closed-port.ts';
@@ -42,38 +43,82 @@ function egressAllowances(policy: NetworkPolicyFacts, { labels, namespace }: Mem
 const includesCallers = ({ callers: wider }: Allowance, { callers: narrower }: Allowance): boolean =>
   includesSelector(wider.namespaces, narrower.namespaces) && includesSelector(wider.pods, narrower.pods);
 
-/** The app's port, if callers in the mesh reach it by way of the proxy's. */
-function portBehindProxy(member: Member, { forecast }: Surroundings): number | undefined {
-  const placement = forecast.placementOf(member);
-  if (!placement?.port || !takesCalls(placement)) return undefined;
-  const { port, dialedDirectly, services } = placement;
-  const isExcluded = member.transparent && isWithin(member.excludedInbound, port);
-  // A pod that is dialled directly is dialled at the app's own port.
-  const isOnlyDialedDirectly = dialedDirectly && services.every(({ headless }) => headless);
-  return isExcluded || isOnlyDialedDirectly ? undefined : port;
+/** Where the mesh's calls to a pod arrive, which follows the form of each Service's address. */
+interface Arrivals {
+  /** The app's ports that callers reach by way of the proxy's port. */
+  behindProxy: number[];
+  /** The Services whose calls arrive at their target ports, as they do with no mesh. */
+  direct: ServiceFacts[];
 }
 
-/** The policies of the pod's namespace that admit callers to the app's port, and not to the proxy's. */
+const meshedAmong = (ports: number[], { transparent, excludedInbound }: Member): number[] =>
+  [...new Set(ports)].filter((port) => !(transparent && isWithin(excludedInbound, port)));
+
+function arrivalsAt(member: Member, { forecast }: Surroundings): Arrivals {
+  const placement = forecast.placementOf(member);
+  if (!placement?.port) return { behindProxy: [], direct: [] };
+  const { port, dialedDirectly, services, otherPorts = [] } = placement;
+  const isDirect = (service: ServiceFacts): boolean =>
+    service.headless ? dialedDirectly : forecast.addressOf(service)?.address.form === 'direct';
+  const [direct, others] = [services.filter(isDirect), services.filter((service) => !isDirect(service))];
+  if (!takesCalls(placement) || (direct.length > 0 && others.length === 0)) return { behindProxy: [], direct };
+  const routed = otherPorts.filter(({ service }) => others.some(({ name }) => name === service));
+  return {
+    behindProxy: meshedAmong([port, ...routed.map(({ target }) => target)], member),
+    // Beside a Service that Consul routes, a headless one may be there only to name a StatefulSet's pods.
+    direct: direct.filter(({ headless }) => !headless),
+  };
+}
+
+type Direction = 'ingress' | 'egress';
+
+/** The policies that admit some callers to one of the ports `admitted`, and to none of those `needed`. */
+function policiesLacking(
+  member: Member,
+  policies: NetworkPolicyFacts[],
+  direction: Direction,
+  { admitted, needed, takesPlainCalls }: { admitted: number; needed: number[]; takesPlainCalls?: () => boolean },
+): NetworkPolicyFacts[] {
+  const allowancesOf = direction === 'ingress' ? ingressAllowances : egressAllowances;
+  const allowances = policies.flatMap((policy) => allowancesOf(policy, member));
+  const enough = allowances.filter(({ rule }) => needed.some((port) => admitsPort(rule, member.ports, port)));
+  const lacking = allowances
+    // Egress to a port of any address, such as 443, is not about this pod.
+    .filter(
+      ({ rule }) => admitsPort(rule, member.ports, admitted) && (direction === 'ingress' || rule.peers.length > 0),
+    )
+    .filter((allowance) => !enough.some((other) => includesCallers(other, allowance) || takesPlainCalls?.()));
+  return [...new Set(lacking.map(({ policy }) => policy))];
+}
+
+/** The policies of the pod's namespace that admit callers to another port than the one that their calls arrive at. */
 export function closedByPolicies(member: Member, surroundings: Surroundings): ClosedPort[] {
   const policies = surroundings.policiesIn(member.namespace);
-  const port = policies.length > 0 ? portBehindProxy(member, surroundings) : undefined;
-  if (port === undefined) return [];
+  if (policies.length === 0) return [];
+  const { behindProxy, direct } = arrivalsAt(member, surroundings);
   const { proxyPort } = member;
   // Where the app's port takes plain calls, a rule for it may be meant for other callers than the mesh's.
   const takesPlainCalls = (): boolean =>
     !member.transparent || surroundings.inboundSettingsOf(member.name).isPermissive;
-  return (['ingress', 'egress'] as const).flatMap((direction) => {
-    const allowancesOf = direction === 'ingress' ? ingressAllowances : egressAllowances;
-    const allowances = policies.flatMap((policy) => allowancesOf(policy, member));
-    const toProxy = allowances.filter(({ rule }) => admitsPort(rule, member.ports, proxyPort));
-    const lacking = allowances
-      // Egress to a port of any address, such as 443, is not about this pod.
-      .filter(({ rule }) => admitsPort(rule, member.ports, port) && (direction === 'ingress' || rule.peers.length > 0))
-      .filter((toApp) => !toProxy.some((other) => includesCallers(other, toApp) || takesPlainCalls()));
-    return [...new Set(lacking.map(({ policy }) => policy))].map((policy) => ({
-      cause: `calls through the mesh arrive at port ${proxyPort}, and NetworkPolicy ${policy.name} admits ${direction} to port ${port} but not to that one, so they fail if the network plugin enforces policies`,
-      remedy: `add TCP port ${proxyPort} to that rule, which opens only the proxy, where mTLS and intentions apply`,
+  const closedProxy = (direction: Direction, port: number): ClosedPort[] =>
+    policiesLacking(member, policies, direction, { admitted: port, needed: [proxyPort], takesPlainCalls }).map(
+      (policy) => ({
+        cause: `calls through the mesh arrive at port ${proxyPort}, and NetworkPolicy ${policy.name} admits ${direction} to port ${port} but not to that one, so they fail if the network plugin enforces policies`,
+        remedy: `add TCP port ${proxyPort} to that rule, which opens only the proxy, where mTLS and intentions apply`,
+        offeredBy: policy,
+      }),
+    );
+  const closedTargets = (direction: Direction, service: ServiceFacts): ClosedPort[] => {
+    const needed = meshedAmong(targetsOf(service, member.ports), member);
+    if (needed.length === 0) return [];
+    return policiesLacking(member, policies, direction, { admitted: proxyPort, needed }).map((policy) => ({
+      cause: `Service ${service.name} is dialled directly, so its calls arrive at port ${needed.join(', ')}, and NetworkPolicy ${policy.name} admits ${direction} to port ${proxyPort} instead, so they fail if the network plugin enforces policies`,
+      remedy: `add TCP port ${needed.join(', ')} to that rule; the proxy takes those calls too, so mTLS and intentions apply`,
       offeredBy: policy,
     }));
-  });
+  };
+  return (['ingress', 'egress'] as const).flatMap((direction) => [
+    ...behindProxy.flatMap((port) => closedProxy(direction, port)),
+    ...direct.flatMap((service) => closedTargets(direction, service)),
+  ]);
 }

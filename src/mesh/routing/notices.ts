@@ -19,6 +19,9 @@ export type NoticeCode = (typeof NOTICE_CODES)[number];
 /** Why a pod is held or an address unclaimed, with the remedy. Warnings, Events, checks and `explain` all show this text. */
 export interface Notice {
   code: NoticeCode;
+  cause: string;
+  remedy: string;
+  /** The cause and then the remedy. */
   message: string;
   /** False where the pod is meant to take no calls, so that there is nothing to mend. */
   isWarning: boolean;
@@ -35,8 +38,8 @@ const MAX_PORTS_SHOWN = 5;
 
 const listed = (ports: (number | string)[]): string => ports.slice(0, MAX_PORTS_SHOWN).join(', ');
 
-function warning(code: NoticeCode, services: ServiceFacts[], message: string): Notice {
-  return { code, message, isWarning: true, services };
+function warning(code: NoticeCode, services: ServiceFacts[], cause: string, remedy: string): Notice {
+  return { code, cause, remedy, message: `${cause}; ${remedy}`, isWarning: true, services };
 }
 
 /** With ACLs the name is the service account's. */
@@ -46,39 +49,73 @@ function howToRename({ acls, namedBy }: Member): string {
 }
 
 export function inOtherNamespace(member: Member, home: Home, own: ServiceFacts[]): Notice {
-  const message = `${HELD}: the name ${quote(member.name)} belongs to Service ${home.name} in namespace ${home.namespace}, and Consul's names span all namespaces; ${howToRename(member)}`;
-  return warning('other-namespace', own, message);
+  return warning(
+    'other-namespace',
+    own,
+    `${HELD}: the name ${quote(member.name)} belongs to Service ${home.name} in namespace ${home.namespace}, and Consul's names span all namespaces`,
+    howToRename(member),
+  );
 }
 
 export function notSelected(member: Member, home: Home, own: ServiceFacts[]): Notice {
-  const message = `${HELD}: the name ${quote(member.name)} belongs to Service ${home.name}, which does not select this pod, so only calls to its own Services reach it; to call it as an upstream, ${howToRename(member)}`;
-  return warning('not-selected', own, message);
+  return warning(
+    'not-selected',
+    own,
+    `${HELD}: the name ${quote(member.name)} belongs to Service ${home.name}, which does not select this pod, so only calls to its own Services reach it`,
+    `to call it as an upstream, ${howToRename(member)}`,
+  );
 }
 
 export function missingPort(home: ServiceFacts, isWarning: boolean): Notice {
   const names = listed(home.ports.map(({ targetPort }) => targetPort));
-  const message = `${HELD}: Service ${home.name} sends to the port named ${names}, which this pod does not declare; if it should take calls, give its TCP port that name`;
-  return { code: 'missing-port', message, isWarning, services: [home] };
+  return {
+    ...warning(
+      'missing-port',
+      [home],
+      `${HELD}: Service ${home.name} sends to the port named ${names}, which this pod does not declare`,
+      'if it should take calls, give its TCP port that name',
+    ),
+    isWarning,
+  };
 }
 
 export function strayPort(home: ServiceFacts, port: number, targets: number[]): Notice {
-  const message = `${HELD}: its port is ${port}, while Service ${home.name} and its other pods use ${listed(targets)}; give that in ${ANNOTATIONS.servicePort.key}`;
-  return warning('missing-port', [home], message);
+  return warning(
+    'missing-port',
+    [home],
+    `${HELD}: its port is ${port}, while Service ${home.name} and its other pods use ${listed(targets)}`,
+    `give that in ${ANNOTATIONS.servicePort.key}`,
+  );
 }
 
 export function noPort(): Notice {
-  const message = `${HELD}: it has no port to take calls on; if it should take some, give the port in ${ANNOTATIONS.servicePort.key}`;
-  return { code: 'no-port', message, isWarning: false, services: [] };
+  return {
+    ...warning(
+      'no-port',
+      [],
+      `${HELD}: it has no port to take calls on`,
+      `if it should take some, give the port in ${ANNOTATIONS.servicePort.key}`,
+    ),
+    isWarning: false,
+  };
 }
 
 export function sharedAcrossNamespaces(member: Member, home: Home, own: ServiceFacts[]): Notice {
-  const message = `shares the name ${quote(member.name)} with the pods of Service ${home.name} in namespace ${home.namespace}, so each namespace answers the other's calls; unless that is meant, ${howToRename(member)}`;
-  return warning('shared-name', own, message);
+  return warning(
+    'shared-name',
+    own,
+    `shares the name ${quote(member.name)} with the pods of Service ${home.name} in namespace ${home.namespace}, so each namespace answers the other's calls`,
+    `unless that is meant, ${howToRename(member)}`,
+  );
 }
 
 export function portChanged(home: ServiceFacts, port: number, target: number): Notice {
-  const message = `its proxy sends to port ${port}, but Service ${home.name} now targets ${target}; restart the pod`;
-  return warning('port-changed', [home], message);
+  return warning(
+    'port-changed',
+    [home],
+    `its proxy sends to port ${port}, but Service ${home.name} now targets ${target}`,
+    'restart the pod',
+  );
 }
 
 /** Why Consul cannot pick the pod for a Service's calls. */
@@ -101,11 +138,6 @@ const DIRECT_OBSTACLES = {
 } as const;
 export type DirectObstacle = keyof typeof DIRECT_OBSTACLES;
 
-function notDialedDirectly(obstacle: DirectObstacle): string {
-  const [cause, remedy] = DIRECT_OBSTACLES[obstacle];
-  return `it cannot be dialled directly, as ${cause}; ${remedy}`;
-}
-
 export function unserved(
   service: ServiceFacts,
   member: Member,
@@ -118,13 +150,22 @@ export function unserved(
     'some-pods': `it selects only some pods of ${quote(member.name)}`,
     'node-local': 'its internalTrafficPolicy is Local',
   }[code];
-  const message = `calls from the mesh to Service ${service.name} fail: ${why}, and ${notDialedDirectly(obstacle)}, or list ${listed(targets)} in ${EXCLUDE_INBOUND}, which opens that to anyone`;
-  return warning(code, [service], message);
+  const [cause, remedy] = DIRECT_OBSTACLES[obstacle];
+  return warning(
+    code,
+    [service],
+    `calls from the mesh to Service ${service.name} fail: ${why}, and it cannot be dialled directly, as ${cause}`,
+    `${remedy}, or list ${listed(targets)} in ${EXCLUDE_INBOUND}, which opens that to anyone`,
+  );
 }
 
 export function excludedPorts(service: ServiceFacts, excluded: number[]): Notice {
-  const message = `calls from the mesh to port ${listed(excluded)} behind Service ${service.name} fail, as callers speak mTLS to all its ports; take ${listed(excluded)} out of ${EXCLUDE_INBOUND}, or list the port that callers dial in their ${EXCLUDE_OUTBOUND}`;
-  return warning('other-port', [service], message);
+  return warning(
+    'other-port',
+    [service],
+    `calls from the mesh to port ${listed(excluded)} behind Service ${service.name} fail, as callers speak mTLS to all its ports`,
+    `take ${listed(excluded)} out of ${EXCLUDE_INBOUND}, or list the port that callers dial in their ${EXCLUDE_OUTBOUND}`,
+  );
 }
 
 /** Why a pod cannot call its own name, each with its remedy. */
@@ -142,18 +183,25 @@ export function ownName({ name }: Member, own: ServiceFacts[], obstacle: OwnName
   return warning(
     'own-name',
     own,
-    `an intention lets ${quote(name)} call itself, but this pod's calls to it fail, as ${cause}; ${remedy}`,
+    `an intention lets ${quote(name)} call itself, but this pod's calls to it fail, as ${cause}`,
+    remedy,
   );
 }
 
 export function headlessBesideTargets(service: ServiceFacts): Notice {
-  const message = `calls from the mesh to the pods behind headless Service ${service.name} may fail: ${notDialedDirectly('several-targets')}`;
-  return warning('some-pods', [service], message);
+  const [cause, remedy] = DIRECT_OBSTACLES['several-targets'];
+  return warning(
+    'some-pods',
+    [service],
+    `calls from the mesh to the pods behind headless Service ${service.name} may fail: it cannot be dialled directly, as ${cause}`,
+    remedy,
+  );
 }
 
 export function addressTaken(service: ServiceFacts, name: string, by: string): Notice {
-  const message = `The address of Service ${service.name} leads to ${by}, not to ${name}: one address can stand for one name only. Give ${name} a Service of its own`;
-  return warning('address-taken', [service], message);
+  const cause = `The address of Service ${service.name} leads to ${by}, not to ${name}: one address can stand for one name only`;
+  const remedy = `Give ${name} a Service of its own`;
+  return { ...warning('address-taken', [service], cause, remedy), message: `${cause}. ${remedy}` };
 }
 
 export function severalPorts(
@@ -162,8 +210,13 @@ export function severalPorts(
   others: (number | string)[],
   obstacle: DirectObstacle,
 ): Notice {
-  const message = `calls from the mesh to any port of Service ${service.name} reach port ${port}, also those meant for ${listed(others)}: ${notDialedDirectly(obstacle)}`;
-  return warning('several-ports', [service], message);
+  const [cause, remedy] = DIRECT_OBSTACLES[obstacle];
+  return warning(
+    'several-ports',
+    [service],
+    `calls from the mesh to any port of Service ${service.name} reach port ${port}, also those meant for ${listed(others)}: it cannot be dialled directly, as ${cause}`,
+    remedy,
+  );
 }
 
 export function severalDirectPorts(
@@ -173,8 +226,12 @@ export function severalDirectPorts(
   obstacle: DirectObstacle,
 ): Notice {
   const [cause, remedy] = DIRECT_OBSTACLES[obstacle];
-  const message = `headless Service ${service.name} gives out this pod's address, where the mesh does not carry port ${listed(others)} beside ${port}, as ${cause}; ${remedy}`;
-  return warning('several-ports', [service], message);
+  return warning(
+    'several-ports',
+    [service],
+    `headless Service ${service.name} gives out this pod's address, where the mesh does not carry port ${listed(others)} beside ${port}, as ${cause}`,
+    remedy,
+  );
 }
 
 /** The reason of the Event that carries the notice. */

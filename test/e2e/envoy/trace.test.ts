@@ -48,7 +48,6 @@ beforeAll(async () => {
     intentions(db, allow('*')),
     intentions(hidden, allow(client)),
     intentions(modern, allow('*')),
-    intentions(preview, allow(client)),
     intentions(legacy, allow('*')),
     apply('ServiceDefaults', web, { protocol: 'http' }),
   ]);
@@ -56,13 +55,15 @@ beforeAll(async () => {
   await start(preview, { spec: { serviceAccountName: db } });
 });
 
-test('status and doctor show the held pod, and why', async () => {
+test('status shows the held pod, why it is held, and that Kubernetes routes its own Service', async () => {
   const why = `held out of rotation: the name "${db}" belongs to Service ${db}, which does not select this pod`;
   const { stdout } = await laptop(status, '-n', namespace.name);
-  expect(stdout).toMatch(new RegExp(`^pod/${preview} +${db} +8080 +0/1 +1 +\\S+dataplane:1 +no$`, 'm'));
+  expect(stdout).toMatch(
+    new RegExp(`^pod/${preview} +${db} +8080 +0/1 +1 +\\S+dataplane:1 +no +${preview}=kubernetes$`, 'm'),
+  );
   expect(stdout).toContain(`pod/${preview}: ${why}`);
   const report = await laptop(doctor, '--check=held-pods', '--check=consul-grpc');
-  expect(report.stdout).toContain(`pod/${preview} in namespace ${namespace.name} has pods that are ${why}`);
+  expect(report.stdout).not.toContain(`pod/${preview} in namespace ${namespace.name}`);
   expect(report.stdout).toMatch(/^ok +consul-grpc/m);
 });
 
@@ -215,25 +216,14 @@ inOrder('an app', [
     says: /dialled directly/,
   },
   {
-    name: 'behind a Service whose address is unclaimed',
+    name: 'behind a Service that keeps calls on their node',
     ...call(db),
     url: `http://${db}-extra/`,
     arrange: () =>
       namespace.apply({ ...service(db, { internalTrafficPolicy: 'Local' }), metadata: { name: `${db}-extra` } }),
-    stopsAt: 'destination',
-    says: /its internalTrafficPolicy is Local/,
-    remedy: /or set the policy to (\w+)/,
-    follow: ([, internalTrafficPolicy]) =>
-      namespace.apply({ ...service(db, { internalTrafficPolicy }), metadata: { name: `${db}-extra` } }),
+    says: /stands for db-\w+, and Kubernetes picks the pod/,
   },
-  {
-    name: 'in a held pod',
-    ...call(preview),
-    stopsAt: 'destination',
-    says: /held out of rotation/,
-    remedy: /run it under a service account of another name/,
-    follow: () => replace(preview),
-  },
+  { name: 'in a held pod', ...call(preview), says: /stands for db-\w+, and Kubernetes picks the pod/ },
 ]);
 
 inOrder('a pod outside the mesh', [
@@ -293,8 +283,9 @@ inOrder('under transparent proxy', [
     redial: ([, port]) => `http://127.0.0.1:${port}/`,
   },
   {
-    name: 'a name that calls itself',
+    name: "a name that calls itself by Consul's DNS",
     ...call(db),
+    url: `http://${db}.virtual.consul/`,
     from: db,
     stopsAt: 'destination',
     says: /to itself/,
@@ -303,10 +294,17 @@ inOrder('under transparent proxy', [
     redial: (match) => `http://127.0.0.1:${match[3]}/`,
   },
   {
+    name: 'a Service that is dialled directly, from a caller that lists its name',
+    ...call(preview),
+    from: lister,
+    says: /Kubernetes picks the pod/,
+  },
+  {
     name: "a name in Consul's DNS",
     ...call(db),
     url: `http://${db}.virtual.consul/`,
-    says: /is Consul's address for db/,
+    // The other instance is the held pod. The name's address entries do not count.
+    says: /is Consul's address for db[^]*has 1 of 2 instances in rotation/,
   },
 ]);
 

@@ -1,20 +1,26 @@
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { installCrds, resource } from '../../support/config-entries.ts';
+import { type Consul, consulVersion, startConsul } from '../../support/consul.ts';
 import { type ControlPlane, startControlPlane } from '../../support/control-plane.ts';
 import { eventually } from '../../support/eventually.ts';
 import { podWith, serviceNamed } from '../../support/injection.ts';
 import { type Installation, installChart } from '../../support/installation.ts';
 import { outputOf } from '../../support/manifests.ts';
 
+const { atLeast } = await consulVersion();
+
 let cp: ControlPlane;
+let consul: Consul;
 let installation: Installation;
 
 beforeAll(async () => {
-  cp = await startControlPlane({ controllers: ['deployment', 'replicaset'] });
-  installation = await installChart(cp);
+  [cp, consul] = await Promise.all([startControlPlane({ controllers: ['deployment', 'replicaset'] }), startConsul()]);
+  await installCrds(cp);
+  installation = await installChart(cp, { consul });
 });
 afterAll(async () => {
   await installation?.stop();
-  await cp?.stop();
+  await Promise.all([cp?.stop(), consul?.stop()]);
 });
 
 async function newNamespace() {
@@ -50,6 +56,15 @@ function deployment(app: string, annotations = {}, replicas = 1) {
 
 const service = (app: string, spec = {}) => serviceNamed(app, { selector: { app }, ...spec });
 
+const TWO_PORTS = {
+  ports: [
+    { name: 'http', port: 80, targetPort: 'http' },
+    { name: 'admin', port: 9090 },
+  ],
+};
+const resolver = (name: string, spec: object) => resource('ServiceResolver', name, spec);
+const failover = (name: string) => resolver(name, { failover: { '*': { service: 'spare' } } });
+
 /** Waits for that many pods, and gives the name that each has in Consul. */
 const namesIn = (namespace: string, count: number) =>
   eventually(async () => {
@@ -79,22 +94,63 @@ describe.concurrent('kubectl apply', () => {
     const namespace = await newNamespace();
     expect(await apply(namespace, [service('search'), deployment('search')])).toBe('');
     await namesIn(namespace, 1);
-    const ports = [
-      { name: 'http', port: 80, targetPort: 'http' },
-      { name: 'admin', port: 9090 },
-    ];
-    const both = service('search', { ports });
+    await apply(namespace, [failover('search')]);
+    const both = service('search', TWO_PORTS);
     await untilWarns(
       namespace,
       [both],
-      /^Warning: Deployment\/search-app: calls from the mesh to any port of Service search/,
+      /^Warning: Deployment\/search-app: calls from the mesh to any port of Service search.*remove those targets/,
     );
+    await cp.kubectl(['delete', `--namespace=${namespace}`, 'serviceresolver', 'search']);
+    await untilWarns(namespace, [both], NONE);
     await apply(namespace, [both]);
     const excluding = deployment('search', { 'transparent-proxy-exclude-inbound-ports': '9090' });
-    await untilWarns(namespace, [excluding], /move 9090 to a Service of its own/);
-    await apply(namespace, [excluding, service('search')]);
-    const admin = serviceNamed('search-admin', { selector: { app: 'search' }, ports: [ports[1]] });
-    await untilWarns(namespace, [admin, excluding], NONE);
+    await untilWarns(namespace, [excluding], /to port 9090 behind Service search fail.*take 9090 out of/);
+    await untilWarns(namespace, [deployment('search')], NONE);
+  });
+
+  /** Runs a tcp name with two ports, and gives the warning that its Service is no longer dialled directly. */
+  async function startDialedDirectly(name: string) {
+    const namespace = await newNamespace();
+    expect(await apply(namespace, [service(name, TWO_PORTS), deployment(name)])).toBe('');
+    await namesIn(namespace, 1);
+    const misrouted = `Deployment/${name}-app: calls from the mesh to any port of Service ${name} reach port 8080`;
+    return { namespace, because: (cause: string) => new RegExp(`${misrouted}.*${cause}`) };
+  }
+
+  it('of a failover or a splitter warns of a directly dialled Service that it would break', async () => {
+    const { namespace, because } = await startDialedDirectly('queue');
+    const splitter = resource('ServiceSplitter', 'queue', { splits: [{ weight: 100, serviceSubset: 'v1' }] });
+    for (const object of [failover('queue'), splitter])
+      await untilWarns(namespace, [object], because('several targets'));
+    await untilWarns(namespace, [resolver('queue', { connectTimeout: '1s' })], NONE);
+  });
+
+  it.skipIf(!atLeast(1, 16))('of permissive mode warns of the same, for a name or for the mesh', async () => {
+    const { namespace, because } = await startDialedDirectly('broker');
+    const spec = { mutualTLSMode: 'permissive' };
+    for (const object of [resource('ServiceDefaults', 'broker', spec), resource('ProxyDefaults', 'global', spec)])
+      await untilWarns(namespace, [object], because('is permissive'));
+  });
+
+  it('of a clustered app asks for an intention to itself, and then warns of a resolver', async () => {
+    const namespace = await newNamespace();
+    const peers = service('ring', { clusterIP: 'None', publishNotReadyAddresses: true });
+    await apply(namespace, [peers, deployment('ring')]);
+    await namesIn(namespace, 1);
+    await untilWarns(
+      namespace,
+      [deployment('ring', {}, 2)],
+      /lets replicas find each other.*"ring" itself as a source/,
+    );
+    const sources = [{ name: 'ring', action: 'allow' }];
+    await apply(namespace, [resource('ServiceIntentions', 'ring', { destination: { name: 'ring' }, sources })]);
+    await untilWarns(namespace, [deployment('ring', {}, 2)], NONE);
+    await untilWarns(
+      namespace,
+      [resolver('ring', { connectTimeout: '1s' })],
+      /lets "ring" call itself, but .* resolver/,
+    );
   });
 
   it('of several objects says which of them each warning and refusal is for', async () => {

@@ -78,6 +78,7 @@ it.for([
   const options = {
     consulK8s: { state: 'free' },
     resources: { all: () => [before], naming: () => [] },
+    routing: { forResource: () => [] },
     consul: { request: async () => ({ body: false }) },
   };
   expect((await validateConfigEntry(request, options as any)).kind).toBe(verdict);

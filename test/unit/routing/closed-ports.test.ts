@@ -29,6 +29,13 @@ const ingress = (...rules: object[]) => [podWith(), web, policy({ ingress: rules
 const egress = (...rules: object[]) => [podWith(), web, policy({ ...apps('shop'), egress: rules })];
 const shopToApp = { from: [apps('shop')], ports: ports('http') };
 
+const direct = serviceNamed('web', { internalTrafficPolicy: 'Local' });
+const shopToProxy = { ...shopToApp, ports: ports(20000) };
+const twoPorts = [
+  withPorts([HTTP, { containerPort: 9090 }]),
+  serviceNamed('web', { ports: [{ port: 80, targetPort: 8080 }, { port: 9090 }] }),
+];
+
 const asInput = (objects: object[]) => objects.map((object) => JSON.stringify(object)).join('\n---\n');
 
 async function warningsOn(objects: object[]): Promise<string[]> {
@@ -69,6 +76,26 @@ const CLOSED: Record<string, [given: object[], warning: RegExp]> = {
   'ingress to a pod that its callers list as an upstream': [
     [podWith(NOT_TRANSPARENT), web, policy({ ingress: [shopToApp] })],
     /admits ingress/,
+  ],
+  'ingress to the proxy, behind a Service that is dialled directly': [
+    [podWith(), direct, policy({ ingress: [shopToProxy] })],
+    /^Service web is dialled directly, so its calls arrive at port 8080, .* add TCP port 8080 to that rule/,
+  ],
+  'egress to the proxy, behind a Service that is dialled directly': [
+    [podWith(), direct, policy({ ...apps('shop'), egress: [{ to: [apps('web')], ports: ports(20000) }] })],
+    /arrive at port 8080, and NetworkPolicy guard admits egress to port 20000/,
+  ],
+  'ingress to the proxy of a pod that has only a headless Service': [
+    [podWith(), serviceNamed('web', { clusterIP: 'None' }), policy({ ingress: [shopToProxy] })],
+    /^Service web is dialled directly/,
+  ],
+  "ingress to an HTTP name's second port": [
+    [
+      ...twoPorts,
+      resource('ServiceDefaults', 'web', { protocol: 'http' }),
+      policy({ ingress: [{ ports: ports(9090) }] }),
+    ],
+    /arrive at port 20000, and NetworkPolicy guard admits ingress to port 9090/,
   ],
   "egress to the app's port": [egress({ to: [apps('web')], ports: ports(8080) }), /guard admits egress to port 8080/],
 };
@@ -117,6 +144,12 @@ const OPEN: Record<string, object[]> = {
     serviceNamed('web', { clusterIP: 'None' }),
     policy({ ingress: [shopToApp] }),
   ],
+  "ingress to the app's port, behind a Service that is dialled directly": [
+    podWith(),
+    direct,
+    policy({ ingress: [shopToApp] }),
+  ],
+  "ingress to one of a tcp name's ports": [...twoPorts, policy({ ingress: [{ ports: ports(8080, 20000) }] })],
   'ingress for plain callers, beside that for the mesh': [
     podWith(NOT_TRANSPARENT),
     web,

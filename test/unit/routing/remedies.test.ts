@@ -1,4 +1,5 @@
 import { describe, expect, it } from 'vitest';
+import { resource } from '../../support/config-entries.ts';
 import { outputOf, runOn } from '../../support/manifests.ts';
 
 const EXCLUDE_INBOUND = 'transparent-proxy-exclude-inbound-ports';
@@ -52,10 +53,26 @@ const tracks = (green = {}) => [
   workload('green', { account: 'web', labels: { app: 'web', track: 'green' }, ...green }),
 ];
 
+const failover = resource('ServiceResolver', 'web', { failover: { '*': { service: 'spare' } } });
+const overSubsets = resource('ServiceSplitter', 'web', { splits: [{ weight: 100, serviceSubset: 'blue' }] });
+const mode = (mutualTLSMode: string) => resource('ServiceDefaults', 'web', { mutualTLSMode });
+const callableBy = (name: string) =>
+  resource('ServiceIntentions', 'to-web', { destination: { name: 'web' }, sources: [{ name, action: 'allow' }] });
+const bothPorts = service('web', { targets: [8080, 9090] });
+const headless = service('web', { clusterIP: 'None', targets: [8080, 9090] });
+const peers = service('web', { clusterIP: 'None', publishNotReadyAddresses: true });
+const nodeLocal = service('web', { internalTrafficPolicy: 'Local' });
+const excluding = (ports: string) => ({ [EXCLUDE_INBOUND]: ports });
+const outsider = workload('old', { labels: { app: 'web' }, annotations: { 'connect-inject': 'false' } });
+
 /** The set-up, its warning, and the set-up after each remedy that the warning offers. */
 const CONFLICTS: Record<string, { given: object[]; warning: RegExp; mended: object[][]; args?: string[] }> = {
-  'two workloads share an account': {
-    given: [...web, service('editor'), workload('editor', { account: 'web' })],
+  'two workloads share an account, and the second is called only as an upstream': {
+    given: [
+      ...web,
+      service('editor'),
+      workload('editor', { account: 'web', annotations: { 'transparent-proxy': 'false' } }),
+    ],
     warning: /"web" belongs to Service web, which does not select this pod.*service account of another name$/,
     mended: [[...web, service('editor'), workload('editor')]],
   },
@@ -91,26 +108,32 @@ const CONFLICTS: Record<string, { given: object[]; warning: RegExp; mended: obje
     mended: [web],
   },
   'a Service has two ports, of which one is excluded': {
-    given: [service('web', { targets: [8080, 9090] }), twoPorts({ [EXCLUDE_INBOUND]: '9090' })],
-    warning: /any port of Service web reach port 8080.*move 9090 to a Service of its own, and list 9090 in/,
-    mended: [[service('web'), adminService, twoPorts({ [EXCLUDE_INBOUND]: '9090' })]],
+    given: [bothPorts, twoPorts(excluding('9090'))],
+    warning: /to port 9090 behind Service web fail.*take 9090 out of \S+exclude-inbound-ports/,
+    mended: [[bothPorts, twoPorts()]],
   },
-  "a Service's second port is for other pods": {
-    given: [service('web', { targets: ['http', 'admin'] }), workload('web')],
-    warning: /also those meant for admin; move admin to a Service of its own$/,
-    mended: [[...web, service('web-admin', { selector: { app: 'web' }, targets: ['admin'] })]],
+  'a tcp name with two ports has a failover': {
+    given: [bothPorts, twoPorts(), failover],
+    warning:
+      /any port of Service web reach port 8080, also those meant for 9090.*several targets; remove those targets$/,
+    mended: [[bothPorts, twoPorts()]],
   },
-  'a second Service targets another port': {
-    given: [service('web'), adminService, twoPorts()],
-    warning: /to Service web-admin fail: it targets port 9090.*list 9090 in .*exclude-inbound-ports/,
-    mended: [[service('web'), adminService, twoPorts({ [EXCLUDE_INBOUND]: '9090' })]],
+  'a tcp name with two ports is permissive': {
+    given: [bothPorts, twoPorts(), mode('permissive')],
+    warning: /any port of Service web reach port 8080.*set its mutualTLSMode to strict$/,
+    mended: [[bothPorts, twoPorts(), mode('strict')]],
   },
-  "the port's annotation disagrees with the Service": {
-    given: [service('web'), twoPorts({ 'connect-service-port': '9090' })],
-    warning: /to Service web fail: it targets port 8080.*list 8080 in .*or make that the port in/,
+  'a Service with two ports also sends to pods outside the mesh': {
+    given: [bothPorts, twoPorts(), outsider],
+    warning: /any port of Service web reach port 8080.*keep it to the pods of one name$/m,
+    mended: [[bothPorts, twoPorts(), service('old'), workload('old', { annotations: { 'connect-inject': 'false' } })]],
+  },
+  'a second Service targets another port of a name with a failover': {
+    given: [service('web'), adminService, twoPorts(), failover],
+    warning: /to Service web-admin fail: it targets port 9090.*remove those targets, or list 9090 in \S+inbound-ports/,
     mended: [
-      [service('web'), twoPorts({ 'connect-service-port': '8080' })],
-      [service('web'), twoPorts({ 'connect-service-port': '9090', [EXCLUDE_INBOUND]: '8080' })],
+      [service('web'), adminService, twoPorts()],
+      [service('web'), adminService, twoPorts(excluding('9090')), failover],
     ],
   },
   "a canary's annotation gives another port than the others have": {
@@ -126,48 +149,38 @@ const CONFLICTS: Record<string, { given: object[]; warning: RegExp; mended: obje
       ],
     ],
   },
-  'a pod behind a headless Service declares a port that the Service leaves out': {
-    given: [service('web', { clusterIP: 'None' }), twoPorts()],
-    warning: /carries only port 8080, not 9090/,
+  'a Service selects some pods of a name that is split over subsets': {
+    given: [...tracks(), overSubsets],
+    warning: /to Service preview fail: it selects only some pods of "web".*remove those targets, or list 8080 in/,
+    mended: [tracks(), [...tracks({ annotations: excluding('8080') }), overSubsets]],
+  },
+  'a Service keeps the calls of a name with a failover on their node': {
+    given: [nodeLocal, workload('web'), failover],
+    warning: /its internalTrafficPolicy is Local.*remove those targets, or list 8080 in/,
     mended: [
-      [
-        service('web', { clusterIP: 'None' }),
-        twoPorts({ [EXCLUDE_INBOUND]: '9090', 'transparent-proxy-exclude-outbound-ports': '9090' }),
-      ],
+      [nodeLocal, workload('web')],
+      [nodeLocal, workload('web', { annotations: excluding('8080') }), failover],
     ],
   },
-  "a Service selects some of a name's pods": {
-    given: tracks(),
-    warning: /to Service preview fail: it sends to this pod but not to all pods of "web"/,
-    mended: [
-      [...web, service('preview', { selector: { track: 'green' } }), workload('green', { labels: { track: 'green' } })],
-    ],
+  'replicas find each other, and only a wildcard allows their calls': {
+    given: [peers, workload('web'), callableBy('*')],
+    warning: /lets replicas find each other.*an intention for "web" has "web" itself as a source/,
+    mended: [[peers, workload('web'), callableBy('web')]],
   },
-  'a Service keeps calls on their node': {
-    given: [service('web', { internalTrafficPolicy: 'Local' }), workload('web')],
-    warning: /its internalTrafficPolicy is Local.*list 8080 in .*or set the policy to Cluster/,
-    mended: [
-      [service('web', { internalTrafficPolicy: 'Cluster' }), workload('web')],
-      [
-        service('web', { internalTrafficPolicy: 'Local' }),
-        workload('web', { annotations: { [EXCLUDE_INBOUND]: '8080' } }),
-      ],
-    ],
+  'a name whose replicas may call each other has a resolver': {
+    given: [peers, workload('web'), callableBy('web'), resource('ServiceResolver', 'web', { connectTimeout: '1s' })],
+    warning: /an intention lets "web" call itself, but.*has a resolver, router or splitter; remove those$/,
+    mended: [[peers, workload('web'), callableBy('web')]],
   },
   'one Service selects pods of two names': {
     given: [...web, workload('cart', { labels: { app: 'web' } })],
     warning: /Service web leads to web, not to cart.*Give cart a Service of its own/,
     mended: [[...web, service('cart'), workload('cart')]],
   },
-  'a headless Service has two ports': {
-    given: [service('web', { clusterIP: 'None', targets: [8080, 9090] }), twoPorts()],
-    warning: /carries only port 8080, not 9090; list 9090 in .*exclude-inbound-ports and -outbound-ports/,
-    mended: [
-      [
-        service('web', { clusterIP: 'None', targets: [8080, 9090] }),
-        twoPorts({ [EXCLUDE_INBOUND]: '9090', 'transparent-proxy-exclude-outbound-ports': '9090' }),
-      ],
-    ],
+  'a headless Service has two ports of a permissive name': {
+    given: [headless, twoPorts(), mode('permissive')],
+    warning: /does not carry port 9090 beside 8080.*set its mutualTLSMode to strict$/,
+    mended: [[headless, twoPorts(), mode('strict')]],
   },
   'a redirected pod lists an upstream': {
     given: [workload('caller', { annotations: { 'connect-service-upstreams': 'web:1234' } })],
@@ -242,12 +255,73 @@ describe('with nothing to mend, there is no warning', () => {
   });
 });
 
+const http = resource('ServiceDefaults', 'web', { protocol: 'http' });
+
+it.each([
+  ['the home', web, { web: 'consul' }],
+  [
+    'the Service of a second workload on the account',
+    [...web, service('editor'), workload('editor', { account: 'web' })],
+    { editor: 'kubernetes' },
+  ],
+  ["a Service for some of a name's pods", tracks(), { web: 'consul', preview: 'kubernetes' }],
+  [
+    'a second Service for another port',
+    [service('web'), adminService, twoPorts()],
+    { web: 'consul', 'web-admin': 'kubernetes' },
+  ],
+  ['two ports of a tcp name', [bothPorts, twoPorts()], { web: 'kubernetes' }],
+  ['two ports of an HTTP name', [bothPorts, twoPorts(), http], { web: 'consul' }],
+  ['two ports of an HTTP name that is split', [bothPorts, twoPorts(), http, overSubsets], { web: 'consul' }],
+  [
+    'two ports in an HTTP mesh',
+    [bothPorts, twoPorts(), resource('ProxyDefaults', 'global', { config: { protocol: 'http' } })],
+    { web: 'consul' },
+  ],
+  [
+    'a port that is for other pods',
+    [service('web', { targets: ['http', 'admin'] }), workload('web')],
+    { web: 'kubernetes' },
+  ],
+  [
+    "another port than the pod's annotation gives",
+    [service('web'), twoPorts({ 'connect-service-port': '9090' })],
+    { web: 'kubernetes' },
+  ],
+  ['calls that stay on their node', [nodeLocal, workload('web')], { web: 'kubernetes' }],
+  ['session affinity', [service('web', { sessionAffinity: 'ClientIP' }), workload('web')], { web: 'kubernetes' }],
+  ['a headless Service with two ports', [headless, twoPorts()], { web: 'caller' }],
+  ['a port that a headless Service leaves out', [service('web', { clusterIP: 'None' }), twoPorts()], { web: 'caller' }],
+])('explain says who routes %s, and has no warning', async (_, objects, expected) => {
+  const explanations = await explained(objects);
+  expect(complaintsIn(explanations)).toEqual([]);
+  expect(explanations.at(-1).routes).toEqual(
+    Object.entries(expected).map(([name, routedBy]) => ({ service: name, routedBy })),
+  );
+});
+
+it('explain says that its own Service reaches a held pod', async () => {
+  const text = await outputOf(
+    asInput([...web, service('editor'), workload('editor', { account: 'web' })]),
+    'explain',
+    '--acls',
+    '-',
+  );
+  expect(text).toMatch(
+    /Inbound: +only through Service editor, it is held.*\n +Routes: +Service editor: Kubernetes picks the pod/,
+  );
+});
+
 it.each([
   ['an older Service for its metrics', service('shop-metrics', { selector: { app: 'web' }, targets: [9090] })],
   ['a headless Service of its name for its peers', service('web', { clusterIP: 'None', targets: [9090] })],
 ])("%s does not take a name's port", async (_, other) => {
   const [explanation] = await explained([other, service('shop', { selector: { app: 'web' } }), twoPorts()]);
-  expect(explanation).toMatchObject({ home: 'default/shop', services: [{ port: 8080 }], addresses: ['shop'] });
+  expect(explanation).toMatchObject({
+    home: 'default/shop',
+    services: [{ port: 8080 }],
+    routes: { 0: { service: 'shop', routedBy: 'consul' } },
+  });
 });
 
 it.each([

@@ -9,6 +9,8 @@ import { serviceFacts } from '../../../mesh/routing/cluster-facts.ts';
 import { consulReader } from '../../consul-reader.ts';
 import { type Installation, injectedPods } from '../../installation.ts';
 import { LiveRouting } from '../../live-routing.ts';
+import { readStoredRoutes } from '../../stored-routes.ts';
+import { asSentence } from '../../trace/step.ts';
 import { describeWorkload, workloadOf } from '../../workloads.ts';
 import { type Check, warning } from '../check.ts';
 
@@ -43,17 +45,22 @@ export const closedPorts: Check = {
     if (pods.length === 0) return;
     const services = (await kube.list(SERVICES, {}, signal)).map(serviceFacts);
     const policies = (await kube.list(NETWORK_POLICIES, {}, signal)).map(networkPolicyFacts);
-    const { index, forecast } = new LiveRouting(pods, services, settings.sharedNames);
+    const routes = await readStoredRoutes(installation, signal);
+    const routing = new LiveRouting({ pods, services, routes, sharedNames: settings.sharedNames });
     const surroundings: Surroundings = {
-      forecast,
+      forecast: routing,
       policiesIn: (namespace) => policies.filter((policy) => policy.namespace === namespace),
       inboundSettingsOf: await readInboundSettings(installation, signal),
     };
     const remedies = new Map<string, string>();
     for (const pod of pods) {
       const subject = `${describeWorkload(workloadOf(pod))} in namespace ${pod.metadata?.namespace}`;
-      for (const { cause, remedy } of findClosedPorts(index.membersOfPod(pod.metadata?.uid ?? ''), surroundings, pod)) {
-        remedies.set(`${subject}: ${cause}`, `${remedy.charAt(0).toUpperCase()}${remedy.slice(1)}.`);
+      for (const { cause, remedy } of findClosedPorts(
+        routing.index.membersOfPod(pod.metadata?.uid ?? ''),
+        surroundings,
+        pod,
+      )) {
+        remedies.set(`${subject}: ${cause}`, asSentence(remedy));
       }
     }
     for (const [message, remedy] of remedies) yield warning(message, remedy);

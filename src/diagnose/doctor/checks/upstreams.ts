@@ -2,6 +2,7 @@ import type { ConsulClient } from '../../../consul/client.ts';
 import { ANNOTATIONS } from '../../../mesh/annotations/table.ts';
 import { PROXY_SUFFIX } from '../../../mesh/catalog/names.ts';
 import { MeshPodReader } from '../../../mesh/pods/mesh-pod.ts';
+import { isAddressEntry } from '../../address-entries.ts';
 import { consulReader } from '../../consul-reader.ts';
 import { type Installation, injectedPods } from '../../installation.ts';
 import { catalogNames, nearService } from '../../near-miss.ts';
@@ -27,8 +28,9 @@ async function callersByUpstream(installation: Installation, signal: AbortSignal
 
 /** A proxy, a native instance or a terminating gateway. */
 async function hasMeshInstance(consul: ConsulClient, name: string, signal: AbortSignal): Promise<boolean> {
-  const instances = await consul.get<unknown[] | null>(`/v1/catalog/connect/${encodeURIComponent(name)}`, signal);
-  return Boolean(instances?.length);
+  const path = `/v1/catalog/connect/${encodeURIComponent(name)}`;
+  const instances = await consul.get<{ ServiceMeta: Record<string, string> | null }[] | null>(path, signal);
+  return (instances ?? []).some(({ ServiceMeta }) => !isAddressEntry({ Meta: ServiceMeta }));
 }
 
 export const upstreams: Check = {
@@ -41,10 +43,11 @@ export const upstreams: Check = {
     const names = await catalogNames(consul, signal);
     const known = new Set(names);
     for (const [name, workloads] of callers) {
-      if (known.has(name + PROXY_SUFFIX)) continue;
-      const isKnown = known.has(name);
+      const [isKnown, hasProxy] = [known.has(name), known.has(name + PROXY_SUFFIX)];
+      // An address entry is an instance of the proxy alone.
+      if (isKnown && hasProxy) continue;
       // Catalog sync, or anyone, may have registered the name with no proxy, and then no call reaches it.
-      if (isKnown && (await hasMeshInstance(consul, name, signal))) continue;
+      if ((isKnown || hasProxy) && (await hasMeshInstance(consul, name, signal))) continue;
       const path = `/v1/discovery-chain/${encodeURIComponent(name)}`;
       if (leadsElsewhere((await consul.get<{ Chain: DiscoveryChain }>(path, signal)).Chain)) continue;
       if (isKnown) {

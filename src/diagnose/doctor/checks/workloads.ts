@@ -1,4 +1,4 @@
-import { HOLD_CODES } from '../../../mesh/routing/notices.ts';
+import { HOLD_CODES, type Notice } from '../../../mesh/routing/notices.ts';
 import { type WorkloadStatus, workloadStatuses } from '../../status/workload-status.ts';
 import { failFromNotice } from '../../trace/step.ts';
 import { describeWorkload } from '../../workloads.ts';
@@ -6,15 +6,31 @@ import { type Check, info, warning } from '../check.ts';
 
 const describe = (row: WorkloadStatus): string => `${describeWorkload(row)} in namespace ${row.namespace}`;
 
+const isHold = ({ code }: Pick<Notice, 'code'>): boolean => HOLD_CODES.some((hold) => hold === code);
+
 export const heldPods: Check = {
   id: 'held-pods',
   title: 'no pod that is meant to take calls is held out of rotation',
   async *run(installation, signal) {
     for await (const row of workloadStatuses(installation, undefined, signal)) {
       for (const notice of row.notices) {
-        if (!notice.isWarning || !HOLD_CODES.some((code) => code === notice.code)) continue;
+        if (!notice.isWarning || !isHold(notice)) continue;
         const { message, remedy } = failFromNotice('', notice);
         yield warning(`${describe(row)} has pods that are ${message}`, remedy);
+      }
+    }
+  },
+};
+
+export const unservedCalls: Check = {
+  id: 'unserved-calls',
+  title: 'calls from the mesh reach the pods and ports that their Services lead to',
+  async *run(installation, signal) {
+    for await (const row of workloadStatuses(installation, undefined, signal)) {
+      for (const notice of row.notices) {
+        if (!notice.isWarning || isHold(notice)) continue;
+        const { message, remedy } = failFromNotice(`${describe(row)}: `, notice);
+        yield warning(message, remedy);
       }
     }
   },
