@@ -9,11 +9,13 @@ interface CliOptions {
   env?: Record<string, string>;
   input?: string | Buffer;
   cwd?: string;
+  /** Another build of the command, such as an earlier release's. */
+  program?: string;
 }
 
 /** Starts the built command with no inherited settings, so a developer's own cluster and Consul are never reached. */
-export function startCli(args: string[], { env, input, cwd }: CliOptions = {}) {
-  const child = spawn(process.execPath, [CLI, ...args], {
+export function startCli(args: string[], { env, input, cwd, program = CLI }: CliOptions = {}) {
+  const child = spawn(process.execPath, [program, ...args], {
     cwd,
     env: { PATH: process.env.PATH, HOME: '/nonexistent', ...env },
   });

@@ -124,6 +124,7 @@ async function prepare({ servers: count = 1, acls = false, tls = false, config =
       restart: () => stop().then(() => start()),
       /** SIGSTOP makes a server that accepts connections and never answers; SIGCONT brings it back. */
       signal: (signal: NodeJS.Signals) => runs.at(-1)?.child.kill(signal),
+      pid: () => runs.at(-1)!.child.pid!,
       logs: () => runs.map((run) => run.logs()).join(''),
     };
   }

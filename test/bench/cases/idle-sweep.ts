@@ -1,5 +1,6 @@
 import { startHttpProxy } from '../../support/fault-proxy.ts';
 import type { BenchCase, Figure } from '../case.ts';
+import { isWork } from '../controller/calls.ts';
 import { range, startFleet } from '../controller/fleet.ts';
 import { logIn } from '../controller/logins.ts';
 import { insistOnCurrentConsul, type TestBed, withTestBed } from '../controller/test-bed.ts';
@@ -28,11 +29,10 @@ async function measure(bed: TestBed): Promise<Figure[]> {
       counter.calls.length = 0;
       await replica.sweep();
       cpuMs.push((cpuMicros(replica.pid) - before) / 1000);
-      // The check for an outage goes by the clock, and is no part of a sweep.
-      calls.push(counter.calls.filter(({ path }) => path !== '/v1/status/leader').length);
+      calls.push(counter.calls.filter(isWork).length);
     }
-    if (!counter.calls.some(({ path }) => path.startsWith('/v1/discovery-chain/'))) {
-      throw new Error('the sweep read no manual virtual IPs');
+    if (!counter.calls.some(({ path }) => path.startsWith('/v1/catalog/node-services/'))) {
+      throw new Error('the sweep read no node of the catalog');
     }
     await replica.stop();
     return { cpuMs: percentile(cpuMs, 0.5), calls: percentile(calls, 0.5) };

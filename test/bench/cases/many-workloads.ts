@@ -1,5 +1,5 @@
 import type { BenchCase, Figure } from '../case.ts';
-import { bareColdStart, insistOnPassing, nextLogLine } from '../controller/cold-start.ts';
+import { bareColdStart, insistOnPassing, startLeader } from '../controller/cold-start.ts';
 import { type Fleet, startFleet } from '../controller/fleet.ts';
 import { logIn } from '../controller/logins.ts';
 import { type Catalog, insistOnCurrentConsul, step, type TestBed, withTestBed } from '../controller/test-bed.ts';
@@ -9,17 +9,9 @@ const PODS = Number(process.env.BENCH_PODS ?? 50_000);
 const TENTH = Math.ceil(PODS / 10);
 const SHAPE = { podsOfApp: 5, appsOfNamespace: 20 };
 
-/** Times a new process until its first sweep ends, and leaves it running. */
-async function startLeader(bed: TestBed, catalog: Catalog, sweepInterval: string) {
-  const beganAt = Date.now();
-  const replica = await bed.startReplica(catalog, [`--sweep-interval=${sweepInterval}`]);
-  const sweptLine = () => replica.logs().find(({ msg }) => msg === 'swept');
-  if (!sweptLine()) await nextLogLine(replica, 'swept');
-  return { replica, seconds: (Date.parse(sweptLine().time) - beganAt) / 1000, cpu: cpuMicros(replica.pid) / 1e6 };
-}
-
 async function coldStart(bed: TestBed, catalog: Catalog, pods: number) {
-  const { replica, seconds, cpu } = await startLeader(bed, catalog, '24h');
+  await bed.forgetRoutes();
+  const { replica, seconds, cpu } = await startLeader(bed, catalog, ['--sweep-interval=24h']);
   const peak = memoryMiB(replica.pid, 'VmHWM');
   const writes = await replica.metric('consul_writes_total');
   await replica.stop();
@@ -29,7 +21,7 @@ async function coldStart(bed: TestBed, catalog: Catalog, pods: number) {
 
 /** A new process finds all registered, and sweeps twice more. */
 async function restart(bed: TestBed, catalog: Catalog) {
-  const { replica, seconds, cpu } = await startLeader(bed, catalog, '1s');
+  const { replica, seconds, cpu } = await startLeader(bed, catalog, ['--sweep-interval=1s']);
   await replica.sweep(0);
   const sweep = ((await replica.sweep()) + (await replica.sweep())) / 2;
   const sweepCpu = (cpuMicros(replica.pid) / 1e6 - cpu) / 2;

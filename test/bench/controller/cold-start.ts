@@ -44,30 +44,24 @@ async function timeList({ cp }: TestBed, plural: string, selection: object, read
   return ms;
 }
 
-/** The seconds of the paged lists and then of the writes. Working out what to write is not counted. */
+/** The seconds of the paged lists and then of the writes to Consul. Working out what to write is not counted. */
 export async function bareColdStart(bed: TestBed, pods: number) {
   const catalog = await bed.startCatalog();
   const services = new Map<string, any>();
   const registrations: string[] = [];
-  const addresses = new Set<string>();
   let listMs = await timeList(bed, 'services', {}, (service) => services.set(service.metadata.name, service));
   listMs += await timeList(bed, 'pods', INJECTED_PODS, (pod) => {
-    const Service = pod.spec.serviceAccountName;
     registrations.push(...registrationsOf(pod, services, bed.cp.clusterId));
-    addresses.add(JSON.stringify({ Service, ManualVIPs: [services.get(Service).spec.clusterIP] }));
   });
 
   const pool = new Pool(catalog.url);
   const headers = { 'x-consul-token': catalog.controllerToken };
-  const write = (path: string, bodies: string[]) =>
-    inParallel(bodies, IN_FLIGHT, async (body) => {
-      const answer = await pool.request({ method: 'PUT', path, headers, body });
-      if (answer.statusCode !== 200) throw new Error(`Consul answered ${path}: ${await answer.body.text()}`);
-      await answer.body.dump();
-    });
   const beganAt = performance.now();
-  await write('/v1/catalog/register', registrations);
-  await write('/v1/internal/service-virtual-ip', [...addresses]);
+  await inParallel(registrations, IN_FLIGHT, async (body) => {
+    const answer = await pool.request({ method: 'PUT', path: '/v1/catalog/register', headers, body });
+    if (answer.statusCode !== 200) throw new Error(`Consul refused a registration: ${await answer.body.text()}`);
+    await answer.body.dump();
+  });
   const writeMs = performance.now() - beganAt;
   await pool.close();
   await insistOnPassing(catalog, pods);
@@ -100,9 +94,18 @@ async function admitDuring({ url, ca }: Replica, pod: object, work: Promise<unkn
 }
 
 /** Polling the metrics would add a tenth to the CPU that is being measured. */
-export async function nextLogLine({ child }: Replica, message: string) {
+async function nextLogLine({ child }: Replica, message: string) {
   for await (const line of createInterface(child.stdout)) if (line.includes(`"msg":"${message}"`)) break;
   child.stdout.resume();
+}
+
+/** Times a new process until its first sweep ends, and leaves it running. */
+export async function startLeader(bed: TestBed, ...options: Parameters<TestBed['startReplica']>) {
+  const beganAt = Date.now();
+  const replica = await bed.startReplica(...options);
+  const sweptLine = () => replica.logs().find(({ msg }) => msg === 'swept');
+  if (!sweptLine()) await nextLogLine(replica, 'swept');
+  return { replica, seconds: (Date.parse(sweptLine().time) - beganAt) / 1000, cpu: cpuMicros(replica.pid) / 1e6 };
 }
 
 /** A standby that is admitting pods gains the Lease, and finds the catalog empty. It is left running. */

@@ -8,6 +8,7 @@ import { realisticPod } from '../../support/realistic-pod.ts';
 import { INJECTION_ARGS, NAMESPACE, type TestBed } from './test-bed.ts';
 
 export const PODS = `/api/v1/namespaces/${NAMESPACE}/pods`;
+export const SERVICES = `/api/v1/namespaces/${NAMESPACE}/services`;
 export const GATE = 'consul-injector/registered';
 /** An app that has a Service, and no pod but those that a measurement brings. */
 export const PROBE_APP = 'workload-99998';
@@ -74,6 +75,21 @@ function containerStatuses({ initContainers, containers }) {
   return { initContainerStatuses: initContainers.map(statusOf), containerStatuses: containers.map(statusOf) };
 }
 
+/** The EndpointSlice of a Service that has only this pod. */
+function sliceOf({ name, uid, namespace, app, ip, node }: Member) {
+  const labels = {
+    'kubernetes.io/service-name': app,
+    'endpointslice.kubernetes.io/managed-by': 'endpointslice-controller.k8s.io',
+  };
+  const conditions = { ready: true, serving: true, terminating: false };
+  return {
+    metadata: { name, labels },
+    addressType: 'IPv4',
+    endpoints: [{ addresses: [ip], conditions, nodeName: node, targetRef: { kind: 'Pod', namespace, name, uid } }],
+    ports: [{ port: 8080 }],
+  };
+}
+
 /**
  * Pods by the thousand. One model pod goes through the API server, and copies of what that stored are written straight
  * to etcd, at a fraction of the CPU. The API server lists, watches and patches them like any other. With no
@@ -83,7 +99,7 @@ export async function startFleet({ cp }: TestBed, { podsOfApp = 100, appsOfNames
   const agent = new Agent({ keepAlive: true });
   const etcd = (verb: string, body: object) =>
     bodyOf(verb, rawRequest('POST', `${cp.etcdUrl}/v3/kv/${verb}`, { body, agent }));
-  const keyOf = ({ namespace, name }: Member) => btoa(`/registry/pods/${namespace}/${name}`);
+  const keyOf = ({ namespace, name }: Member, plural = 'pods') => btoa(`/registry/${plural}/${namespace}/${name}`);
   const workload = (app: number) => ({
     app: appName(app),
     namespace: appsOfNamespace ? `namespace-${padded(Math.floor(app / appsOfNamespace), 5)}` : NAMESPACE,
@@ -97,7 +113,8 @@ export async function startFleet({ cp }: TestBed, { podsOfApp = 100, appsOfNames
   await cp.createNamespace(model.namespace);
   await cp.createAccount(model.namespace, model.app);
   model.uid = (await cp.ok('POST', podsPath, pod)).metadata.uid;
-  const stored = async () => atob((await etcd('range', { key: keyOf(model) })).kvs[0].value);
+  const bytesAt = async (key: string) => atob((await etcd('range', { key })).kvs[0].value);
+  const stored = () => bytesAt(keyOf(model));
   const report = (patch: object) => cp.ok('PATCH', `${path}/status`, patch, STRATEGIC).then(stored);
   const message = `${model.app}: in rotation behind its home, Service ${model.app}`;
   const inRotation = { type: ROUTING_CONDITION, status: 'True', reason: 'InRotation', message };
@@ -109,6 +126,10 @@ export async function startFleet({ cp }: TestBed, { podsOfApp = 100, appsOfNames
     terminating: await cp.ok('DELETE', path).then(stored),
   };
   await cp.ok('DELETE', `${path}?gracePeriodSeconds=0`);
+  const slicesPath = `/apis/discovery.k8s.io/v1/namespaces/${model.namespace}/endpointslices`;
+  await cp.ok('POST', slicesPath, sliceOf(model));
+  const sliceBytes = await bytesAt(keyOf(model, 'endpointslices'));
+  await cp.ok('DELETE', `${slicesPath}/${model.name}`);
 
   /** One key a call: a watch that resumes within a revision of several would miss the rest. */
   const write = (pods: Member[], verb: string, bodyFor: (pod: Member) => object) =>
@@ -128,13 +149,16 @@ export async function startFleet({ cp }: TestBed, { podsOfApp = 100, appsOfNames
     members,
     put,
     remove: (pods: Member[]) => write(pods, 'deleterange', () => ({})),
+    /** No controller manager runs, so a Service has no EndpointSlice but these, one for each pod. */
+    putSlices: (pods: Member[]) =>
+      write(pods, 'put', (each) => ({ key: keyOf(each, 'endpointslices'), value: encoded(copy(sliceBytes, each)) })),
     /** A new pod on the same Node. It does not exist until it is `put`. */
     successorOf(pod: Member, app = pod.app) {
       const { name, uid, ip } = member(serial++, { app, namespace: pod.namespace }, 0);
       return { ...pod, name, uid, ip, app };
     },
     /** Adds pods, with a Service for each app, and gives them. They are dealt out in turn to the Nodes that it adds. */
-    async growTo(size: number, nodesInAll = Math.ceil(size / PODS_OF_NODE)) {
+    async growTo(size: number, nodesInAll = Math.ceil(size / PODS_OF_NODE), stage: Stage = 'joined') {
       const firstNode = nodesInAll > nodes ? nodes : 0;
       for (; nodes < nodesInAll; nodes++) await cp.ok('POST', '/api/v1/nodes', { metadata: { name: nodeName(nodes) } });
       const added = range(size - members.length).map((n) => {
@@ -144,7 +168,7 @@ export async function startFleet({ cp }: TestBed, { podsOfApp = 100, appsOfNames
       const firstOfApps = added.filter((_, n) => (members.length + n) % podsOfApp === 0);
       for (const namespace of new Set(added.map((each) => each.namespace))) await cp.createNamespace(namespace);
       await inParallel(firstOfApps, WRITES_IN_FLIGHT, expose);
-      await put(added, 'joined');
+      await put(added, stage);
       for (const each of added) members.push(each);
       return added;
     },

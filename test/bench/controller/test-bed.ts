@@ -1,6 +1,7 @@
 import { mkdtemp, writeFile } from 'node:fs/promises';
 import { loadavg } from 'node:os';
 import { join } from 'node:path';
+import { STORED_ROUTES } from '../../../src/mesh/routing/stored-route.ts';
 import { createAuthority } from '../../support/authority.ts';
 import { startServe } from '../../support/cli.ts';
 import { startConsul } from '../../support/consul.ts';
@@ -10,6 +11,7 @@ import { scrape } from '../../support/scrape.ts';
 
 export const NAMESPACE = 'shop';
 export const LEASES = `/apis/coordination.k8s.io/v1/namespaces/${NAMESPACE}/leases`;
+export const ROUTES = `/api/v1/namespaces/${NAMESPACE}/configmaps?${new URLSearchParams(STORED_ROUTES).toString()}`;
 export const INJECTION_ARGS = ['--acls'];
 const CONTROLLER_RULES = `acl = "write"
 mesh = "write"
@@ -25,7 +27,7 @@ export const until = (what: string, holds: () => boolean | Promise<boolean>, int
   }, interval);
 
 export function insistOnCurrentConsul() {
-  if (!process.env.CONSUL_BIN) throw new Error('set CONSUL_BIN to Consul 1.16 or later, which has manual virtual IPs');
+  if (!process.env.CONSUL_BIN) throw new Error('set CONSUL_BIN to Consul 1.16 or later');
 }
 
 /** With what the last step found, so that a run which is cut short is not lost. */
@@ -52,7 +54,6 @@ export async function withTestBed<T>(work: (bed: TestBed) => Promise<T>) {
 
 async function prepare(cp: ControlPlane, stops: (() => Promise<unknown>)[]) {
   await cp.createNamespace(NAMESPACE);
-  const kubeconfig = await cp.kubeconfigWith(cp.token, NAMESPACE);
   const { caPem, issue } = await createAuthority();
   const { cert, key } = await issue(['127.0.0.1']);
   const certDir = await mkdtemp(join(cp.dir, 'webhook-'));
@@ -68,10 +69,17 @@ async function prepare(cp: ControlPlane, stops: (() => Promise<unknown>)[]) {
       const { SecretID } = await consul.ok('PUT', '/v1/acl/token', { Policies: [{ ID }] });
       return { ...consul, controllerToken: SecretID as string, authMethod: await consul.addAuthMethod(cp) };
     },
-    async startReplica(catalog: { url: string; controllerToken: string }, args: string[]) {
+    /** The next controller finds no stored route, as in a new installation. */
+    forgetRoutes: () => cp.ok('DELETE', ROUTES),
+    async startReplica(
+      catalog: { url: string; controllerToken: string },
+      args: string[],
+      { program, kubeUrl }: { program?: string; kubeUrl?: string } = {},
+    ) {
+      const kubeconfig = await cp.kubeconfigWith(cp.token, NAMESPACE, kubeUrl);
       const places = [`--kubeconfig=${kubeconfig}`, `--tls-cert-dir=${certDir}`, `--consul-address=${catalog.url}`];
       const env = { CONSUL_HTTP_TOKEN: catalog.controllerToken };
-      const serve = await startServe([...places, ...INJECTION_ARGS, ...args], { env });
+      const serve = await startServe([...places, ...INJECTION_ARGS, ...args], { env, program });
       stops.push(() => serve.stop('SIGKILL'));
       await until('serve is ready', async () => (await fetch(`${serve.opsUrl}/readyz`)).ok);
       const metric = async (name: string) => (await scrape(serve.opsUrl))(name);
