@@ -1,5 +1,6 @@
 import type { SetUp } from '../kube/controller/manager.ts';
 import { ServersVersion } from './catalog/servers-version.ts';
+import { LeftoverManualIps } from './cleanup/leftover-manual-ips.ts';
 import { addSweepController } from './cleanup/sweep-controller.ts';
 import { addTokenController } from './cleanup/token-controller.ts';
 import type { ControllerContext } from './context.ts';
@@ -28,6 +29,7 @@ export function catalogControllers(context: ControllerContext): SetUp {
       settings,
       routes,
       entries: new AddressEntries(context, version),
+      leftovers: new LeftoverManualIps(context, version),
       renderPod: (uid) => pods.queue.attempt(uid),
     });
     addSweepController(builder, context, { version, states, pods, routes: routeController });

@@ -3,7 +3,7 @@ import { supports } from '../../consul/version.ts';
 import { VIRTUAL } from '../../mesh/catalog/entries.ts';
 import { META } from '../../mesh/keys.ts';
 import type { ServersVersion } from '../catalog/servers-version.ts';
-import type { ControllerContext } from '../context.ts';
+import type { ClusterClients, ControllerContext } from '../context.ts';
 import { refreshCallers } from './refresh-callers.ts';
 
 /** The addresses that are virtual for a name through something that this release did not write. */
@@ -19,7 +19,11 @@ interface ListedProxy {
   ServiceTaggedAddresses?: Record<string, { Address: string } | undefined> | null;
 }
 
-async function manualVirtualIps({ consul }: ControllerContext, name: string, signal: AbortSignal): Promise<string[]> {
+export async function manualVirtualIps(
+  { consul }: ClusterClients,
+  name: string,
+  signal: AbortSignal,
+): Promise<string[]> {
   type Answer = { Chain: { ManualVirtualIPs?: string[] | null } };
   return (
     (await consul.get<Answer>(`/v1/discovery-chain/${encodeURIComponent(name)}`, signal)).Chain.ManualVirtualIPs ?? []
@@ -51,18 +55,14 @@ export async function withdrawManualIps(
 ): Promise<void> {
   const { consul, metrics } = context;
   if (!supports(await version.get(signal), 'manualVirtualIps')) return;
-  const listed = await manualVirtualIps(context, name, signal);
-  const kept = listed.filter((ip) => !ips.includes(ip));
-  if (kept.length < listed.length) {
+  const unassign = async (): Promise<void> => {
+    const listed = await manualVirtualIps(context, name, signal);
+    const kept = listed.filter((ip) => !ips.includes(ip));
+    if (kept.length === listed.length) return;
     metrics.consulWrites.inc({ operation: 'virtual-ip' });
     await assignVirtualIps(consul, name, kept, signal);
-  }
+  };
   // Also if the list is already right, as the last leader may have stopped before it told the proxies.
   metrics.consulWrites.inc({ operation: 'refresh-callers' });
-  if (!(await refreshCallers(context, name, signal))) {
-    context.logger.warn(
-      { service: name },
-      "running proxies keep this name's old addresses until one of its config entries changes",
-    );
-  }
+  await refreshCallers(context, name, unassign, signal);
 }

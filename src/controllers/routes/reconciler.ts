@@ -14,6 +14,7 @@ import {
 } from '../../mesh/routing/stored-route.ts';
 import { addTo } from '../../runtime/sets-by-key.ts';
 import type { ServersVersion } from '../catalog/servers-version.ts';
+import type { LeftoverManualIps } from '../cleanup/leftover-manual-ips.ts';
 import type { ControllerContext } from '../context.ts';
 import type { AddressEntries } from './address-entries.ts';
 import type { AddressesOnPods } from './addresses-on-pods.ts';
@@ -28,6 +29,7 @@ export interface RouteParts {
   routes: Routes;
   onPods: AddressesOnPods;
   entries: AddressEntries;
+  leftovers: LeftoverManualIps;
   version: ServersVersion;
   /** Resolves once the pod's entries have been brought into line with its stored route, or that has failed. */
   renderPod(uid: string): Promise<unknown>;
@@ -96,6 +98,10 @@ export class RouteReconciler {
     const stored = index.storedRoute(name);
     if (!progress.claims && needsOtherClaims(route, stored, progress.isAudit)) {
       progress.claims = await readOtherClaims(this.#context, this.#parts.version, name, signal);
+      return true;
+    }
+    if (this.#parts.leftovers.mayBeInTheWay(route)) {
+      await this.#parts.leftovers.clearTheWay(route, signal);
       return true;
     }
     const next = this.#nextRoute(route, stored, progress);

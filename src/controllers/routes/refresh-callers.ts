@@ -1,66 +1,75 @@
 import { deleteEntry, readEntry, writeEntry } from '../../consul/config-entries.ts';
 import type { StoredEntry } from '../../mesh/config-entries/entry.ts';
-import { MARK, REFRESH } from '../../mesh/config-entries/ownership.ts';
-import type { ControllerContext } from '../context.ts';
+import { isRefreshEntry, MARK, REFRESH } from '../../mesh/config-entries/ownership.ts';
+import type { ClusterClients } from '../context.ts';
 
-const DEFAULTS = 'service-defaults';
-/** The other kinds of entry that Consul looks up for a name, each with the least that makes one valid. */
-const CHAIN_KINDS = {
-  'service-resolver': {},
-  'service-router': {},
-  'service-splitter': { Splits: [{ Weight: 100 }] },
-};
-
-/** Long enough for every server to compile the chain while the entry exists. */
+export const RESOLVER = 'service-resolver';
+/** Consul tells proxies nothing of a name that has no config entry, so every server must see this one before it goes. */
 const PASSING_ENTRY_MS = 1000;
 
-type Context = Pick<ControllerContext, 'consul' | 'clock' | 'clusterId'>;
+type Clients = Pick<ClusterClients, 'consul' | 'clock' | 'clusterId'>;
+type Resolver = StoredEntry & { Failover?: Record<string, object> };
 
-const isPassing = ({ Meta }: StoredEntry): boolean => Meta?.[REFRESH] !== undefined;
-
-/** Gives the name empty defaults for a moment. Our cluster's mark lets a ServiceDefaults resource take their place. */
-async function passDefaults({ consul, clock, clusterId }: Context, name: string, signal: AbortSignal): Promise<void> {
-  const body = { Kind: DEFAULTS, Name: name, Meta: { [MARK.clusterId]: clusterId, [REFRESH]: 'true' } };
-  await writeEntry(consul, body, 0, signal);
-  await clock.sleep(PASSING_ENTRY_MS, signal);
-  const stored = await readEntry(consul, DEFAULTS, name, signal);
-  if (stored && isPassing(stored)) await deleteEntry(consul, DEFAULTS, name, stored.ModifyIndex, signal);
-}
-
-/** Consul's watch for an entry that a name lacks also fires for an entry of that kind whose name begins the same. */
-async function passEntryBeside(
-  { consul }: Context,
-  name: string,
-  entry: object & { Kind: string },
+/** Makes a resolver that changes nothing, unless there is one. Our cluster's mark lets a resource take its place. */
+export async function addPassingResolver(
+  { consul, clusterId }: Clients,
+  Name: string,
   signal: AbortSignal,
 ): Promise<void> {
-  const Name = `${name}-${REFRESH}`;
-  // A router or splitter is valid only beside defaults that give the protocol.
-  const entries = [{ Kind: DEFAULTS, Protocol: 'http' }, entry];
-  for (const each of entries)
-    await consul.request({ method: 'PUT', path: '/v1/config', body: { ...each, Name } }, signal);
-  for (const { Kind } of entries.toReversed()) {
-    await consul.request({ method: 'DELETE', path: `/v1/config/${Kind}/${encodeURIComponent(Name)}` }, signal);
-  }
+  const Meta = { [MARK.clusterId]: clusterId, [REFRESH]: 'true' };
+  await writeEntry(consul, { Kind: RESOLVER, Name, Meta }, 0, signal);
+}
+
+export async function removePassingEntry(
+  { consul, clock }: Clients,
+  kind: string,
+  name: string,
+  signal: AbortSignal,
+): Promise<void> {
+  await clock.sleep(PASSING_ENTRY_MS, signal);
+  const stored = await readEntry(consul, kind, name, signal);
+  if (stored && isRefreshEntry(stored)) await deleteEntry(consul, kind, name, stored.ModifyIndex, signal);
+}
+
+/** The same resolver with an empty field spelled out. A failover never has both `Targets` and `Datacenters`. */
+function withEmptyField(resolver: Resolver): Resolver {
+  const failovers = Object.entries(resolver.Failover ?? {});
+  const spelled = failovers.map(([subset, failover]) => [subset, { Targets: [], Datacenters: [], ...failover }]);
+  return { ...resolver, Failover: Object.fromEntries(spelled) };
 }
 
 /**
- * Makes running proxies learn a name's manual virtual IPs. Consul sends those only with the name's discovery chain, and
- * compiles that again only when a config entry changes. So this makes and deletes one, and touches none of a user's.
- *
- * Returns false if the name has an entry of every kind, where that cannot be done.
+ * Has Consul store a resolver again, unchanged. Consul skips a write of what it has, but tells an empty field from a
+ * missing one. No read shows that difference, so nothing is left to undo if only the first write is made.
  */
-export async function refreshCallers(context: Context, name: string, signal: AbortSignal): Promise<boolean> {
-  const { consul } = context;
-  const defaults = await readEntry(consul, DEFAULTS, name, signal);
-  if (!defaults || isPassing(defaults)) {
-    await passDefaults(context, name, signal);
-    return true;
-  }
-  for (const [Kind, fields] of Object.entries(CHAIN_KINDS)) {
-    if (await readEntry(consul, Kind, name, signal)) continue;
-    await passEntryBeside(context, name, { Kind, ...fields }, signal);
-    return true;
-  }
-  return false;
+async function storeAgain({ consul }: Clients, name: string, signal: AbortSignal): Promise<Resolver> {
+  const read = async (): Promise<Resolver> => {
+    const stored = await readEntry(consul, RESOLVER, name, signal);
+    if (!stored) throw new Error(`the ${RESOLVER} of ${name} was deleted while its callers were being refreshed`);
+    return stored;
+  };
+  const first = await read();
+  await writeEntry(consul, withEmptyField(first), first.ModifyIndex, signal);
+  const second = await read();
+  await writeEntry(consul, second, second.ModifyIndex, signal);
+  const last = await read();
+  if (last.ModifyIndex !== first.ModifyIndex) return last;
+  throw new Error(`Consul did not store the ${RESOLVER} of ${name} again, so running proxies keep its addresses`);
+}
+
+/**
+ * Makes a change to a name's manual virtual IPs, and has running proxies learn of it. Consul sends those only with the
+ * name's discovery chain, and compiles that again only when one of its config entries is written. Safe to repeat.
+ */
+export async function refreshCallers(
+  clients: Clients,
+  name: string,
+  change: () => Promise<unknown>,
+  signal: AbortSignal,
+): Promise<void> {
+  // The passing entry comes first, so that the next leader finds it if this one stops after the change.
+  await addPassingResolver(clients, name, signal);
+  await change();
+  if (isRefreshEntry(await storeAgain(clients, name, signal)))
+    await removePassingEntry(clients, RESOLVER, name, signal);
 }

@@ -8,7 +8,7 @@ const AUDITS_A_SWEEP = 50;
 /** Several times what the queue runs at once, so that it stays full. */
 const MAX_QUEUED_NAMES = 512;
 
-export type SweepParts = Pick<RouteParts, 'routes' | 'onPods' | 'entries'> & { settings: SettingsCache };
+export type SweepParts = Pick<RouteParts, 'routes' | 'onPods' | 'entries' | 'leftovers'> & { settings: SettingsCache };
 
 /** No event tells that someone else has made a direct address virtual, or that a manual virtual IP is left. */
 function needsAudits({ addresses }: StoredRoute): boolean {
@@ -62,6 +62,7 @@ export class RouteSweep {
       for (const name of remaining) await attempt(name);
     };
     await Promise.all(Array.from({ length: MAX_QUEUED_NAMES }, attemptRemaining));
+    await this.#parts.leftovers.sweep(signal);
   }
 
   #chooseAudits(): void {

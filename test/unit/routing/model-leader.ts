@@ -1,3 +1,4 @@
+import { LeftoverManualIps } from '../../../src/controllers/cleanup/leftover-manual-ips.ts';
 import { AddressesOnPods } from '../../../src/controllers/routes/addresses-on-pods.ts';
 import { RouteReconciler } from '../../../src/controllers/routes/reconciler.ts';
 import { Routes } from '../../../src/controllers/routes/routes.ts';
@@ -75,7 +76,9 @@ export function newLeader(world: World) {
   };
   const context: any = { mesh, clock, events: { now: clock.now, record() {} }, consul: { get: async () => [] } };
   const version: any = { get: async () => [1, 15, 0] };
-  const reconciler = new RouteReconciler(context, { routes, onPods, version, entries: entries as any, renderPod });
+  const leftovers = new LeftoverManualIps(context, version);
+  const parts = { routes, onPods, version, leftovers, entries: entries as any, renderPod };
+  const reconciler = new RouteReconciler(context, parts);
   return {
     outdate,
     /** Pods go first, which is the worse order: they must not act on what is not stored yet. */
