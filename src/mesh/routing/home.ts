@@ -69,6 +69,25 @@ export function recordedHome(members: readonly Member[], services: ServiceLookup
   return homes.find(({ namespace, name }) => services.get(namespace, name)) ?? homes[0];
 }
 
+/**
+ * The home to go on from. A route that outlived a rollback knows nothing of what the earlier release chose meanwhile,
+ * so it gives way if no pod names its home, and ready pods serve the one that they name.
+ */
+export function lastHome(
+  stored: Home | undefined,
+  members: readonly Member[],
+  services: ServiceLookup,
+): Home | undefined {
+  const names = (member: Member, home: Pick<Home, 'namespace' | 'name'>): boolean =>
+    member.namespace === home.namespace && member.recordedHome === home.name;
+  if (stored && members.some((member) => names(member, stored))) return stored;
+  const recorded = recordedHome(members, services);
+  const service = recorded && services.get(recorded.namespace, recorded.name);
+  const isServed =
+    service && members.some((member) => member.isReady && names(member, service) && sendsTo(service, member));
+  return isServed ? recorded : stored;
+}
+
 interface HomeQuestion {
   name: string;
   members: readonly Member[];

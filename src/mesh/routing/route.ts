@@ -1,5 +1,5 @@
 import { type Address, chooseAddresses } from './addresses.ts';
-import { chooseHome, recordedHome, type ServiceLookup } from './home.ts';
+import { chooseHome, lastHome, recordedHome, type ServiceLookup } from './home.ts';
 import type { Member } from './member.ts';
 import type { NameSettings } from './name-settings.ts';
 import { addOwnName } from './own-name.ts';
@@ -30,7 +30,10 @@ export interface RouteQuestion {
 /** Decides a name's route, going on from the stored one. */
 export function routeName(question: RouteQuestion): Route {
   const { name, members, services, settings, stored } = question;
-  const home = chooseHome(question, stored ? stored.home : recordedHome(members, services));
+  const home = chooseHome(
+    question,
+    stored ? lastHome(stored.home, members, services) : recordedHome(members, services),
+  );
   const placements = placeMembers(question, home);
   const addresses = chooseAddresses(question, home, placements);
   for (const [member, placement] of placements) {
