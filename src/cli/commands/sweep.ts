@@ -8,6 +8,7 @@ import {
   findSyncedEntries,
 } from '../../controllers/catalog-sync/leftovers.ts';
 import type { ClusterClients } from '../../controllers/context.ts';
+import { findAddressesToHandBack, handBack } from '../../controllers/cleanup/before-rollback.ts';
 import { describeOrphan, type Findings, type Orphan, removeOrphans } from '../../controllers/cleanup/orphans.ts';
 import { findOwnOrphans, findConsulK8sOrphans, findRetiredEntries } from '../../controllers/cleanup/find-orphans.ts';
 import { SERVICES } from '../../kube/resources.ts';
@@ -30,7 +31,9 @@ const FLAGS = {
   dryRun: toggle('Show what would be removed, and remove nothing'),
   consulK8s: toggle('Also remove what consul-k8s leaked in this cluster'),
   consulK8sAuthMethod: optional('NAME', parseText, "This cluster's auth method of consul-k8s; implies --consul-k8s"),
-  removeEmptyNodes: toggle("Also remove this cluster's empty nodes whose Node remains; for after uninstalling"),
+  removeEmptyNodes: toggle(
+    "Also remove this cluster's empty nodes, and address entries with no route; for after uninstalling",
+  ),
   removeSynced: toggle("Also remove this cluster's synced instances and ExternalName Services; for after uninstalling"),
   consulK8sSync: optional(
     'NODE',
@@ -38,6 +41,7 @@ const FLAGS = {
     "Instead, remove the instances on consul-k8s's sync node that ours replace",
   ),
   retireCluster: optional('ID', parseClusterId, 'Instead, remove all entries of a cluster that no longer exists'),
+  beforeRollback: toggle('Instead, hand the addresses of Services back to a release from before stored routes'),
   yes: toggle('Retire the cluster without asking'),
   ...CLUSTER_FLAGS,
   ...CONSUL_FLAGS,
@@ -146,6 +150,22 @@ async function removeExternalNames(
   }
 }
 
+async function handAddressesBack(
+  { dryRun }: SweepFlags,
+  clients: ClusterClients,
+  { stdout, signal }: Terminal,
+): Promise<void> {
+  const addresses = await findAddressesToHandBack(clients, signal);
+  for (const address of addresses) {
+    const { ip, namespace, service, name } = address;
+    if (!dryRun) await handBack(clients, address, signal);
+    stdout.write(
+      `${dryRun ? 'would make' : 'made'} ${ip} (Service ${namespace}/${service}) a manual virtual IP of ${name}\n`,
+    );
+  }
+  stdout.write(`${dryRun ? 'Would hand' : 'Handed'} back ${addresses.length} address(es).\n`);
+}
+
 export const sweep = defineCommand({
   name: 'sweep',
   summary: 'Remove from Consul what dead pods have left: instances, tokens and empty nodes',
@@ -169,7 +189,10 @@ export const sweep = defineCommand({
     ];
     if (flags.consulK8sSync && others.some(Boolean))
       throw new UsageError('--consul-k8s-sync goes only with --dry-run; run it alone');
+    if (flags.beforeRollback && [...others, flags.consulK8sSync].some(Boolean))
+      throw new UsageError('--before-rollback goes only with --dry-run; run it alone');
     const clients = await connect(flags, terminal);
+    if (flags.beforeRollback) return handAddressesBack(flags, clients, terminal).then(() => 0);
     const { orphans, failures } = await find(flags, clients, terminal);
     if (flags.removeSynced) await removeExternalNames(flags, clients, terminal);
     const acls = flags.retireCluster ? await findClusterAcls(clients.consul, flags.retireCluster, signal) : [];

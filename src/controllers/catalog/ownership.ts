@@ -1,7 +1,7 @@
 import type { CatalogNode, StoredService } from '../../consul/catalog.ts';
 import { loginMetaOf, type TokenSummary } from '../../consul/tokens.ts';
 import { MANAGED_BY, META } from '../../mesh/keys.ts';
-import { addressUid } from '../../mesh/catalog/address-entries.ts';
+import { addressNodeName, addressUid } from '../../mesh/catalog/address-entries.ts';
 import { consulNodeName } from '../../mesh/catalog/names.ts';
 import type { PodName } from '../../mesh/pods/watched-pod.ts';
 import type { Source } from './snapshot.ts';
@@ -63,6 +63,6 @@ export function ownNodeMeta(clusterId: string): Record<string, string> {
 /** The Kubernetes Node that a synthetic node of this cluster stands for. */
 export function kubernetesNodeOf({ Node, Meta }: CatalogNode, clusterId: string): string | undefined {
   const suffix = consulNodeName('', clusterId);
-  const isOurs = Meta?.[META.clusterId] === clusterId && Node.endsWith(suffix);
+  const isOurs = Meta?.[META.clusterId] === clusterId && Node.endsWith(suffix) && Node !== addressNodeName(clusterId);
   return (isOurs && Node.slice(0, -suffix.length)) || undefined;
 }

@@ -3,11 +3,19 @@ import type { ConsulClient } from '../../consul/client.ts';
 import { isConsulError } from '../../consul/errors.ts';
 import { listTokens, loginMetaOf, type TokenSummary } from '../../consul/tokens.ts';
 import { NODES, PODS } from '../../kube/resources.ts';
+import { addressNodeName } from '../../mesh/catalog/address-entries.ts';
 import { META } from '../../mesh/keys.ts';
 import type { ClusterClients } from '../context.ts';
 import { type Findings, type Scope, OrphanSearch } from './orphans.ts';
 import { type LivePods, clusterScope } from './cluster-scope.ts';
-import { kubernetesNodeOf, podInLogin, podInMeta, podOfInstance, podOfToken } from '../catalog/ownership.ts';
+import {
+  kubernetesNodeOf,
+  nameOfAddressEntry,
+  podInLogin,
+  podInMeta,
+  podOfInstance,
+  podOfToken,
+} from '../catalog/ownership.ts';
 import { CONSUL_K8S_NODE_SUFFIX, proveAuthMethod, ranOn } from './consul-k8s-ownership.ts';
 import { checkLiveness, looksAlive } from '../pods/liveness.ts';
 import { describePod, INJECTED_PODS, lifecycleOf, type PodName } from '../../mesh/pods/watched-pod.ts';
@@ -40,7 +48,7 @@ function tokensIfAny(
   });
 }
 
-/** What this cluster's dead pods have left. `uninstalling` adds the empty nodes whose Kubernetes Node remains. */
+/** What this cluster's dead pods have left. `uninstalling` adds empty nodes, and address entries with no route. */
 export async function findOwnOrphans(
   clients: ClusterClients,
   signal: AbortSignal,
@@ -65,8 +73,12 @@ export async function findRetiredEntries(
     podOfToken: (token) => podOfToken(token, clusterId),
     isKnownAlive: () => false,
     checkLiveness: async () => ({ kind: 'dead', why: 'was in the retired cluster' }),
+    whyInstanceIsOrphaned: async (service) =>
+      nameOfAddressEntry(service, clusterId) && 'it is the address of a Service of the retired cluster',
     whyNodeIsOrphaned: async (node) =>
-      kubernetesNodeOf(node, clusterId) && 'it stood for a Node of the retired cluster',
+      node.Node === addressNodeName(clusterId)
+        ? "it held the addresses of the retired cluster's Services"
+        : kubernetesNodeOf(node, clusterId) && 'it stood for a Node of the retired cluster',
   });
   await search.addTokens(await tokensIfAny(consul, undefined, signal));
   await search.addNodes(await search.listNodes({ [META.clusterId]: clusterId }, signal), signal);

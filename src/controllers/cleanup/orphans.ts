@@ -27,6 +27,8 @@ export interface Scope {
   /** A pod that is known to be alive needs no read from the API server. */
   isKnownAlive(pod: PodName): boolean;
   checkLiveness(pod: PodName, signal: AbortSignal): Promise<Liveness>;
+  /** Why an instance that is no pod's should be removed, or undefined if it must stay. */
+  whyInstanceIsOrphaned?(service: StoredService, signal: AbortSignal): Promise<string | undefined>;
   /** Why an empty node should be removed, or undefined if it must stay. */
   whyNodeIsOrphaned(node: CatalogNode, signal: AbortSignal): Promise<string | undefined>;
 }
@@ -42,6 +44,7 @@ export class OrphanSearch {
   readonly #consul: ConsulClient;
   readonly #scope: Scope;
   readonly #byPod = new Map<string, { pod: PodName; candidates: Candidate[] }>();
+  readonly #withoutPod = new Map<Instance, StoredService>();
   /** The nodes that were read whole, with the number of instances on each. */
   readonly #nodes = new Map<CatalogNode, number>();
   readonly #failures: unknown[] = [];
@@ -71,7 +74,9 @@ export class OrphanSearch {
       for (const service of services) {
         const pod = this.#scope.podOfInstance(service, node);
         const { ID: id, Service: name, ModifyIndex: index } = service;
-        if (pod) this.#addCandidate({ kind: 'instance', id, service: name, node: node.Node, index, pod });
+        const instance: Instance = { kind: 'instance', id, service: name, node: node.Node, index };
+        if (pod) this.#addCandidate({ ...instance, pod });
+        else if (this.#scope.whyInstanceIsOrphaned) this.#withoutPod.set(instance, service);
       }
     };
     this.#failures.push(...(await collectFailures(nodes, read, signal)));
@@ -87,13 +92,18 @@ export class OrphanSearch {
   async confirm(signal: AbortSignal): Promise<Findings> {
     const orphans: Orphan[] = [];
     const deadOn = new Map<string, number>();
+    const add = (orphan: Orphan): void => {
+      orphans.push(orphan);
+      if (orphan.kind === 'instance') deadOn.set(orphan.node, (deadOn.get(orphan.node) ?? 0) + 1);
+    };
     const confirmPod = async ({ pod, candidates }: { pod: PodName; candidates: Candidate[] }): Promise<void> => {
       const liveness = await this.#scope.checkLiveness(pod, signal);
       if (liveness.kind === 'alive') return;
-      for (const candidate of candidates) {
-        orphans.push({ ...candidate, why: `pod ${describePod(pod)} ${liveness.why}` });
-        if (candidate.kind === 'instance') deadOn.set(candidate.node, (deadOn.get(candidate.node) ?? 0) + 1);
-      }
+      for (const candidate of candidates) add({ ...candidate, why: `pod ${describePod(pod)} ${liveness.why}` });
+    };
+    const confirmInstance = async ([instance, service]: [Instance, StoredService]): Promise<void> => {
+      const why = await this.#scope.whyInstanceIsOrphaned?.(service, signal);
+      if (why) add({ ...instance, why });
     };
     const confirmNode = async ([node, instances]: [CatalogNode, number]): Promise<void> => {
       if (instances > (deadOn.get(node.Node) ?? 0)) return;
@@ -101,8 +111,9 @@ export class OrphanSearch {
       if (why) orphans.push({ kind: 'node', id: node.Node, why });
     };
     const unconfirmedPods = await collectFailures(this.#byPod.values(), confirmPod, signal);
+    const unconfirmedInstances = await collectFailures(this.#withoutPod, confirmInstance, signal);
     const unconfirmedNodes = await collectFailures(this.#nodes, confirmNode, signal);
-    return { orphans, failures: [this.#failures, unconfirmedPods, unconfirmedNodes].flat() };
+    return { orphans, failures: [this.#failures, unconfirmedPods, unconfirmedInstances, unconfirmedNodes].flat() };
   }
 
   #addCandidate(candidate: Candidate): void {

@@ -19,7 +19,7 @@ export function addressNodeName(clusterId: string): string {
 /** Stands in an entry's meta where a pod's instance has the pod's UID, which no user can set. */
 export const addressUid = (ip: string): string => `address-${ip}`;
 
-function addressEntry(name: string, address: StoredAddress, clusterId: string): CatalogEntry {
+export function addressEntry(name: string, address: StoredAddress, clusterId: string): CatalogEntry {
   const { ip, namespace, service: kubernetesService, form } = address;
   const isDirect = form === 'direct';
   const service: CatalogEntry['service'] = {

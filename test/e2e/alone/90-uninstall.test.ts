@@ -1,26 +1,15 @@
 // The steps of docs/uninstall.md. Nothing can run after this.
-import { writeFile } from 'node:fs/promises';
-import { join } from 'node:path';
-import { fileURLToPath } from 'node:url';
 import { expect } from 'vitest';
 import { eventually } from '../../support/eventually.ts';
 import { tryAdmission } from '../harness/admission-load.ts';
 import { cluster, test } from '../harness/fixtures.ts';
-import {
-  CONSUL_SERVER_NAME,
-  CONSUL_SERVICE,
-  CONSUL_TLS_SECRET,
-  RELEASE,
-  RELEASE_NAMESPACE,
-  upgradeMesh,
-} from '../harness/installation.ts';
+import { CONSUL_SERVICE, CONSUL_TLS_SECRET, RELEASE, RELEASE_NAMESPACE, upgradeMesh } from '../harness/installation.ts';
 import { entriesAs, type MeshConsul } from '../harness/mesh-consul.ts';
 import { inRelease, releasePods } from '../harness/operator.ts';
 import { PATIENCE } from '../harness/test-namespace.ts';
 import { account, deployment, service } from '../harness/workloads.ts';
+import { BOOTSTRAP_SECRET, commandLine } from '../upgrade/command-line.ts';
 
-const PROGRAM = fileURLToPath(new URL('../../../dist/consul-injector.js', import.meta.url));
-const BOOTSTRAP_SECRET = 'consul-bootstrap-acl-token';
 const SERVER = `${CONSUL_SERVICE}-0`;
 
 /** Takes the development Consul out of the release, so that it stands for one that is the user's own. */
@@ -36,23 +25,6 @@ async function detachConsul({ port }: MeshConsul) {
       caCert: { secretName: CONSUL_TLS_SECRET, secretKey: 'ca.crt' },
     },
   });
-}
-
-/** Runs our command on the node, as from an operator's machine that holds the management token. */
-async function commandLine({ ip, port }: MeshConsul) {
-  async function save(secret: string, key: string) {
-    const { data } = await cluster.ok('GET', `/api/v1/namespaces/${RELEASE_NAMESPACE}/secrets/${secret}`);
-    const file = join(cluster.folder, secret);
-    await writeFile(file, atob(data[key]), { mode: 0o600 });
-    return file;
-  }
-  const env = [
-    `CONSUL_HTTP_ADDR=https://${ip}:${port}`,
-    `CONSUL_TLS_SERVER_NAME=${CONSUL_SERVER_NAME}`,
-    `CONSUL_CACERT=${await save(CONSUL_TLS_SECRET, 'ca.crt')}`,
-    `CONSUL_HTTP_TOKEN_FILE=${await save(BOOTSTRAP_SECRET, 'token')}`,
-  ];
-  return (...args: string[]) => cluster.run([...env, process.execPath, PROGRAM, ...args]);
 }
 
 /** The path that lists each kind of object but Events, which expire. */
@@ -97,6 +69,10 @@ async function contentsOf(consul: MeshConsul) {
 test("an uninstall leaves only the bootstrap Secret and the server's token", async ({ namespace, consul }) => {
   const web = namespace.unique('web');
   await namespace.apply(account(web), service(web), deployment(web, 1));
+  // A Service with no pods that a resolver redirects keeps its route and its address entry to the end.
+  const alias = namespace.unique('alias');
+  await consul.ok('PUT', '/v1/config', { Kind: 'service-resolver', Name: alias, Redirect: { Service: web } });
+  await namespace.apply(service(alias));
   const [[meshed]] = await Promise.all([namespace.untilRolledOut(web), detachConsul(consul)]);
   expect(await consul.entriesOf(meshed)).toEqual(entriesAs(web));
   expect(await oursInKubernetes()).toContain(`MutatingWebhookConfiguration ${RELEASE}`);
@@ -106,13 +82,18 @@ test("an uninstall leaves only the bootstrap Secret and the server's token", asy
   const injected = ['get', 'pods', '-A', '-l', 'consul.hashicorp.com/connect-inject-status=injected', '--output=name'];
   await eventually(async () => expect(await cluster.kubectl(injected)).toBe(''), PATIENCE);
 
+  const run = await commandLine(cluster, consul);
+  const hasAddressEntry = async () => (await contentsOf(consul)).services.includes(`${alias}-sidecar-proxy`);
+  await eventually(async () => expect(await hasAddressEntry()).toBe(true), PATIENCE);
+  expect(await run('sweep', '--remove-empty-nodes', '--dry-run')).not.toContain(alias);
+
   await cluster.helm(['uninstall', RELEASE, `--namespace=${RELEASE_NAMESPACE}`]);
   const ourPods = 'app.kubernetes.io/name=consul-injector,app.kubernetes.io/component!=consul';
   await inRelease(cluster, 'wait', '--for=delete', 'pods', '-l', ourPods, '--timeout=3m');
   expect(await releasePods(cluster, 'injector')).toEqual([]);
+  await inRelease(cluster, 'delete', 'configmaps', '-l', 'consul-injector/route');
 
-  const run = await commandLine(consul);
-  expect(await run('sweep', '--remove-empty-nodes')).toContain(', 1 node.');
+  expect(await run('sweep', '--remove-empty-nodes')).toContain(', 2 nodes.');
   await run('acl-init', `--namespace=${RELEASE_NAMESPACE}`, '--remove');
 
   expect(await contentsOf(consul)).toEqual({
