@@ -1,5 +1,5 @@
 import { isIPv6 } from 'node:net';
-import { PORT_ROUTER_UPSTREAM } from '../../mesh/envoy/several-ports.ts';
+import { PORT_ROUTER_UPSTREAM } from '../../mesh/catalog/names.ts';
 import { STATIC_CLUSTERS } from '../../mesh/envoy/static-clusters.ts';
 import type { Dialed } from './dialed.ts';
 import type { ProxyInstance } from './sources.ts';

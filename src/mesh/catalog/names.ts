@@ -8,9 +8,20 @@ export interface PodIdentity {
 
 export const PROXY_SUFFIX = '-sidecar-proxy';
 
+/**
+ * Consul takes a further listener or cluster for a proxy only as an upstream's, so ours have upstreams of these names.
+ * It ignores them once such a name has a resolver, router or splitter.
+ */
+export const PORT_ROUTER_UPSTREAM = 'consul-injector-ports';
+export const PASSTHROUGH_UPSTREAM = 'consul-injector-passthrough';
+
+export function isOurUpstream(name: string): boolean {
+  return [PORT_ROUTER_UPSTREAM, PASSTHROUGH_UPSTREAM].includes(name.toLowerCase());
+}
+
 /** These service names belong to Consul's servers and to proxies, so no pod may use them. */
 export function isReservedName(name: string): boolean {
-  return name.toLowerCase() === 'consul' || name.endsWith(PROXY_SUFFIX);
+  return name.toLowerCase() === 'consul' || name.endsWith(PROXY_SUFFIX) || isOurUpstream(name);
 }
 
 /** Enough of a UID to tell apart the clusters that share a Consul, or the pods that have had the same name. */

@@ -1,4 +1,5 @@
 import { InvalidValue, quote } from '../../runtime/errors.ts';
+import { isOurUpstream } from '../catalog/names.ts';
 import { isObject } from '../values/json.ts';
 import { checkRe2 } from '../values/re2.ts';
 import { checkNameLength } from '../values/syntax.ts';
@@ -44,6 +45,8 @@ function checkSourceName(name: string): void {
 }
 
 export function checkEntryName({ kind, entryName }: ConfigResource): void {
+  if (isOurUpstream(entryName))
+    throw new InvalidValue(`${quote(entryName)} is kept for the proxies; choose another name`);
   (kind.isAboutService ? checkTargetName : checkName)(entryName);
 }
 

@@ -6,10 +6,12 @@
  * An upstream to the name is not enough. Consul lists that upstream's directly dialled addresses at first, but forgets
  * them whenever a service is added anywhere.
  */
-import type { CatalogProxy, ProxyUpstream } from '../catalog/types.ts';
+import { PASSTHROUGH_UPSTREAM } from '../catalog/names.ts';
+import type { CatalogProxy } from '../catalog/types.ts';
 import { POD_FILES } from '../pods/contract.ts';
 import { STATIC_CLUSTERS, originalDestinationCluster, socketCluster } from './static-clusters.ts';
 import { addressRange, clusterText, type EnvoyJson, extension, listenerText, tcpProxy } from './filters.ts';
+import { carrierUpstream, SOCKET_MODE, socketUpstream } from './socket-upstream.ts';
 
 export interface OwnName {
   name: string;
@@ -20,15 +22,10 @@ export interface OwnName {
   excludedPorts: number[];
 }
 
-/** Consul takes a further cluster only as an upstream's. No service has this name. */
-export const PASSTHROUGH_UPSTREAM = 'consul-injector-passthrough';
-
 export const OWN_NAME_LISTENER = 'consul_injector_own_name';
 const OWN_NAME_CLUSTER = 'consul_injector_own_name';
 /** Consul's name for it. Of two clusters with one name, Consul sends an upstream's. */
 const PASSTHROUGH_CLUSTER = 'original-destination';
-/** Whoever can dial one of these sockets calls as the pod, and past its outbound listener. */
-const SOCKET_MODE = '0600';
 
 /** The PROXY protocol carries the address that the app dialled. */
 function toOurListener(): EnvoyJson {
@@ -71,24 +68,17 @@ function ourListener({ addresses, isRouted, excludedPorts }: OwnName): string {
 export function withOwnName(proxy: CatalogProxy, own: OwnName): CatalogProxy {
   // Each upstream has a listener. Consul sends only one of those that have the same name.
   const listener = ourListener(own);
-  const withCluster = (cluster: EnvoyJson): Partial<ProxyUpstream> => ({
-    Config: { envoy_listener_json: listener, envoy_cluster_json: clusterText(cluster) },
+  const configWith = (cluster: EnvoyJson): Record<string, string> => ({
+    envoy_listener_json: listener,
+    envoy_cluster_json: clusterText(cluster),
   });
-  const upstream = (name: string, socket: string): ProxyUpstream => ({
-    DestinationType: 'service',
-    DestinationName: name,
-    LocalBindSocketPath: socket,
-    LocalBindSocketMode: SOCKET_MODE,
-  });
+  const toOwnName = socketUpstream(own.name, POD_FILES.ownUpstreamSocket);
   return {
     ...proxy,
     Upstreams: [
       ...(proxy.Upstreams ?? []),
-      {
-        ...upstream(own.name, POD_FILES.ownUpstreamSocket),
-        ...(!own.isRouted && withCluster(originalDestinationCluster(OWN_NAME_CLUSTER))),
-      },
-      { ...upstream(PASSTHROUGH_UPSTREAM, POD_FILES.ownNameSocket), ...withCluster(toOurListener()) },
+      own.isRouted ? toOwnName : { ...toOwnName, Config: configWith(originalDestinationCluster(OWN_NAME_CLUSTER)) },
+      carrierUpstream(PASSTHROUGH_UPSTREAM, configWith(toOurListener())),
     ],
   };
 }

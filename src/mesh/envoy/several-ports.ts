@@ -1,11 +1,13 @@
 /** What a proxy's registration needs so that each port of the pod reaches its own target. */
 import { isIPv6 } from 'node:net';
+import { PORT_ROUTER_UPSTREAM } from '../catalog/names.ts';
 import type { CatalogProxy } from '../catalog/types.ts';
 import { PORT_ROUTER_ALIAS, PORTS } from '../pods/contract.ts';
 import type { DialedPort } from '../routing/pod-ports.ts';
 import { portRouterText } from './port-router.ts';
 import type { ProxySettings } from './proxy-settings.ts';
 import { publicListenerText } from './public-listener.ts';
+import { carrierUpstream } from './socket-upstream.ts';
 
 export interface ServedPorts {
   namespace: string;
@@ -14,9 +16,6 @@ export interface ServedPorts {
   mainPort: number;
   ports: DialedPort[];
 }
-
-/** Consul takes a further listener only as an upstream's. No service has this name. */
-export const PORT_ROUTER_UPSTREAM = 'consul-injector-ports';
 
 /** For a `tcp` name: the port is the one that the caller dialled. */
 export function withPortByDestination(proxy: CatalogProxy, served: ServedPorts, settings: ProxySettings): CatalogProxy {
@@ -50,14 +49,6 @@ export function withPortByAuthority(
   return {
     ...proxy,
     ...(isPermissive ? { LocalServiceAddress: PORT_ROUTER_ALIAS[family] } : { LocalServicePort: PORTS.portRouter }),
-    Upstreams: [
-      ...(proxy.Upstreams ?? []),
-      {
-        DestinationType: 'service',
-        DestinationName: PORT_ROUTER_UPSTREAM,
-        LocalBindPort: PORTS.portRouter,
-        Config: { envoy_listener_json: listener },
-      },
-    ],
+    Upstreams: [...(proxy.Upstreams ?? []), carrierUpstream(PORT_ROUTER_UPSTREAM, { envoy_listener_json: listener })],
   };
 }

@@ -1,11 +1,12 @@
 import { describe, expect, it } from 'vitest';
 import { catalogEntries } from '../../../src/mesh/catalog/entries.ts';
+import { checkEntryName } from '../../../src/mesh/config-entries/name-rules.ts';
 import { liveMembersOf, MeshPodReader } from '../../../src/mesh/pods/mesh-pod.ts';
 import { serviceFacts } from '../../../src/mesh/routing/cluster-facts.ts';
 import { MeshIndex } from '../../../src/mesh/routing/mesh-index.ts';
 import { nameSettingsOf } from '../../../src/mesh/routing/name-settings.ts';
 import { routeName } from '../../../src/mesh/routing/route.ts';
-import { injectPod, podWith, serviceNamed } from '../../support/injection.ts';
+import { decideOn, injectPod, podWith, serviceNamed } from '../../support/injection.ts';
 
 const POD_IP = '10.0.0.7';
 const PEER_IP = '10.0.0.8';
@@ -179,6 +180,11 @@ describe("an HTTP name's port router", () => {
     expect(proxy.Config).toBeUndefined();
   });
 
+  it('leaves nothing at its port if Consul ignores it', () => {
+    const [upstream] = registered({ entries: HTTP }).proxy.Upstreams;
+    expect(upstream.LocalBindPort).toBeUndefined();
+  });
+
   it("is closed to other hosts where it must listen on the pod's address", () => {
     const router = routerOf({ entries: HTTP, annotations: { 'consul-injector/app-address': 'pod' } });
     expect(router.address.socket_address.address).toBe(POD_IP);
@@ -227,4 +233,10 @@ describe('calls within a name', () => {
     const { proxy } = registered({ entries: CALLS_ITSELF, annotations: { 'connect-service-upstreams': 'web:1234' } });
     expect(proxy.Upstreams).toEqual([{ DestinationType: 'service', DestinationName: 'web', LocalBindPort: 1234 }]);
   });
+});
+
+it.for(['consul-injector-ports', 'Consul-Injector-Passthrough'])('no pod or config entry may be named %s', (name) => {
+  const { problems } = decideOn(podWith({ 'connect-service': name }));
+  expect(problems).toContainEqual(expect.objectContaining({ message: expect.stringContaining('is kept for') }));
+  expect(() => checkEntryName({ kind: { isAboutService: true }, entryName: name } as any)).toThrow('is kept for');
 });
