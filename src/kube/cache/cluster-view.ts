@@ -39,7 +39,6 @@ export class ClusterView {
   readonly #limitRanges: WatchCache<V1LimitRange, LimitRangeFacts>;
   readonly #limitRangesByNamespace = new Map<string, LimitRangeFacts[]>();
   readonly #index = new ServiceIndex();
-  readonly #byAddress = new Map<string, string>();
   readonly #liveNamespaces: SharedReads<V1Namespace | undefined>;
   readonly #liveServices: SharedReads<ServiceFacts[]>;
 
@@ -85,12 +84,8 @@ export class ClusterView {
   }
 
   #indexService(now: ServiceFacts | undefined, before: ServiceFacts | undefined): void {
-    const keyOf = ({ namespace, name }: ServiceFacts): string => `${namespace}/${name}`;
     if (now) this.#index.set(now);
     else if (before) this.#index.delete(before.namespace, before.name);
-    if (before?.clusterIp && this.serviceAt(before.clusterIp) === keyOf(before))
-      this.#byAddress.delete(before.clusterIp);
-    if (now?.clusterIp) this.#byAddress.set(now.clusterIp, keyOf(now));
   }
 
   #indexLimitRange(now: LimitRangeFacts | undefined, before: LimitRangeFacts | undefined): void {
@@ -99,11 +94,6 @@ export class ClusterView {
     if (now) limitRanges.push(now);
     if (limitRanges.length > 0) this.#limitRangesByNamespace.set(namespace, limitRanges);
     else this.#limitRangesByNamespace.delete(namespace);
-  }
-
-  /** The `namespace/name` of the Service that has this ClusterIP. */
-  serviceAt(ip: string): string | undefined {
-    return this.#byAddress.get(ip);
   }
 
   /** From the cache. Ignored Services are included. */

@@ -23,11 +23,13 @@ export interface MeshViewOptions extends ClusterViewOptions {
 
 /** Undefined for the slice of a Service that sends only to this injector's pods, so that the cache stays small. */
 export function otherEndpointsIn(
-  { metadata, endpoints }: V1EndpointSlice,
+  { metadata, endpoints, ports }: V1EndpointSlice,
   index: MeshIndex,
 ): OtherEndpoints | undefined {
   const service = metadata?.labels?.['kubernetes.io/service-name'];
-  const ids = (endpoints ?? [])
+  // Pods that lack the Service's named ports are in a slice with none, and get no call.
+  const isCalled = ports?.some(({ protocol = 'TCP' }) => protocol === 'TCP');
+  const ids = ((isCalled && endpoints) || [])
     .filter(({ conditions }) => !conditions?.terminating)
     .map(({ targetRef, addresses }) => targetRef?.uid ?? addresses.join())
     .filter((id) => !index.hasPod(id));

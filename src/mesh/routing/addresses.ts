@@ -115,9 +115,7 @@ function whyNotDirect({ service, reached, question }: Reach): notice.DirectObsta
   const hasOtherTargets = (placed: Placed): boolean => otherTargets(service, placed).length > 0;
   const [onePort] = reached.filter(hasOtherTargets).flatMap(([member]) => whyOnePort(member, settings) ?? []);
   if (onePort) return onePort;
-  // With several ports it is better that the other name's share of the calls fails than that calls reach the wrong port.
-  const isShared = readyNamesBehind(service, question).some((other) => other !== name);
-  return isShared && !reached.some(hasOtherTargets) ? 'other-pods' : undefined;
+  return readyNamesBehind(service, question).some((other) => other !== name) ? 'other-pods' : undefined;
 }
 
 /** Whether Consul would do something else with the calls than Kubernetes does, though it keeps to the Service's pods. */
@@ -214,6 +212,9 @@ function servicesWithPods(question: RouteQuestion, home: Home | undefined, all: 
     // When the last pod goes, a failover still needs the address.
     const outlivesPods =
       question.settings.routedFrom !== undefined && reached.every(([member]) => member.isTerminating);
+    if (question.settings.hasFailover && !outlivesPods && (!isHome(service, home) || service.secondClusterIp)) {
+      for (const [, { notices }] of reached) notices.push(notice.earlyFailover(service, question.name));
+    }
     // A Service that is being applied has no address yet.
     return (service.clusterIp ? clusterIpsOf(service) : ['']).map((ip, position): Address => {
       const virtual = isHome(service, home) && position === 0 && !outlivesPods ? 'pods' : 'entry';
@@ -230,7 +231,9 @@ function servicesWithoutPods(
 ): Address[] {
   if (routedFrom === undefined) return [];
   const namespace = home?.namespace || routedFrom;
-  const named = services.named(name).filter((service) => !namespace || service.namespace === namespace);
+  const namesakes = services.named(name);
+  // An entry that is no resource's has no namespace, and must not take an unrelated Service that has lost its pods.
+  const named = namesakes.filter((service) => (namespace ? service.namespace === namespace : namesakes.length === 1));
   const earlier = (stored?.addresses ?? []).flatMap((address) =>
     address.form === 'direct' ? [] : (services.get(address.namespace, address.service) ?? []),
   );

@@ -99,10 +99,6 @@ export class Forecast {
     )[0];
   }
 
-  nameAt(service: ServiceFacts): string | undefined {
-    return this.addressOf(service)?.name;
-  }
-
   /** Undefined for a member that neither the index nor `pending` has. */
   placementOf(member: Member): Placement | undefined {
     return this.route(member.name).placements.get(member);

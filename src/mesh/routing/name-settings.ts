@@ -15,6 +15,8 @@ export interface NameSettings {
   chain: (typeof CHAIN_SHAPES)[number];
   /** Set if the name has a resolver, router or splitter: that resource's namespace, or empty if it is no resource's. */
   routedFrom?: string;
+  /** Its resolver has a failover. */
+  hasFailover?: boolean;
   /** An intention names the name as its own source. */
   callsItself: boolean;
   /** proxy-defaults replaces the public listener or the app's cluster. */
@@ -97,6 +99,7 @@ export function nameSettingsOf(name: string, entries: NameEntries): NameSettings
     isPermissive: (field(own, 'mutualtlsmode') || field(shared, 'mutualtlsmode')) === 'permissive',
     chain: chainShape(name, entries),
     ...(chainEntry !== undefined && { routedFrom: typeof namespace === 'string' ? namespace : '' }),
+    ...(isFilled(field(entries['service-resolver'], 'failover')) && { hasFailover: true }),
     callsItself: items(field(entries['service-intentions'], 'sources')).some(isOwnCaller),
     ...(replacesInbound(field(shared, 'config')) && { hasOwnInbound: true }),
   };

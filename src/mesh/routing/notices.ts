@@ -13,6 +13,7 @@ export const NOTICE_CODES = [
   'several-ports',
   'shared-name',
   'port-changed',
+  'early-failover',
 ] as const;
 export type NoticeCode = (typeof NOTICE_CODES)[number];
 
@@ -195,6 +196,15 @@ export function headlessBesideTargets(service: ServiceFacts): Notice {
     [service],
     `calls from the mesh to the pods behind headless Service ${service.name} may fail: it cannot be dialled directly, as ${cause}`,
     remedy,
+  );
+}
+
+export function earlyFailover(service: ServiceFacts, name: string): Notice {
+  return warning(
+    'early-failover',
+    [service],
+    `a further address of ${quote(name)}, that of Service ${service.name}, counts as one unhealthy instance, so with fewer than three ready pods some calls fail over`,
+    'run three or more pods, or keep the name to one Service with one ClusterIP',
   );
 }
 

@@ -55,6 +55,7 @@ const routeSchema = z.object({
     isPermissive: z.boolean(),
     chain: z.enum(CHAIN_SHAPES),
     routedFrom: z.string().optional(),
+    hasFailover: z.boolean().optional(),
     callsItself: z.boolean(),
     hasOwnInbound: z.boolean().optional(),
   }),
