@@ -4,7 +4,7 @@ import { percentile } from '../process-usage.ts';
 import { type Fleet, GATE, PODS, PROBE_APP, readiness, STRATEGIC } from './fleet.ts';
 import { type Catalog, type Replica, type TestBed, until } from './test-bed.ts';
 
-const PROBES = 250;
+const PROBES = Number(process.env.BENCH_ROUNDS ?? 250);
 
 interface Stage {
   bed: TestBed;
