@@ -1,4 +1,5 @@
 import { describe, expect, it, type TestContext } from 'vitest';
+import { runCli } from '../../support/cli.ts';
 import { eventually } from '../../support/eventually.ts';
 import { serviceNamed } from '../../support/injection.ts';
 import { type Cluster, NEVER, shareServers } from '../controller/fixture.ts';
@@ -118,6 +119,59 @@ describe.for(['none', 'defaults', 'all'] as const)('a name whose config entries 
     await c.startController({ sweepInterval: NEVER });
     await untilDone();
   });
+});
+
+it('a sweep withdraws a manual virtual IP that consul-k8s makes of a direct address', async (test) => {
+  const { c, name, lists, assign } = await setUp(test);
+  await c.createService(name, { app: name });
+  const { clusterIP } = (await c.createService('preview', { app: name, ...SIDE })).spec;
+  await runPod(c, name);
+  await c.startController();
+  await eventually(async () => expect(await directIps(c, name)).toEqual([clusterIP]));
+  await assign(name, clusterIP);
+  await eventually(async () => expect([await lists.of(name), await directIps(c, name)]).toEqual([[], [clusterIP]]));
+});
+
+it('sweep --before-rollback hands back a preview of the live side, and not one of held pods', async (test) => {
+  const { c, name, lists } = await setUp(test);
+  await c.createService(name, { app: name });
+  const live = await runPod(c, name);
+  const held = await c.runPod('green', { app: name, annotations: {}, args: [], labels: { side: 'green' } });
+  const preview = async (service: string, selector: object, { ip, metadata: { uid } }) => {
+    const { spec } = await c.createService(service, selector);
+    await c.cp.ok('POST', `/apis/discovery.k8s.io/v1/namespaces/${c.namespace}/endpointslices`, {
+      metadata: { name: service, labels: { 'kubernetes.io/service-name': service } },
+      addressType: 'IPv4',
+      endpoints: [{ addresses: [ip], targetRef: { uid } }],
+      ports: [{ port: 8080 }],
+    });
+    return spec.clusterIP;
+  };
+  const [blue, green] = [await preview('blue', SIDE, live), await preview('green', { side: 'green' }, held)];
+  const controller = await c.startController();
+  await eventually(async () => expect(await directIps(c, name)).toHaveLength(2));
+  await c.becomes(live, 'passing');
+  await controller.stop();
+
+  await c.cp.grant('default', 'operator', [{ apiGroups: ['*'], resources: ['*'], verbs: ['get', 'list'] }]);
+  const KUBECONFIG = await c.cp.kubeconfigWith(
+    await c.cp.accountToken('default', 'operator'),
+    'default',
+    c.kubeProxy.url,
+  );
+  const env = { KUBECONFIG, CONSUL_HTTP_ADDR: c.consul.url, CONSUL_HTTP_TOKEN: c.consul.token! };
+  const sweep = (...args: string[]) => runCli(['sweep', '--before-rollback', ...args], { env });
+  expect(await sweep()).toMatchObject({ status: 1, stderr: expect.stringContaining('pause the controller') });
+  for (const { metadata } of (await c.cp.ok('GET', '/api/v1/configmaps?labelSelector=consul-injector/route')).items)
+    await c.cp.ok('DELETE', `/api/v1/namespaces/${metadata.namespace}/configmaps/${metadata.name}`);
+  expect(await sweep('--dry-run')).toMatchObject({
+    stderr: '',
+    stdout: expect.stringContaining(`would make ${blue} `),
+  });
+  expect(await lists.of(name)).toEqual([]);
+  const heard = await runningProxy(c, name, test);
+  expect(await sweep()).toMatchObject({ status: 0, stderr: '' });
+  await eventually(async () => expect([heard(), await directIps(c, name)]).toEqual([[blue], [green]]));
 });
 
 describe('a name with no pods', () => {
