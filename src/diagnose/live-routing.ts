@@ -1,6 +1,7 @@
-import type { V1EndpointSlice, V1Pod } from '@kubernetes/client-node';
+import type { V1EndpointSlice, V1NetworkPolicy, V1Pod } from '@kubernetes/client-node';
 import { type RoutingOutcome, routingOf } from '../inject/routing.ts';
 import { otherEndpointsIn } from '../kube/cache/mesh-view.ts';
+import { networkPolicyFacts } from '../mesh/closed-ports/network-policy.ts';
 import { liveMembersOf, MeshPodReader } from '../mesh/pods/mesh-pod.ts';
 import { routingConditionOf } from '../mesh/pods/routing-condition.ts';
 import type { Address } from '../mesh/routing/addresses.ts';
@@ -18,13 +19,15 @@ export interface ClusterReading extends Pick<Pending, 'settingsOf'> {
   routes: StoredRoutes;
   /** Give them only with all the injected pods that they lead to. */
   slices?: V1EndpointSlice[];
+  policies?: V1NetworkPolicy[];
   sharedNames: SharedNames;
 }
 
-function indexOf({ pods, services, routes, slices = [] }: ClusterReading): MeshIndex {
+function indexOf({ pods, services, routes, slices = [], policies = [] }: ClusterReading): MeshIndex {
   const index = new MeshIndex();
   const reader = new MeshPodReader();
   for (const service of services) index.setService(service, undefined);
+  for (const policy of policies) index.setPolicy(networkPolicyFacts(policy), undefined);
   for (const pod of pods) {
     const read = reader.read(pod);
     if (read.kind === 'ours') index.setPod(read.pod.uid, liveMembersOf(read.pod, read.pod.record.acls ?? false));

@@ -1,7 +1,7 @@
 import type { V1NetworkPolicy } from '@kubernetes/client-node';
 import * as z from 'zod';
 import type { Surroundings } from '../mesh/closed-ports/closed-port.ts';
-import { type NetworkPolicyFacts, networkPolicyFacts } from '../mesh/closed-ports/network-policy.ts';
+import { networkPolicyFacts } from '../mesh/closed-ports/network-policy.ts';
 import { inboundSettingsIn } from '../mesh/config-entries/inbound-settings.ts';
 import { CONFIG_API_VERSION } from '../mesh/config-entries/kinds.ts';
 import { type ConfigResource, readResource } from '../mesh/config-entries/resource.ts';
@@ -42,7 +42,6 @@ export function readSurroundings(
   sharedNames: SharedNames,
   report: Report,
 ): Surroundings {
-  const policies = new Map<string, Map<string, NetworkPolicyFacts>>();
   const resources = new Map<string, ConfigResource>();
   for (const object of objects) {
     const kind = ROUTING_KINDS.find((each) => each.kind === object.kind);
@@ -55,13 +54,12 @@ export function readSurroundings(
       const policy = readShape(object, NETWORK_POLICY_SHAPE, report) as V1NetworkPolicy | undefined;
       if (!policy) continue;
       const facts = { ...networkPolicyFacts(policy), namespace: cluster.namespaceOf(object).name };
-      policies.set(facts.namespace, (policies.get(facts.namespace) ?? new Map()).set(facts.name, facts));
+      cluster.index.setPolicy(facts, undefined);
     }
   }
   const resourceAt = (key: string): ConfigResource | undefined => resources.get(key);
   return {
     forecast: new Forecast(cluster.index, sharedNames, { settingsOf: (name) => nameSettingsIn(name, resourceAt) }),
-    policiesIn: (namespace) => [...(policies.get(namespace)?.values() ?? [])],
     inboundSettingsOf: (name) => inboundSettingsIn(name, resourceAt),
   };
 }

@@ -1,22 +1,19 @@
 import type { V1NetworkPolicy, V1Pod, V1Service } from '@kubernetes/client-node';
-import { LRUCache } from 'lru-cache';
 import type { ConfigResources } from '../kube/cache/config-resources.ts';
-import type { NetworkPolicies } from '../kube/cache/network-policies.ts';
 import type { Finding } from '../mesh/annotations/read.ts';
 import { type ClosedPort, describeClosedPort, type Surroundings } from '../mesh/closed-ports/closed-port.ts';
 import { closedPortWarnings, findClosedPorts } from '../mesh/closed-ports/find.ts';
-import { type NetworkPolicyFacts, networkPolicyFacts } from '../mesh/closed-ports/network-policy.ts';
+import { networkPolicyFacts } from '../mesh/closed-ports/network-policy.ts';
 import { inboundSettingsIn } from '../mesh/config-entries/inbound-settings.ts';
 import { isSynced } from '../mesh/config-entries/resource.ts';
 import { serviceFacts } from '../mesh/routing/cluster-facts.ts';
 import type { Forecast } from '../mesh/routing/forecast.ts';
 import type { Member } from '../mesh/routing/member.ts';
 import { aboutWorkload } from '../mesh/routing/notices.ts';
-import { JUST_APPLIED, type RoutingWarnings } from './routing-warnings.ts';
+import type { RoutingWarnings } from './routing-warnings.ts';
 
 interface Caches {
   routing: RoutingWarnings;
-  policies: NetworkPolicies;
   /** Absent with config entries turned off. */
   resources?: ConfigResources;
 }
@@ -48,7 +45,6 @@ function warningsAbout(
 /** Tells whoever applies a workload, a Service or a NetworkPolicy which ways into pods the mesh closes. It reads only caches. */
 export class ClosedPortWarnings {
   readonly #caches: Caches;
-  readonly #appliedPolicies = new LRUCache<string, NetworkPolicyFacts>(JUST_APPLIED);
 
   constructor(caches: Caches) {
     this.#caches = caches;
@@ -69,23 +65,20 @@ export class ClosedPortWarnings {
 
   forPolicy(object: V1NetworkPolicy, namespace: string, dryRun: boolean): Finding[] {
     const policy = { ...networkPolicyFacts(object), namespace };
-    const forecast = this.#caches.routing.forecast({});
-    const [before, after] = [this.#surroundings(forecast), this.#surroundings(forecast, policy)];
-    const warnings = warningsAbout(policy, forecast.membersIn(namespace), before, after);
-    if (!dryRun) this.#appliedPolicies.set(`${namespace}/${policy.name}`, policy);
+    const { routing } = this.#caches;
+    const [before, after] = [
+      this.#surroundings(routing.forecast({})),
+      this.#surroundings(routing.forecast({ policy })),
+    ];
+    const warnings = warningsAbout(policy, after.forecast.membersIn(namespace), before, after);
+    if (!dryRun) routing.rememberPolicy(policy);
     return warnings;
   }
 
-  #surroundings(forecast: Forecast, applying?: NetworkPolicyFacts): Surroundings {
-    const { policies, resources } = this.#caches;
+  #surroundings(forecast: Forecast): Surroundings {
+    const { resources } = this.#caches;
     return {
       forecast,
-      policiesIn: (namespace) => {
-        // Of the policies of one name, the last counts.
-        const known = [...policies.in(namespace), ...this.#appliedPolicies.values(), ...(applying ? [applying] : [])];
-        const here = known.filter((policy) => policy.namespace === namespace);
-        return [...new Map(here.map((policy) => [policy.name, policy])).values()];
-      },
       inboundSettingsOf: (name) => inboundSettingsIn(name, (key) => resources?.naming(key).find(isSynced)),
     };
   }

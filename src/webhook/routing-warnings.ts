@@ -5,6 +5,7 @@ import { routingOf, routingWarnings } from '../inject/routing.ts';
 import type { ConfigResources } from '../kube/cache/config-resources.ts';
 import type { MeshView } from '../kube/cache/mesh-view.ts';
 import type { Finding } from '../mesh/annotations/read.ts';
+import type { NetworkPolicyFacts } from '../mesh/closed-ports/network-policy.ts';
 import { type ConfigResource, isSynced } from '../mesh/config-entries/resource.ts';
 import { nameSettingsIn, type ResourceLookup, ROUTING_KINDS } from '../mesh/config-entries/routing-settings.ts';
 import { type ServiceFacts, serviceFacts } from '../mesh/routing/cluster-facts.ts';
@@ -14,11 +15,12 @@ import { DEFAULT_SETTINGS, type NameSettings } from '../mesh/routing/name-settin
 import { aboutWorkload } from '../mesh/routing/notices.ts';
 
 /** One `kubectl apply` sends its documents faster than their pods appear in our cache. They are remembered meanwhile. */
-export const JUST_APPLIED = { max: 200, ttl: 10_000 };
+const JUST_APPLIED = { max: 200, ttl: 10_000 };
 
 interface Applying extends Pick<Pending, 'members' | 'settingsOf'> {
   workloadKey?: string;
   service?: ServiceFacts;
+  policy?: NetworkPolicyFacts;
 }
 
 /** By message, the warnings on the pods of these names, each with the Services that it concerns. */
@@ -45,6 +47,7 @@ export class RoutingWarnings {
   readonly #resourceAt: ResourceLookup;
   readonly #workloads = new LRUCache<string, Member[]>(JUST_APPLIED);
   readonly #newServices = new LRUCache<string, ServiceFacts>(JUST_APPLIED);
+  readonly #policies = new LRUCache<string, NetworkPolicyFacts>(JUST_APPLIED);
   #servicesSeen = 0;
 
   /** `resources` is absent with config entries turned off. */
@@ -97,6 +100,10 @@ export class RoutingWarnings {
     return warningsWith(resource, undefined).filter((message) => !without.has(message));
   }
 
+  rememberPolicy(policy: NetworkPolicyFacts): void {
+    this.#policies.set(`${policy.namespace}/${policy.name}`, policy);
+  }
+
   /** With all that was just applied, and what is being applied now. */
   forecast(applying: Applying): Forecast {
     const others = [...this.#workloads.rentries()].filter(([key]) => key !== applying.workloadKey);
@@ -106,6 +113,7 @@ export class RoutingWarnings {
     return this.#mesh.forecast({
       members: [...others.flatMap(([, members]) => members as Member[]), ...(applying.members ?? [])],
       services: applying.service ? [...uncached, applying.service] : uncached,
+      policies: [...this.#policies.values(), ...(applying.policy ? [applying.policy] : [])],
       settingsOf: applying.settingsOf ?? ((name) => this.#settingsOf(name)),
     });
   }

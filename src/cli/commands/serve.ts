@@ -3,7 +3,6 @@ import { hostname } from 'node:os';
 import { collectDefaultMetrics, Registry } from 'prom-client';
 import { OutageTracker } from '../../controllers/outages/outage-tracker.ts';
 import { ClusterView } from '../../kube/cache/cluster-view.ts';
-import { NetworkPolicies } from '../../kube/cache/network-policies.ts';
 import type { ConfigResources } from '../../kube/cache/config-resources.ts';
 import { MeshView } from '../../kube/cache/mesh-view.ts';
 import { aborted } from '../../kube/deadline.ts';
@@ -70,7 +69,6 @@ interface Cluster extends ClusterConnection {
   clusterId: string;
   view: ClusterView;
   mesh: MeshView;
-  policies: NetworkPolicies;
   lateServices: LateServices;
   events: EventRecorder;
   manager: ControllerManager;
@@ -100,7 +98,6 @@ async function connectCluster(
     clusterId,
     view,
     mesh,
-    policies: new NetworkPolicies(parts),
     lateServices: new LateServices({ view, mesh }, runtime.clock),
     events: new EventRecorder({ ...parts, instance: hostname() }),
     manager: new ControllerManager(parts),
@@ -116,7 +113,7 @@ function homesIn({ mesh }: Cluster): Homes {
 
 function withWarnings(cluster: Cluster, resources: ConfigResources | undefined): MutateOptions['cluster'] {
   const routing = new RoutingWarnings(cluster.mesh, resources);
-  return { ...cluster, routing, closedPorts: new ClosedPortWarnings({ ...cluster, routing, resources }) };
+  return { ...cluster, routing, closedPorts: new ClosedPortWarnings({ routing, resources }) };
 }
 
 /** Has the kubelet bring our Consul token as soon as its Secret is filled. */
@@ -209,7 +206,6 @@ async function serveMesh(flags: FlagValues<typeof SERVE_FLAGS>, terminal: Termin
     work.push(
       cluster.view.run(admitting.signal),
       cluster.mesh.run(admitting.signal),
-      cluster.policies.run(admitting.signal),
       cluster.events.run(admitting.signal),
       runWhileLeading(cluster, flags.lease, controllers, signal),
       cluster.manager.run(createStandbyControllers(flags, { ...needs, outages }), signal),

@@ -11,7 +11,6 @@ import { ENDPOINT_SLICES, LIMIT_RANGES, NAMESPACES, NETWORK_POLICIES, PODS, SERV
 import { routingWarnings } from '../../inject/routing.ts';
 import type { Surroundings } from '../../mesh/closed-ports/closed-port.ts';
 import { closedPortWarnings } from '../../mesh/closed-ports/find.ts';
-import { networkPolicyFacts } from '../../mesh/closed-ports/network-policy.ts';
 import { inboundSettingsIn } from '../../mesh/config-entries/inbound-settings.ts';
 import { nameSettingsIn, type ResourceLookup, ROUTING_KINDS } from '../../mesh/config-entries/routing-settings.ts';
 import { isSynced, readResource } from '../../mesh/config-entries/resource.ts';
@@ -139,6 +138,7 @@ export async function explainLivePod(
     pods: [...(neighbours ?? []), pod],
     services,
     slices,
+    policies,
     routes: routes ?? new StoredRoutes(),
     settingsOf: (name) => nameSettingsIn(name, resourceAt),
     sharedNames: settings.sharedNames,
@@ -150,7 +150,6 @@ export async function explainLivePod(
       routing,
       surroundings: {
         forecast: routing,
-        policiesIn: () => policies?.map(networkPolicyFacts) ?? [],
         inboundSettingsOf: (name) => inboundSettingsIn(name, resourceAt),
       },
       resourceBounds: limitRanges?.flatMap(resourceBounds),

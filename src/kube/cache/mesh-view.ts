@@ -1,4 +1,5 @@
-import type { V1EndpointSlice, V1Pod } from '@kubernetes/client-node';
+import type { V1EndpointSlice, V1NetworkPolicy, V1Pod } from '@kubernetes/client-node';
+import { type NetworkPolicyFacts, networkPolicyFacts } from '../../mesh/closed-ports/network-policy.ts';
 import { RECORD_ANNOTATION } from '../../mesh/keys.ts';
 import { liveMembersOf, MeshPodReader } from '../../mesh/pods/mesh-pod.ts';
 import { INJECTED_PODS, type WatchedPod, watchedPod } from '../../mesh/pods/watched-pod.ts';
@@ -6,7 +7,7 @@ import { Forecast, type Pending } from '../../mesh/routing/forecast.ts';
 import { MeshIndex, type OtherEndpoints } from '../../mesh/routing/mesh-index.ts';
 import type { SharedNames } from '../../mesh/routing/placement.ts';
 import { aborted } from '../deadline.ts';
-import { ENDPOINT_SLICES, PODS } from '../resources.ts';
+import { ENDPOINT_SLICES, NETWORK_POLICIES, PODS } from '../resources.ts';
 import type { ClusterView, ClusterViewOptions } from './cluster-view.ts';
 import { StoredRoutes } from './stored-routes.ts';
 import { WatchCache } from './watch-cache.ts';
@@ -46,6 +47,7 @@ export class MeshView {
   readonly sharedNames: SharedNames;
   readonly #view: ClusterView;
   readonly #slices: WatchCache<V1EndpointSlice, OtherEndpoints>;
+  readonly #policies: WatchCache<V1NetworkPolicy, NetworkPolicyFacts>;
   readonly #listeners = new Set<(name: string) => void>();
 
   constructor({ view, namespace, clusterId, acls, sharedNames, ...options }: MeshViewOptions) {
@@ -67,23 +69,32 @@ export class MeshView {
       project: (slice) => otherEndpointsIn(slice, this.index),
     });
     this.#slices.onChange((now, before) => this.#announce(this.index.setOtherEndpoints(now, before)));
+    this.#policies = new WatchCache({ ...options, resource: NETWORK_POLICIES, project: networkPolicyFacts });
+    this.#policies.onChange((now, before) => this.#announce(this.index.setPolicy(now, before)));
     this.#view = view;
-    this.synced = Promise.all([view.synced, this.routes.synced, this.#slices.synced]).then(() => {});
+    this.synced = Promise.all([view.synced, this.routes.synced, this.#slices.synced, this.#policies.synced]).then(
+      () => {},
+    );
   }
 
   get isSynced(): boolean {
-    return this.#view.isSynced && this.routes.isSynced && this.#slices.isSynced;
+    return this.#view.isSynced && this.routes.isSynced && this.#slices.isSynced && this.#policies.isSynced;
   }
 
   async run(signal: AbortSignal): Promise<void> {
     // An endpoint is told from our own pods as its slice is read, so the pods are listed first.
     const slices = Promise.race([this.pods.synced, aborted(signal)]).then(() => this.#slices.run(signal));
-    await Promise.all([this.pods.run(signal), this.routes.run(signal), slices]);
+    await Promise.all([this.pods.run(signal), this.routes.run(signal), this.#policies.run(signal), slices]);
   }
 
-  /** Catches up on any change to a pod, a stored route or an EndpointSlice that its watch has not brought. */
+  /** Catches up on any change to a pod, a stored route, an EndpointSlice or a NetworkPolicy that its watch has not brought. */
   audit(signal: AbortSignal): Promise<void>[] {
-    return [this.pods.audit(signal), this.routes.audit(signal), this.#slices.audit(signal)];
+    return [
+      this.pods.audit(signal),
+      this.routes.audit(signal),
+      this.#slices.audit(signal),
+      this.#policies.audit(signal),
+    ];
   }
 
   /** The listener is told each name whose route may have changed, before other listeners hear of the pod or Service. */

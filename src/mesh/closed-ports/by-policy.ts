@@ -4,7 +4,7 @@ import { isWithin, type Member, targetsOf } from '../routing/member.ts';
 import { takesCalls } from '../routing/placement.ts';
 import { includesSelector, matchesSelector } from '../values/label-selector.ts';
 import type { ClosedPort, Surroundings } from './closed-port.ts';
-import { admitsPort, type NetworkPolicyFacts, type PolicyRule } from './network-policy.ts';
+import { admitsPort, type NetworkPolicyFacts, type PolicyRule, podPeers } from './network-policy.ts';
 
 const NAMESPACE_NAME_LABEL = 'kubernetes.io/metadata.name';
 
@@ -16,9 +16,6 @@ interface Allowance {
 }
 
 const onlyNamespace = (name: string): V1LabelSelector => ({ matchLabels: { [NAMESPACE_NAME_LABEL]: name } });
-
-/** An `ipBlock` is for addresses outside the cluster, which have no proxy. */
-const podPeers = ({ peers }: PolicyRule): V1NetworkPolicyPeer[] => peers.filter(({ ipBlock }) => !ipBlock);
 
 function ingressAllowances(policy: NetworkPolicyFacts, { labels, namespace }: Member): Allowance[] {
   if (!matchesSelector(policy.podSelector, labels)) return [];
@@ -49,6 +46,8 @@ interface Arrivals {
   behindProxy: number[];
   /** The Services whose calls arrive at their target ports, as they do with no mesh. */
   direct: ServiceFacts[];
+  /** Only callers that dial none of its Services come by way of the proxy's port. */
+  isOnlyByName?: boolean;
 }
 
 const meshedAmong = (ports: number[], { transparent, excludedInbound }: Member): number[] =>
@@ -61,7 +60,11 @@ function arrivalsAt(member: Member, { forecast }: Surroundings): Arrivals {
   const isDirect = (service: ServiceFacts): boolean =>
     service.headless ? dialedDirectly : forecast.addressOf(service)?.address.form === 'direct';
   const [direct, others] = [services.filter(isDirect), services.filter((service) => !isDirect(service))];
-  if (!takesCalls(placement) || (direct.length > 0 && others.length === 0)) return { behindProxy: [], direct };
+  if (!takesCalls(placement)) return { behindProxy: [], direct };
+  if (direct.length > 0 && others.length === 0) {
+    const hasClusterIp = direct.some(({ headless }) => !headless);
+    return { behindProxy: hasClusterIp ? meshedAmong([port], member) : [], direct, isOnlyByName: true };
+  }
   const routed = otherPorts.filter(({ service }) => others.some(({ name }) => name === service));
   return {
     behindProxy: meshedAmong([port, ...routed.map(({ target }) => target)], member),
@@ -93,17 +96,21 @@ function policiesLacking(
 
 /** The policies of the pod's namespace that admit callers to another port than the one that their calls arrive at. */
 export function closedByPolicies(member: Member, surroundings: Surroundings): ClosedPort[] {
-  const policies = surroundings.policiesIn(member.namespace);
+  const policies = surroundings.forecast.policiesIn(member.namespace);
   if (policies.length === 0) return [];
-  const { behindProxy, direct } = arrivalsAt(member, surroundings);
+  const { behindProxy, direct, isOnlyByName } = arrivalsAt(member, surroundings);
   const { proxyPort } = member;
   // Where the app's port takes plain calls, a rule for it may be meant for other callers than the mesh's.
   const takesPlainCalls = (): boolean =>
     !member.transparent || surroundings.inboundSettingsOf(member.name).isPermissive;
+  const causeOf = ({ name }: NetworkPolicyFacts, direction: Direction, port: number): string =>
+    isOnlyByName
+      ? `NetworkPolicy ${name} admits ${direction} to port ${port} but not to ${proxyPort}, so calls to ${member.name} as a listed upstream or at ${member.name}.virtual.consul fail if the network plugin enforces policies, while calls to its Services are dialled directly and arrive`
+      : `calls through the mesh arrive at port ${proxyPort}, and NetworkPolicy ${name} admits ${direction} to port ${port} but not to that one, so they fail if the network plugin enforces policies`;
   const closedProxy = (direction: Direction, port: number): ClosedPort[] =>
     policiesLacking(member, policies, direction, { admitted: port, needed: [proxyPort], takesPlainCalls }).map(
       (policy) => ({
-        cause: `calls through the mesh arrive at port ${proxyPort}, and NetworkPolicy ${policy.name} admits ${direction} to port ${port} but not to that one, so they fail if the network plugin enforces policies`,
+        cause: causeOf(policy, direction, port),
         remedy: `add TCP port ${proxyPort} to that rule, which opens only the proxy, where mTLS and intentions apply`,
         offeredBy: policy,
       }),

@@ -15,7 +15,6 @@ export interface ClosedPort {
 /** What is known of the cluster around a pod. */
 export interface Surroundings {
   forecast: Forecast;
-  policiesIn: (namespace: string) => NetworkPolicyFacts[];
   inboundSettingsOf: (name: string) => InboundSettings;
 }
 

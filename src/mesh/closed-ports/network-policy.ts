@@ -4,7 +4,8 @@ import type {
   V1NetworkPolicyPeer,
   V1NetworkPolicyPort,
 } from '@kubernetes/client-node';
-import { type PodPorts, resolveTarget } from '../routing/member.ts';
+import { type Member, type PodPorts, resolveTarget } from '../routing/member.ts';
+import { matchesSelector } from '../values/label-selector.ts';
 
 /** An ingress or egress rule. An empty list admits every peer, or every port. */
 export interface PolicyRule {
@@ -42,6 +43,19 @@ export function networkPolicyFacts({ metadata, spec }: V1NetworkPolicy): Network
     ingress: types.includes('Ingress') ? rulesOf(spec?.ingress) : undefined,
     egress: types.includes('Egress') ? rulesOf(spec?.egress) : undefined,
   };
+}
+
+/** An `ipBlock` is for addresses outside the cluster, which have no proxy. */
+export const podPeers = ({ peers }: PolicyRule): V1NetworkPolicyPeer[] => peers.filter(({ ipBlock }) => !ipBlock);
+
+/** Whether the policies let some pod call one of these ports of the member, and none call its proxy's port. */
+export function admitsOnlyAppPorts(policies: readonly NetworkPolicyFacts[], member: Member, ports: number[]): boolean {
+  const rules = policies
+    .filter(({ podSelector }) => matchesSelector(podSelector, member.labels))
+    .flatMap(({ ingress }) => ingress ?? [])
+    .filter((rule) => rule.peers.length === 0 || podPeers(rule).length > 0);
+  const isAdmitted = (port: number): boolean => rules.some((rule) => admitsPort(rule, member.ports, port));
+  return ports.some(isAdmitted) && !isAdmitted(member.proxyPort);
 }
 
 /** `calleePorts` give the rule's named ports their numbers. */

@@ -1,3 +1,4 @@
+import { admitsOnlyAppPorts } from '../closed-ports/network-policy.ts';
 import { clusterIpsOf, type ServiceFacts } from './cluster-facts.ts';
 import { byPreference, isHome } from './home.ts';
 import {
@@ -119,8 +120,14 @@ function whyNotDirect({ service, reached, question }: Reach): notice.DirectObsta
 }
 
 /** Whether Consul would do something else with the calls than Kubernetes does, though it keeps to the Service's pods. */
-function isBetterDirect({ service, reached, question: { settings } }: Reach, misroutesPorts: boolean): boolean {
-  const isOnlyKubernetes = service.hasAffinity || service.publishesNotReady;
+function isBetterDirect(
+  { service, reached, question: { settings, services } }: Reach,
+  misroutesPorts: boolean,
+): boolean {
+  // Consul would send the calls to the proxy's port.
+  const isClosedToConsul = ([member]: Placed): boolean =>
+    admitsOnlyAppPorts(services.policiesIn(member.namespace), member, targetsOf(service, member.ports));
+  const isOnlyKubernetes = service.hasAffinity || service.publishesNotReady || reached.some(isClosedToConsul);
   const isMissedByConsul = ([member, placement]: Placed): boolean =>
     placement.notices[0]?.code === 'not-selected' ||
     (takesCalls(placement) && !targetsOf(service, member.ports).includes(placement.port));

@@ -1,3 +1,4 @@
+import type { NetworkPolicyFacts } from '../closed-ports/network-policy.ts';
 import type { Address } from './addresses.ts';
 import { type ServiceFacts, selects } from './cluster-facts.ts';
 import { recordedHome, type ServiceLookup } from './home.ts';
@@ -13,6 +14,8 @@ export interface Pending {
   members?: Member[];
   /** These take the place of the Services of the same names. */
   services?: ServiceFacts[];
+  /** These take the place of the NetworkPolicies of the same names. Of two, the later counts. */
+  policies?: NetworkPolicyFacts[];
   /** These take the place of the settings in a name's stored route. */
   settingsOf?: (name: string) => NameSettings | undefined;
 }
@@ -26,30 +29,34 @@ export class Forecast {
   readonly #members: Member[];
   readonly #replaced: Set<string>;
   readonly #services: ServiceLookup;
+  readonly #policies: NetworkPolicyFacts[];
   readonly #settingsOf: Pending['settingsOf'];
   readonly #routes = new Map<string, Route>();
 
-  constructor(index: MeshIndex, sharedNames: SharedNames, { members = [], services = [], settingsOf }: Pending = {}) {
+  constructor(index: MeshIndex, sharedNames: SharedNames, pending: Pending = {}) {
+    const { members = [], services = [], policies = [], settingsOf } = pending;
+    this.#policies = policies;
     this.#settingsOf = settingsOf;
     this.#index = index;
     this.#sharedNames = sharedNames;
     this.#members = members;
     this.#replaced = new Set(members.map(workloadKey));
     const byName = new Map(services.map((service) => [`${service.namespace}/${service.name}`, service]));
-    const pending = (namespace: string, name: string): ServiceFacts | undefined => byName.get(`${namespace}/${name}`);
+    const applied = (namespace: string, name: string): ServiceFacts | undefined => byName.get(`${namespace}/${name}`);
     this.#services = {
-      get: (namespace, name) => pending(namespace, name) ?? index.get(namespace, name),
+      get: (namespace, name) => applied(namespace, name) ?? index.get(namespace, name),
       selecting: (namespace, labels) => [
-        ...index.selecting(namespace, labels).filter(({ name }) => !pending(namespace, name)),
+        ...index.selecting(namespace, labels).filter(({ name }) => !applied(namespace, name)),
         ...[...byName.values()].filter((service) => service.namespace === namespace && selects(service, labels)),
       ],
       named: (name) => [
-        ...index.named(name).filter(({ namespace }) => !pending(namespace, name)),
+        ...index.named(name).filter(({ namespace }) => !applied(namespace, name)),
         ...[...byName.values()].filter((service) => service.name === name),
       ],
       membersBehind: (service) => this.membersBehind(service),
       hasOtherEndpoints: (service) => index.hasOtherEndpoints(service),
       namesHolding: (ip) => index.namesHolding(ip),
+      policiesIn: (namespace) => this.policiesIn(namespace),
     };
   }
 
@@ -59,6 +66,14 @@ export class Forecast {
 
   membersIn(namespace: string): Member[] {
     return this.#withPending(this.#index.membersIn(namespace), (member) => member.namespace === namespace);
+  }
+
+  policiesIn(namespace: string): NetworkPolicyFacts[] {
+    const known = [
+      ...this.#index.policiesIn(namespace),
+      ...this.#policies.filter((each) => each.namespace === namespace),
+    ];
+    return [...new Map(known.map((policy) => [policy.name, policy])).values()];
   }
 
   /** Ignored Services are included. */

@@ -1,3 +1,4 @@
+import type { NetworkPolicyFacts } from '../closed-ports/network-policy.ts';
 import { type ServiceFacts, serviceFacts } from './cluster-facts.ts';
 import { bypassesMesh, countsFor, keepingPort, type Member, selectsMember, sendsTo } from './member.ts';
 import type { Home } from './stored-route.ts';
@@ -20,6 +21,7 @@ export interface ServiceLookup {
   hasOtherEndpoints(service: ServiceFacts): boolean;
   /** The names whose stored routes have the address. */
   namesHolding(ip: string): string[];
+  policiesIn(namespace: string): readonly NetworkPolicyFacts[];
 }
 
 export function isHome(service: ServiceFacts, home: Home | undefined): boolean {

@@ -1,4 +1,6 @@
 import { addTo, removeFrom } from '../../runtime/sets-by-key.ts';
+import type { NetworkPolicyFacts } from '../closed-ports/network-policy.ts';
+import { matchesSelector } from '../values/label-selector.ts';
 import { clusterIpsOf, type ServiceFacts, selects } from './cluster-facts.ts';
 import type { ServiceLookup } from './home.ts';
 import type { Member } from './member.ts';
@@ -20,16 +22,19 @@ export interface OtherEndpoints {
   ids: string[];
 }
 
-/** The mesh's pods and stored routes and the cluster's Services, indexed so that a change costs work only for the pods that it concerns. */
+/** The mesh's pods and stored routes and the cluster's Services and NetworkPolicies, indexed so that a change costs work only for the pods that it concerns. */
 export class MeshIndex implements ServiceLookup {
   readonly #services = new ServiceIndex();
   readonly #groups = new Map<string, Group>();
   readonly #groupOf = new WeakMap<Member, Group>();
   readonly #byPod = new Map<string, Group[]>();
   readonly #byName = new Map<string, Set<Group>>();
+  readonly #byNamespace = new Map<string, Set<Group>>();
   readonly #byLabel = new Map<string, Set<Group>>();
   /** By `namespace/name` of the Service. */
   readonly #otherEndpoints = new Map<string, Set<OtherEndpoints>>();
+  /** By namespace. */
+  readonly #policies = new Map<string, NetworkPolicyFacts[]>();
   readonly #stored = new Map<string, StoredRoute>();
   /** By IP, the names whose stored routes have it. */
   readonly #holders = new Map<string, Set<string>>();
@@ -84,6 +89,23 @@ export class MeshIndex implements ServiceLookup {
     return [name, ...services.flatMap((service) => this.#namesOf(service))];
   }
 
+  /** Returns the names whose routes may have changed. */
+  setPolicy(now: NetworkPolicyFacts | undefined, before: NetworkPolicyFacts | undefined): string[] {
+    const { namespace = '', name } = now ?? before ?? {};
+    const kept = [...this.policiesIn(namespace).filter((policy) => policy.name !== name), ...(now ? [now] : [])];
+    if (kept.length > 0) this.#policies.set(namespace, kept);
+    else this.#policies.delete(namespace);
+    const isSelected = ({ labels }: Member): boolean =>
+      [now, before].some((policy) => policy && matchesSelector(policy.podSelector, labels));
+    return this.membersIn(namespace)
+      .filter(isSelected)
+      .map((member) => member.name);
+  }
+
+  policiesIn(namespace: string): readonly NetworkPolicyFacts[] {
+    return this.#policies.get(namespace) ?? [];
+  }
+
   storedRoute(name: string): StoredRoute | undefined {
     return this.#stored.get(name);
   }
@@ -114,9 +136,8 @@ export class MeshIndex implements ServiceLookup {
     return Array.from(this.#byName.get(name) ?? [], ({ member }) => member);
   }
 
-  /** It goes through every group of the cluster, so it is for rare events such as a NetworkPolicy's change. */
   membersIn(namespace: string): Member[] {
-    return Array.from(this.#groups.values(), ({ member }) => member).filter((member) => member.namespace === namespace);
+    return Array.from(this.#byNamespace.get(namespace) ?? [], ({ member }) => member);
   }
 
   /** These are the very objects by which a route's placements are keyed. */
@@ -170,6 +191,7 @@ export class MeshIndex implements ServiceLookup {
     this.#groups.set(key, group);
     this.#groupOf.set(member, group);
     addTo(this.#byName, member.name, group);
+    addTo(this.#byNamespace, member.namespace, group);
     for (const label of labelKeys(member.namespace, member.labels)) addTo(this.#byLabel, label, group);
     return group;
   }
@@ -178,6 +200,7 @@ export class MeshIndex implements ServiceLookup {
     const { name, namespace, labels } = group.member;
     this.#groups.delete(group.key);
     removeFrom(this.#byName, name, group);
+    removeFrom(this.#byNamespace, namespace, group);
     for (const label of labelKeys(namespace, labels)) removeFrom(this.#byLabel, label, group);
   }
 }

@@ -14,9 +14,16 @@ import { APP_PORT, account, pod, service } from '../harness/workloads.ts';
 const namespace = await fileNamespace({ 'consul.hashicorp.com/transparent-proxy': 'true' });
 const laptop = await openLaptop(cluster, NAMING_THE_INJECTOR);
 const { inOrder, traced } = traceKit(namespace, laptop);
-const [client, queue, site, store, replica, alias] = ['client', 'queue', 'site', 'store', 'replica', 'alias'].map(
-  namespace.unique,
-);
+const [client, queue, site, store, replica, alias, vault, plain] = [
+  'client',
+  'queue',
+  'site',
+  'store',
+  'replica',
+  'alias',
+  'vault',
+  'plain',
+].map(namespace.unique);
 
 /** Its second port answers with the pod's name and `-admin`. Its third listens only on loopback. */
 const THREE_PORTS = {
@@ -43,7 +50,7 @@ const toAdmin = (name: string) => ({ from: client, url: `http://${name}:81/`, to
 
 beforeAll(async () => {
   await Promise.all([
-    ...[queue, site, store, alias].map(allowAll),
+    ...[queue, site, store, alias, vault].map(allowAll),
     ...[site, alias].map((name) => apply('ServiceDefaults', name, { protocol: 'http' })),
     ...[queue, site].map((name) =>
       namespace.apply(account(name), withAdminPort(name), pod(name, { container: THREE_PORTS })),
@@ -51,6 +58,8 @@ beforeAll(async () => {
     namespace.apply(service(alias), service(replica, { clusterIP: 'None' })),
     namespace.startPod(client),
     namespace.startPod(store),
+    namespace.startPod(vault),
+    namespace.startPod(plain, { annotations: { 'consul.hashicorp.com/connect-inject': 'false' } }),
   ]);
   await namespace.apply(pod(replica, { spec: { serviceAccountName: store, hostname: replica, subdomain: replica } }));
   await Promise.all([queue, site, replica].map((name) => namespace.untilReady(name)));
@@ -115,7 +124,39 @@ inOrder('an HTTP name with two ports', [
   },
 ]);
 
+const admitting = (...ports: number[]) =>
+  namespace.apply({
+    apiVersion: 'networking.k8s.io/v1',
+    kind: 'NetworkPolicy',
+    metadata: { name: vault },
+    spec: { podSelector: { matchLabels: { app: vault } }, ingress: [{ ports: ports.map((port) => ({ port })) }] },
+  });
+const toVault = { from: client, url: `http://${vault}/`, to: vault };
+
+// For a port that a policy does not admit, trace would not say that the call arrives.
+inOrder('a pod whose NetworkPolicy', [
+  {
+    name: "admits only the app's port",
+    ...toVault,
+    arrange: () => admitting(APP_PORT),
+    says: /Kubernetes picks the pod/,
+  },
+  {
+    name: "admits only the proxy's port",
+    ...toVault,
+    arrange: () => admitting(20000),
+    says: /has 1 of 1 instances in rotation/,
+  },
+]);
+
 inOrder('a call within a name', [
+  {
+    name: 'to its own Service, with no mesh',
+    from: plain,
+    url: `http://${plain}/`,
+    to: plain,
+    says: /outside the mesh/,
+  },
   {
     name: 'to its own Service, which only a wildcard allows',
     from: store,
@@ -147,6 +188,7 @@ test("with only the chart's roles, the commands say who routes each Service", as
       [queue]: 'kubernetes Settled',
       [site]: 'consul Settled',
       [store]: 'consul Settled',
+      [vault]: 'consul Settled',
     });
   }, PATIENCE);
   expect(await json(status, `pod/${replica}`)).toMatchObject([

@@ -74,7 +74,7 @@ test('what was not checked is unknown', async () => {
     steps: { 1: { status: 'unknown', message: expect.stringContaining('passes the call through') } },
   });
 
-  const spec = { podSelector: { matchLabels: { app: db } }, ingress: [{ ports: [{ port: APP_PORT }] }] };
+  const spec = { podSelector: { matchLabels: { app: db } }, ingress: [{ ports: [{ port: 9090 }] }] };
   const policy = { apiVersion: 'networking.k8s.io/v1', kind: 'NetworkPolicy', metadata: { name: db }, spec };
   await untilArrives(call(db));
   await namespace.apply(policy);

@@ -30,6 +30,7 @@ const egress = (...rules: object[]) => [podWith(), web, policy({ ...apps('shop')
 const shopToApp = { from: [apps('shop')], ports: ports('http') };
 
 const direct = serviceNamed('web', { internalTrafficPolicy: 'Local' });
+const balanced = resource('ServiceResolver', 'web', { loadBalancer: { policy: 'least_request' } });
 const shopToProxy = { ...shopToApp, ports: ports(20000) };
 const twoPorts = [
   withPorts([HTTP, { containerPort: 9090 }]),
@@ -69,7 +70,11 @@ const CLOSED: Record<string, [given: object[], warning: RegExp]> = {
   'a scrape port of a permissive name': [[podWith(SCRAPED), web, permissive], /send scrapes to port 9102/],
   "ingress to the app's port": [
     ingress(shopToApp),
-    /NetworkPolicy guard admits ingress to port 8080 but .* add TCP port 20000 to that rule, which opens only the proxy/,
+    /^NetworkPolicy guard admits ingress to port 8080 but not to 20000, so calls to web as a listed upstream .* its Services are dialled directly and arrive; add TCP port 20000/,
+  ],
+  "ingress to the app's port of a name that Consul must route": [
+    [...ingress(shopToApp), balanced],
+    /^calls through the mesh arrive at port 20000, and NetworkPolicy guard admits ingress to port 8080 but .* add TCP port 20000 to that rule, which opens only the proxy/,
   ],
   'ingress whose other callers may reach every port': [ingress(shopToApp, { from: [apps('audit')] }), /admits ingress/],
   'ingress to the proxy over UDP': [ingress({ ports: [{ port: 8080 }, { port: 20000, protocol: 'UDP' }] }), /admits/],
@@ -93,6 +98,7 @@ const CLOSED: Record<string, [given: object[], warning: RegExp]> = {
     [
       ...twoPorts,
       resource('ServiceDefaults', 'web', { protocol: 'http' }),
+      balanced,
       policy({ ingress: [{ ports: ports(9090) }] }),
     ],
     /arrive at port 20000, and NetworkPolicy guard admits ingress to port 9090/,
@@ -144,11 +150,6 @@ const OPEN: Record<string, object[]> = {
     serviceNamed('web', { clusterIP: 'None' }),
     policy({ ingress: [shopToApp] }),
   ],
-  "ingress to the app's port, behind a Service that is dialled directly": [
-    podWith(),
-    direct,
-    policy({ ingress: [shopToApp] }),
-  ],
   "ingress to one of a tcp name's ports": [...twoPorts, policy({ ingress: [{ ports: ports(8080, 20000) }] })],
   'ingress for plain callers, beside that for the mesh': [
     podWith(NOT_TRANSPARENT),
@@ -166,6 +167,19 @@ describe('explain', () => {
 
   it.for(Object.entries(OPEN))('has no warning for %s', async ([, given]) => {
     expect(await warningsOn(given)).toEqual([]);
+  });
+
+  it.for([
+    ["admits only the app's port", ingress(shopToApp), 'kubernetes'],
+    ["admits only the app's port, to anyone", ingress({ ports: ports(8080) }), 'kubernetes'],
+    ["admits the proxy's port too", ingress(shopToApp, { ports: ports(20000) }), 'consul'],
+    ['admits another port', ingress({ ports: ports(9090) }), 'consul'],
+    ['admits only outsiders', ingress({ from: [{ ipBlock: { cidr: '192.0.2.0/24' } }], ports: ports(8080) }), 'consul'],
+    ['is for other pods', [podWith(), web, policy({ ...apps('shop'), ingress: [shopToApp] })], 'consul'],
+    ["would cost the name's load balancer", [...ingress(shopToApp), balanced], 'consul'],
+  ] as const)('says who routes a Service whose NetworkPolicy %s', async ([, given, routedBy]) => {
+    const [{ routes }] = JSON.parse(await outputOf(asInput([...given]), 'explain', '--output=json', '-'));
+    expect(routes).toEqual([{ service: 'web', routedBy }]);
   });
 
   it('says that a malformed NetworkPolicy does not count', async () => {

@@ -2,7 +2,6 @@ import type { V1Pod } from '@kubernetes/client-node';
 import { NETWORK_POLICIES, SERVICES } from '../../../kube/resources.ts';
 import type { Surroundings } from '../../../mesh/closed-ports/closed-port.ts';
 import { findClosedPorts } from '../../../mesh/closed-ports/find.ts';
-import { networkPolicyFacts } from '../../../mesh/closed-ports/network-policy.ts';
 import type { StoredEntry } from '../../../mesh/config-entries/entry.ts';
 import { inboundSettings } from '../../../mesh/config-entries/inbound-settings.ts';
 import { serviceFacts } from '../../../mesh/routing/cluster-facts.ts';
@@ -44,12 +43,11 @@ export const closedPorts: Check = {
     const pods = await distinctPods(installation, signal);
     if (pods.length === 0) return;
     const services = (await kube.list(SERVICES, {}, signal)).map(serviceFacts);
-    const policies = (await kube.list(NETWORK_POLICIES, {}, signal)).map(networkPolicyFacts);
+    const policies = await kube.list(NETWORK_POLICIES, {}, signal);
     const routes = await readStoredRoutes(installation, signal);
-    const routing = new LiveRouting({ pods, services, routes, sharedNames: settings.sharedNames });
+    const routing = new LiveRouting({ pods, services, policies, routes, sharedNames: settings.sharedNames });
     const surroundings: Surroundings = {
       forecast: routing,
-      policiesIn: (namespace) => policies.filter((policy) => policy.namespace === namespace),
       inboundSettingsOf: await readInboundSettings(installation, signal),
     };
     const remedies = new Map<string, string>();
