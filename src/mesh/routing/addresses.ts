@@ -127,7 +127,10 @@ function isBetterDirect(
   // Consul would send the calls to the proxy's port.
   const isClosedToConsul = ([member]: Placed): boolean =>
     admitsOnlyAppPorts(services.policiesIn(member.namespace), member, targetsOf(service, member.ports));
-  const isOnlyKubernetes = service.hasAffinity || service.publishesNotReady || reached.some(isClosedToConsul);
+  // An upgrade changes nothing for the pods that an earlier release injected.
+  const isOnlyKubernetes =
+    reached.every(([{ routesPorts }]) => routesPorts) &&
+    (service.hasAffinity || service.publishesNotReady || reached.some(isClosedToConsul));
   const isMissedByConsul = ([member, placement]: Placed): boolean =>
     placement.notices[0]?.code === 'not-selected' ||
     (takesCalls(placement) && !targetsOf(service, member.ports).includes(placement.port));
