@@ -114,10 +114,15 @@ async function followAlias(sources: Sources, located: Located): Promise<Located>
   return target ?? { kind: 'nothing', verdict: fail(message, "Correct the Service's externalName.") };
 }
 
+/** The kubelet writes the pod's own host name into /etc/hosts, where it hides a Service of that name. */
+function inHostsFile({ name, object: { spec, status } }: TracedPod, host: string): string | undefined {
+  if (!spec?.hostNetwork && host === (spec?.hostname ?? name)) return status?.podIP;
+  return spec?.hostAliases?.find(({ hostnames }) => hostnames?.includes(host))?.ip;
+}
+
 /** Follows the rules of the cluster's DNS, from the Services and pods themselves. It sends no query. */
 export async function locate(sources: Sources, caller: TracedPod, dialed: string): Promise<Located> {
-  const alias = caller.object.spec?.hostAliases?.find(({ hostnames }) => hostnames?.includes(dialed));
-  const host = alias?.ip ?? dialed;
+  const host = inHostsFile(caller, dialed) ?? dialed;
   if (isIP(host)) return locateIp(sources, host);
   const meanings = readings(host, caller.namespace);
   for (const meaning of meanings) {

@@ -14,7 +14,7 @@ import { APP_PORT, account, pod, service } from '../harness/workloads.ts';
 const namespace = await fileNamespace({ 'consul.hashicorp.com/transparent-proxy': 'true' });
 const laptop = await openLaptop(cluster, NAMING_THE_INJECTOR);
 const { inOrder, traced } = traceKit(namespace, laptop);
-const [client, queue, site, store, replica, alias, vault, plain] = [
+const [client, queue, site, store, replica, alias, vault] = [
   'client',
   'queue',
   'site',
@@ -22,7 +22,6 @@ const [client, queue, site, store, replica, alias, vault, plain] = [
   'replica',
   'alias',
   'vault',
-  'plain',
 ].map(namespace.unique);
 
 /** Its second port answers with the pod's name and `-admin`. Its third listens only on loopback. */
@@ -59,7 +58,6 @@ beforeAll(async () => {
     namespace.startPod(client),
     namespace.startPod(store),
     namespace.startPod(vault),
-    namespace.startPod(plain, { annotations: { 'consul.hashicorp.com/connect-inject': 'false' } }),
   ]);
   await namespace.apply(pod(replica, { spec: { serviceAccountName: store, hostname: replica, subdomain: replica } }));
   await Promise.all([queue, site, replica].map((name) => namespace.untilReady(name)));
@@ -151,16 +149,10 @@ inOrder('a pod whose NetworkPolicy', [
 
 inOrder('a call within a name', [
   {
-    name: 'to its own Service, with no mesh',
-    from: plain,
-    url: `http://${plain}/`,
-    to: plain,
-    says: /outside the mesh/,
-  },
-  {
     name: 'to its own Service, which only a wildcard allows',
     from: store,
-    url: `http://${store}/`,
+    // The bare name is the pod's own host name.
+    url: `http://${store}.${namespace.name}/`,
     to: store,
     stopsAt: 'intention',
     says: /no intention names store-\w+ as its own source/,

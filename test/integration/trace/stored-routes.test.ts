@@ -133,6 +133,7 @@ beforeAll(async () => {
   await cluster.ok('POST', '/apis/discovery.k8s.io/v1/namespaces/shop/endpointslices', {
     metadata: { name: 'mixed', labels: { 'kubernetes.io/service-name': 'mixed' } },
     addressType: 'IPv4',
+    ports: [{ port: 8080 }],
     endpoints: [{ addresses: ['10.244.9.9'] }],
   });
 });

@@ -78,6 +78,7 @@ describe('the destination', () => {
     ['plain', 'alias', 'warn', 'Service app/orders is reached outside the mesh'],
     ['plain', 'dangling', 'fail', 'an alias for gone.app.svc.cluster.local, which is no Service'],
     ['plain', 'hello.run.app', 'unknown', 'is no Service or pod of this cluster'],
+    ['plain', 'plain:8080', 'unknown', "leads to the caller's own address"],
     ['plain', 'ordres.app', 'fail', 'no Service or pod has the name'],
     ['plain', 'orders-0.ordres.app', 'fail', 'no Service or pod has the name'],
   ])('from %s to %s is %s', async ([from, to, expected, message]) => {
