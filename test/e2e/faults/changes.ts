@@ -14,12 +14,8 @@ async function switchService(run: Run, service: string, workloads: [string, stri
 }
 
 export const CHANGES = {
-  /** Between two sides of one name. The preview always selects green, which is held while blue is live. */
-  async 'switch between blue and green'(run: Run) {
-    if (run.targets.shop === 'green') run.previewHold = run.holdPreview();
-    await switchService(run, 'shop', ['blue', 'green']);
-    if (run.targets.shop === 'green') run.previewHold.until = await run.untilServed((each) => each === 'preview');
-  },
+  /** Between two sides of one name. The preview always selects green, and none of its calls may fail. */
+  'switch between blue and green': (run: Run) => switchService(run, 'shop', ['blue', 'green']),
 
   /** The Service's address passes from one name in Consul to another. */
   'switch between two names': (run: Run) => switchService(run, 'front', ['web', 'api']),

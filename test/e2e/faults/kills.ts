@@ -49,7 +49,7 @@ export async function rememberConsulImage(cluster: Cluster, consul: MeshConsul) 
 
 export const KILLS = {
   /** Excuses nothing. Nobody leads until the Lease runs out. */
-  async 'kill the leader'({ cluster }: Run) {
+  async 'kill the leader'({ cluster }: Pick<Run, 'cluster'>) {
     const killed = await eventually(() => leaderPod(cluster), PATIENCE);
     await killAndReplace(cluster, killed);
     // A call for the metrics of a pod that has gone would hang.

@@ -35,10 +35,9 @@ export async function startRun(cluster: Cluster, namespace: TestNamespace, consu
   async function untilServed(concerns: (service: string) => boolean = () => true, caller?: string) {
     const since = Date.now();
     const isRight = ({ service, answeredBy = '' }: Call) => shortName(answeredBy) === targets[service];
-    const isHeld = (service: string) => service === 'preview' && targets.shop !== 'green';
     await eventually(() => {
       for (const service of Object.keys(targets)) {
-        if (concerns(service) && !isHeld(service)) log.requireGood(service, since, isRight, caller);
+        if (concerns(service)) log.requireGood(service, since, isRight, caller);
       }
     }, PATIENCE);
     return Date.now();
@@ -52,8 +51,6 @@ export async function startRun(cluster: Cluster, namespace: TestNamespace, consu
     return Date.now();
   }
 
-  const holdPreview = () => excuse({ reason: 'the preview is held', service: 'preview' });
-  const previewHold = holdPreview();
   const setUp = excuse({ reason: 'the run is being set up' });
   await namespace.apply(...resourcesAt(namespace, revision));
   await applyWorkloads(namespace, replicas);
@@ -69,9 +66,7 @@ export async function startRun(cluster: Cluster, namespace: TestNamespace, consu
     targets,
     selections,
     excuses,
-    previewHold,
     excuse,
-    holdPreview,
     untilServed,
     editEntries,
     say: (what: string) => console.log(`${timeOf(Date.now())} ${what}`),

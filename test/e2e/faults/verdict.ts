@@ -37,7 +37,7 @@ export interface Excuse extends Period {
   workload?: string;
 }
 
-const overlaps = ({ began, ended }: Call, { from, until }: Period) => began <= until && ended >= from;
+export const overlaps = ({ began, ended }: Call, { from, until }: Period) => began <= until && ended >= from;
 
 export function judgeCalls(calls: Call[], selections: Selection[], excuses: Excuse[]) {
   const mayReach = (call: Call, workload: string) =>

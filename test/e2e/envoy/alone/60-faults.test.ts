@@ -2,7 +2,7 @@
 import { diceFor } from '../../../support/dice.ts';
 import { eventually } from '../../../support/eventually.ts';
 import { rememberConsulImage } from '../../faults/kills.ts';
-import { deleteWorkloads, heldInConsul, NOTHING } from '../../faults/leftovers.ts';
+import { deleteWorkloads, keptOfRun, NOTHING } from '../../faults/leftovers.ts';
 import { dealFaults, MIN_ROUNDS, playRound } from '../../faults/rounds.ts';
 import { startRun } from '../../faults/run.ts';
 import { describeCalls } from '../../faults/verdict.ts';
@@ -40,7 +40,7 @@ test(`under faults, calls reach the right workload, apps stay up and nothing is 
   }
   await run.untilServed();
   // Otherwise finding none of them below would prove nothing.
-  for (const [kind, found] of Object.entries(await heldInConsul(run))) expect(found, kind).not.toEqual([]);
+  for (const [kind, found] of Object.entries(await keptOfRun(run))) expect(found, kind).not.toEqual([]);
 
   await deleteWorkloads(run);
   const { misrouted, failed, excused, untouched } = run.judge();
@@ -49,5 +49,5 @@ test(`under faults, calls reach the right workload, apps stay up and nothing is 
   expect.soft(describeCalls(failed), 'failed calls that no fault touched').toEqual([]);
   expect.soft(run.log.incomplete, 'callers whose calls were not all judged').toEqual([]);
   expect.soft([...run.pods.restartedApps], 'pods whose app was restarted').toEqual([]);
-  await eventually(async () => expect(await heldInConsul(run), 'left in Consul').toEqual(NOTHING), PATIENCE);
+  await eventually(async () => expect(await keptOfRun(run), 'left behind').toEqual(NOTHING), PATIENCE);
 });
