@@ -18,6 +18,8 @@ const PACKAGES = {
   helm: 'kubernetes-helm',
   coredns: 'coredns',
   traefik: 'traefik=3',
+  'redis-server': 'redis-server',
+  'redis-cli': 'redis-server',
   zig: 'zig=0.15',
   'node-24': 'nodejs=24',
 };
