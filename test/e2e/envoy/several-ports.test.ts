@@ -142,7 +142,7 @@ describe('calls within a name', () => {
   const [first, second] = replicas;
   const ownCalls = (): [Call, unknown][] => [
     [`http://${queueHost}`, ofQueue(main)],
-    [`tcp://${queueHost}:92`, ofQueue(greeter)],
+    [`http://${queueHost}:90`, ofQueue(admin)],
     [`http://${at(second, main)}`, `${second}:${main}`],
     [`http://${at(second, undeclared)}`, `${second}:${undeclared}`],
   ];

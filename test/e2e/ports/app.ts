@@ -40,7 +40,6 @@ const CLIENT = `
   const { text } = require('stream/consumers');
   const call = (given, headers) => new Promise((resolve, reject) => {
     const url = new URL(given.replace(/^\\w+/, 'http'));
-    setTimeout(reject, 20000).unref();
     if (given.startsWith('tcp')) return resolve(text(net.connect(url.port || 80, url.hostname)));
     if (given.startsWith('h2')) {
       const stream = http2.connect(url).on('error', reject).request({ ':path': url.pathname, ...headers });
@@ -53,7 +52,9 @@ const CLIENT = `
       .on('upgrade', (response, socket, head) => resolve(text(socket).then((rest) => head + rest)))
       .on('error', reject);
   });
-  Promise.all(JSON.parse(process.argv[1]).map((each) => call(...[each].flat()).catch(() => ''))).then((answers) => {
+  const timeUp = require('timers/promises').setTimeout(20000, '');
+  const answerTo = (each) => Promise.race([call(...[each].flat()).catch(() => ''), timeUp]);
+  Promise.all(JSON.parse(process.argv[1]).map(answerTo)).then((answers) => {
     console.log(JSON.stringify(answers.map((answer) => answer || 'failed')));
     process.exit(0);
   });`;
