@@ -1,6 +1,7 @@
 import { hash } from 'node:crypto';
 import type { StoredCheck, StoredService } from '../../consul/catalog.ts';
 import type { CatalogProxy, CatalogService } from '../../mesh/catalog/types.ts';
+import { listenersInUse } from '../../mesh/catalog/port-routing.ts';
 import { isVirtualAddress } from '../../mesh/catalog/entries.ts';
 
 /** A ClusterIP as a virtual address of a name. */
@@ -20,6 +21,8 @@ export interface RegisteredInstance {
   status: string | undefined;
   output: string | undefined;
   claims: readonly AddressClaim[];
+  /** Our listeners that its proxy uses, if any. */
+  listeners?: readonly string[];
 }
 
 function writtenProxy(proxy: Partial<CatalogProxy>): CatalogProxy {
@@ -95,8 +98,9 @@ export function registeredInstance(
     // Given several ports, Consul fills in `Port` itself.
     { ...fields, Port: ports?.length ? ports : fields.Port, weight: service.Weights?.Passing },
     inKeyOrder([Meta, TaggedAddresses]),
-    { ...Proxy, Config: inKeyOrder(Proxy?.Config) },
+    { ...Proxy, Config: inKeyOrder(Proxy?.Config), Upstreams: inKeyOrder(Proxy?.Upstreams) },
   ]);
+  const listeners = listenersInUse(Proxy);
   const name = Proxy?.DestinationServiceName ?? service.Service;
   return {
     node,
@@ -106,6 +110,7 @@ export function registeredInstance(
     status: check?.Status,
     output: check?.Output,
     claims: Object.values(TaggedAddresses ?? {}).map(({ Address }) => ({ ip: Address, name })),
+    ...(listeners.length > 0 && { listeners }),
   };
 }
 

@@ -18,6 +18,7 @@ import { type AddressClaim, claimsOf, type RegisteredInstance } from '../catalog
 import type { ServersVersion } from '../catalog/servers-version.ts';
 import type { ControllerContext } from '../context.ts';
 import { addressOnPods, type RoutedName, type Routes } from '../routes/routes.ts';
+import { ListenerHeadStart } from './listener-head-start.ts';
 import { checkLiveness, looksAlive, OVERDUE_MS } from './liveness.ts';
 import type { PodState } from './pod-state.ts';
 import type { PodStates } from './pod-states.ts';
@@ -49,6 +50,7 @@ export class PodReconciler {
   readonly #context: ControllerContext;
   readonly #parts: ReconcilerParts;
   readonly #writer: PodWriter;
+  readonly #headStart: ListenerHeadStart;
   readonly #warnings: PodWarnings;
   /** The names, joined, that each pod has been found entitled to. Checking them can cost calls to the API server. */
   readonly #validNames = new WeakMap<PodState, string>();
@@ -59,6 +61,7 @@ export class PodReconciler {
     this.#context = context;
     this.#parts = parts;
     this.#writer = new PodWriter(context);
+    this.#headStart = new ListenerHeadStart(context.clock);
     this.#warnings = new PodWarnings(context.events);
   }
 
@@ -136,7 +139,7 @@ export class PodReconciler {
       this.#warnings.warn(state, 'RegistrationRefused', `${outcome}: ${refusal}`);
     }
     if (!refusal && pod.mesh?.podIp && pod.nodeName && (await this.#register(state, pod.mesh, signal)))
-      return undefined;
+      return this.#headStart.requeueOf(state);
     await this.#syncHealthOnly(state, pod, signal);
     return undefined;
   }
@@ -225,7 +228,11 @@ export class PodReconciler {
     this.#warnings.warnOfRouting(state, pod, names);
     const Node = consulNodeName(pod.nodeName ?? '', clusterId);
     const node = { Node, Address: pod.hostIp ?? pod.podIp ?? '', NodeMeta: nodeMeta };
-    const entries = catalogEntries(pod, names, this.#parts.localityOf(pod.nodeName ?? '')).map(
+    const locality = this.#parts.localityOf(pod.nodeName ?? '');
+    const wanted = catalogEntries(pod, names, locality);
+    const unreadyListeners = this.#headStart.unready(state, wanted);
+    const preparing = names.map((each) => ({ ...each, unreadyListeners }));
+    const entries = (unreadyListeners.length > 0 ? catalogEntries(pod, preparing, locality) : wanted).map(
       ({ service, check }) => ({ ...fitService(service, version), check, node }),
     );
     for (const feature of new Set(entries.flatMap(({ dropped }) => dropped)))
@@ -237,6 +244,7 @@ export class PodReconciler {
       events.record(referenceTo(pod), 'Normal', 'Registered', `Registered in Consul as ${service}${note}`);
       logger.info({ pod: describePod(pod), uid: pod.uid, service }, 'registered');
     }
+    this.#headStart.registered(state, unreadyListeners);
     state.markRegistered();
     if (!names.some(({ mustWait }) => mustWait)) statuses.update(pod);
     return true;

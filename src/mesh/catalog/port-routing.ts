@@ -2,10 +2,12 @@ import type { StoredEntry } from '../config-entries/entry.ts';
 import { withOwnName } from '../envoy/own-name.ts';
 import { type CentralSettings, proxySettings } from '../envoy/proxy-settings.ts';
 import { withPortByAuthority, withPortByDestination } from '../envoy/several-ports.ts';
+import { PORT_ROUTER_ALIAS, PORTS } from '../pods/contract.ts';
 import type { MeshPod } from '../pods/mesh-pod.ts';
 import { isWithin, resolveTarget } from '../routing/member.ts';
 import { isHttpProtocol, type NameSettings } from '../routing/name-settings.ts';
 import type { Placement } from '../routing/placement.ts';
+import { PASSTHROUGH_UPSTREAM, PORT_ROUTER_UPSTREAM } from './names.ts';
 import type { CatalogProxy } from './types.ts';
 
 /** The entries that Consul merges into a proxy's registration. */
@@ -22,9 +24,12 @@ export interface PortRoutingNeeds {
   ownAddresses: string[];
   settings: NameSettings;
   central: CentralConfig;
+  /** Listeners that the proxy is given, but that nothing leads to yet. Each is named as the upstream that carries it. */
+  unreadyListeners?: string[];
 }
 
-function withSeveralPorts(proxy: CatalogProxy, { pod, placement, settings, central }: PortRoutingNeeds): CatalogProxy {
+function withSeveralPorts(proxy: CatalogProxy, needs: PortRoutingNeeds): CatalogProxy {
+  const { pod, placement, settings, central, unreadyListeners } = needs;
   const { otherPorts: ports, port: mainPort } = placement;
   const { LocalServiceAddress: appAddress, Config } = proxy;
   if (!ports || !pod.podIp || !appAddress) return proxy;
@@ -32,7 +37,8 @@ function withSeveralPorts(proxy: CatalogProxy, { pod, placement, settings, centr
   const own = proxySettings(Config, central as CentralSettings);
   // The pod's own `protocol` comes first. A tcp listener in place of an HTTP one would lack the JWT filter.
   if (Config?.protocol ? isHttpProtocol(Config.protocol) : settings.isHttp) {
-    return withPortByAuthority(proxy, served, own, settings.isPermissive);
+    const routed = withPortByAuthority(proxy, served, own, settings.isPermissive);
+    return unreadyListeners?.includes(PORT_ROUTER_UPSTREAM) ? { ...proxy, Upstreams: routed.Upstreams } : routed;
   }
   // Only Consul's listener admits plain callers.
   return settings.isPermissive ? proxy : withPortByDestination(proxy, served, own);
@@ -59,7 +65,8 @@ function withCallsWithinName(proxy: CatalogProxy, needs: PortRoutingNeeds): Cata
     (to) => to.DestinationType === 'service' && to.DestinationName === name && !to.DestinationPeer && !to.Datacenter,
   );
   if (addresses.length === 0 || isListed) return proxy;
-  return withOwnName(proxy, { name, addresses, isRouted, excludedPorts: excludedPortsOf(needs) });
+  const isInUse = !needs.unreadyListeners?.includes(PASSTHROUGH_UPSTREAM);
+  return withOwnName(proxy, { name, addresses, isRouted, isInUse, excludedPorts: excludedPortsOf(needs) });
 }
 
 /**
@@ -68,4 +75,15 @@ function withCallsWithinName(proxy: CatalogProxy, needs: PortRoutingNeeds): Cata
  */
 export function withPortRouting(proxy: CatalogProxy, needs: PortRoutingNeeds): CatalogProxy {
   return withCallsWithinName(withSeveralPorts(proxy, needs), needs);
+}
+
+/** Our listeners that a cluster of this proxy leads to. */
+export function listenersInUse(proxy: CatalogProxy | undefined): string[] {
+  const usesRouter =
+    proxy?.LocalServicePort === PORTS.portRouter ||
+    Object.values<string>(PORT_ROUTER_ALIAS).includes(proxy?.LocalServiceAddress ?? '');
+  const usesOwnName = proxy?.Upstreams?.some(
+    ({ DestinationName, Config }) => DestinationName === PASSTHROUGH_UPSTREAM && Config?.envoy_cluster_json,
+  );
+  return [...(usesRouter ? [PORT_ROUTER_UPSTREAM] : []), ...(usesOwnName ? [PASSTHROUGH_UPSTREAM] : [])];
 }

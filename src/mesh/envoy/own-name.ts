@@ -18,6 +18,8 @@ export interface OwnName {
   addresses: string[];
   /** The name has a resolver, router or splitter. Consul then builds the upstream's clusters itself, and ignores ours. */
   isRouted: boolean;
+  /** False while the proxy only gets the listener, and its calls still pass through. */
+  isInUse: boolean;
   /** Calls to these ports reach the app with no proxy, so they get no mTLS. */
   excludedPorts: number[];
 }
@@ -78,7 +80,10 @@ export function withOwnName(proxy: CatalogProxy, own: OwnName): CatalogProxy {
     Upstreams: [
       ...(proxy.Upstreams ?? []),
       own.isRouted ? toOwnName : { ...toOwnName, Config: configWith(originalDestinationCluster(OWN_NAME_CLUSTER)) },
-      carrierUpstream(PASSTHROUGH_UPSTREAM, configWith(toOurListener())),
+      carrierUpstream(
+        PASSTHROUGH_UPSTREAM,
+        own.isInUse ? configWith(toOurListener()) : { envoy_listener_json: listener },
+      ),
     ],
   };
 }

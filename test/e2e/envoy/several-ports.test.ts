@@ -155,8 +155,11 @@ describe('calls within a name', () => {
     expectFrom(first, ...ownCalls().map(([call]): [Call, string] => [call, 'failed']), ...unchanged()));
 
   test("reach the pod's own Service and its peer, while its own address and other hosts answer as before", async () => {
+    const load = await namespace.startLoad(pods[first], `http://${at('plain', main)}/`);
     await Promise.all([allow(queue, client, queue), allow(web, client, web)]);
     await expectFrom(first, ...ownCalls(), ...unchanged());
+    await load.stop();
+    expect(load.failures).toEqual([]);
     await expectFrom(web, [`http://${webHost}`, `${web}:${main}`], [`http://${webHost}:90`, `${web}:${admin}`]);
   });
 
