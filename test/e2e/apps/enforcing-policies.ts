@@ -16,7 +16,7 @@ export async function enforceNetworkPolicies(namespace: TestNamespace) {
     for (const { status } of await list('pods', `--selector=${selector.join()}`)) {
       const rule = `FORWARD -d ${status.podIP} -p tcp --syn -m multiport ! --dports ${admitted} -j DROP`;
       await iptables('--insert', rule);
-      onTestFinished(async () => void (await iptables('--delete', rule)));
+      onTestFinished(() => iptables('--delete', rule));
     }
   }
 }
