@@ -30,7 +30,9 @@ export function catalogControllers(context: ControllerContext): SetUp {
       routes,
       entries: new AddressEntries(context, version),
       leftovers: new LeftoverManualIps(context, version),
-      renderPod: (uid) => pods.queue.attempt(uid),
+      renderAllPods: () => states.all().forEach(({ identity }) => pods.queue.add(identity.uid, 'background')),
+      waitingPod: (uid) => (states.get(uid)?.isRegistered ? undefined : states.get(uid)?.identity),
+      renderPod: async (uid) => (await pods.queue.attempt(uid)) || !states.get(uid)?.instances.length,
     });
     addSweepController(builder, context, { version, states, pods, routes: routeController });
     addNodeAgentController(builder, context);

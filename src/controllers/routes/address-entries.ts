@@ -1,6 +1,14 @@
 import { fitService } from '../../consul/version.ts';
-import { ADDRESS_ENTRIES, addressEntries, addressNodeName, NO_ADDRESS } from '../../mesh/catalog/address-entries.ts';
+import {
+  ADDRESS_ENTRIES,
+  addressEntries,
+  addressNodeName,
+  ipOfAddressEntry,
+  NO_ADDRESS,
+} from '../../mesh/catalog/address-entries.ts';
+import type { FoundEntry } from '../../mesh/routing/address-steps.ts';
 import type { StoredRoute } from '../../mesh/routing/stored-route.ts';
+import { addTo } from '../../runtime/sets-by-key.ts';
 import { Owner, type OwnerHost, Owners } from '../catalog/owners.ts';
 import { nameOfAddressEntry } from '../catalog/ownership.ts';
 import type { ServersVersion } from '../catalog/servers-version.ts';
@@ -15,6 +23,8 @@ export class AddressEntries extends Owners<Owner> {
   readonly #context: ControllerContext;
   readonly #version: ServersVersion;
   readonly #writer: CatalogWriter;
+  /** By IP, the names that had an entry for it at the last read. */
+  #namesRead = new Map<string, Set<string>>();
   #isRead = false;
   #reading?: Promise<void>;
 
@@ -29,6 +39,24 @@ export class AddressEntries extends Owners<Owner> {
     return this.all().map(({ identity }) => identity.name);
   }
 
+  /** The name's entries that Consul has, as far as we know. */
+  of(name: string): FoundEntry[] {
+    return (this.get(ownerKey(ownerNamed(name)))?.instances ?? []).map(({ id, claims }) => ({
+      ip: ipOfAddressEntry(name, id),
+      form: claims.length > 0 ? 'entry' : 'direct',
+    }));
+  }
+
+  /** The names whose entries for the address were found in Consul, and are still there. */
+  namesFoundWith(ip: string): string[] {
+    return [...(this.#namesRead.get(ip) ?? [])].filter((name) => this.of(name).some((entry) => entry.ip === ip));
+  }
+
+  /** Nothing is known of the entries before this resolves. */
+  async ready(signal: AbortSignal): Promise<void> {
+    if (!this.#isRead) await this.read(signal);
+  }
+
   /** Learns what Consul has, which each name's next `apply` mends. Callers that overlap share one read. */
   read(signal: AbortSignal): Promise<void> {
     this.#reading ??= this.#read(signal).finally(() => (this.#reading = undefined));
@@ -38,7 +66,6 @@ export class AddressEntries extends Owners<Owner> {
   /** Makes the name's entries those of its stored route, or removes them if it has none. */
   async apply(name: string, route: StoredRoute | undefined, signal: AbortSignal): Promise<void> {
     const { clusterId, nodeMeta } = this.#context;
-    if (!this.#isRead) await this.read(signal);
     const wanted = route ? addressEntries(route, clusterId) : [];
     const known = this.get(ownerKey(ownerNamed(name)));
     if (!known && wanted.length === 0) return;
@@ -74,6 +101,8 @@ export class AddressEntries extends Owners<Owner> {
       const { owners } = await readNode(consul, source, addressNodeName(clusterId), signal);
       return { owners, nodes: [], readNodes: new Set(), failures: [] };
     });
+    this.#namesRead = new Map();
+    for (const name of this.names()) for (const { ip } of this.of(name)) addTo(this.#namesRead, ip, name);
     this.#isRead = true;
   }
 }

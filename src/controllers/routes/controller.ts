@@ -29,6 +29,7 @@ export function addRouteController(
       (enqueue) =>
         mesh.onRouteChange((name) => {
           routes.markOutdated(name);
+          sweep.noteChange(name);
           // The names of the first list are left to the first sweep.
           if (mesh.isSynced) enqueue(name);
         }),
@@ -40,7 +41,11 @@ export function addRouteController(
         onPods.onChange(({ ip, name }) => {
           const stored = mesh.index.storedRoute(name);
           const isExpected = stored && isOnlyOnPods(stored) && stored.addresses.some((address) => address.ip === ip);
-          if (!isExpected && onPods.catalog !== 'unread') enqueue(name);
+          const concerned = isExpected || onPods.catalog === 'unread' ? [] : [name, ...mesh.index.namesHolding(ip)];
+          for (const each of concerned) {
+            sweep.noteChange(each);
+            enqueue(each);
+          }
           reconciler.takeWaiting(ip).forEach(enqueue);
         }),
       (enqueue) =>

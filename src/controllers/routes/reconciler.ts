@@ -1,6 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Requeue } from '../../kube/controller/controller.ts';
-import { nextAddresses, type WantedAddress, withFoundOnPods } from '../../mesh/routing/address-steps.ts';
+import type { PodName } from '../../mesh/pods/watched-pod.ts';
+import {
+  nextAddresses,
+  type WantedAddress,
+  withFoundEntries,
+  withFoundOnPods,
+} from '../../mesh/routing/address-steps.ts';
 import type { Address } from '../../mesh/routing/addresses.ts';
 import { HOME_GRACE_MS } from '../../mesh/routing/home.ts';
 import { takesCalls } from '../../mesh/routing/placement.ts';
@@ -31,8 +37,10 @@ export interface RouteParts {
   entries: AddressEntries;
   leftovers: LeftoverManualIps;
   version: ServersVersion;
-  /** Resolves once the pod's entries have been brought into line with its stored route, or that has failed. */
-  renderPod(uid: string): Promise<unknown>;
+  /** Brings the pod's entries into line with its stored route. Gives false if it is left with outdated ones. */
+  renderPod(uid: string): Promise<boolean>;
+  /** Undefined for a pod that is registered. */
+  waitingPod(uid: string): PodName | undefined;
 }
 
 /** What one reconcile has done and learnt so far. */
@@ -72,7 +80,7 @@ export class RouteReconciler {
   async reconcile(name: string, isAudit: boolean, signal: AbortSignal): Promise<Requeue> {
     const { mesh, clock } = this.#context;
     const { routes } = this.#parts;
-    await routes.ready(signal);
+    await Promise.all([routes.ready(signal), this.#parts.entries.ready(signal)]);
     // Only time tells that a vacant home has lapsed.
     if (mesh.index.storedRoute(name)?.home?.vacantSince !== undefined) routes.markOutdated(name);
     const progress: Progress = { withdrawn: [], isAudit };
@@ -109,7 +117,7 @@ export class RouteReconciler {
     if (isChanged) await this.#store(name, next, signal);
     else if (progress.rendered === stored && stored) return false;
     const current = index.storedRoute(name);
-    await this.#render(name, current, !isDeepStrictEqual(current?.addresses, stored?.addresses), signal);
+    await this.#render(name, current, signal);
     await this.#withdrawManualIps(route, current, progress, signal);
     progress.rendered = current;
     return current !== undefined;
@@ -143,12 +151,15 @@ export class RouteReconciler {
       !withdrawn.includes(ip) &&
       !claims?.onInstances.includes(ip) &&
       (isMarked || Boolean(claims?.manual.includes(ip)));
-    const current = withFoundOnPods(stored?.addresses ?? [], onPods.addressesOf(name));
+    const withEntries = withFoundEntries(stored?.addresses ?? [], this.#parts.entries.of(name));
+    const current = withFoundOnPods(withEntries, onPods.addressesOf(name));
     const wanted = route.addresses.flatMap((address): WantedAddress[] => {
       const { ip, service, port } = address;
       const known = current.find((each) => each.ip === ip);
       const form = isClaimed(address, claims) ? address.fallback : address.form;
-      if (!form || (!known?.form && !this.#mayTake(name, ip))) return [];
+      // A restored snapshot may have put the route's own address back under another name.
+      const mustAsk = !known?.form || this.#namesInCatalog(ip).some((other) => other !== name);
+      if (!form || (mustAsk && !this.#mayTake(name, ip))) return [];
       // A manual virtual IP keeps the address virtual, so it goes first.
       const mustStayVirtual = form === 'direct' && isManual(ip, known?.isManual);
       return [
@@ -168,12 +179,16 @@ export class RouteReconciler {
     }));
   }
 
+  #namesInCatalog(ip: string): string[] {
+    return [...this.#parts.onPods.namesWith(ip), ...this.#parts.entries.namesFoundWith(ip)];
+  }
+
   /** One address under two names would make callers refuse their whole listener. */
   #mayTake(name: string, ip: string): boolean {
     const { onPods } = this.#parts;
     const others = [
       ...this.#context.mesh.index.namesHolding(ip),
-      ...onPods.namesWith(ip),
+      ...this.#namesInCatalog(ip),
       this.#beingTaken.get(ip) ?? name,
     ];
     const isFree = others.every((other) => other === name);
@@ -187,7 +202,8 @@ export class RouteReconciler {
     try {
       await this.#context.mesh.routes.save(name, route, signal);
     } catch (error) {
-      if (!signal.aborted) this.#warnings.warnOfStoreFailure(this.#parts.routes.get(name), error);
+      const waiting = this.#podsNamed(name).flatMap((uid) => this.#parts.waitingPod(uid) ?? []);
+      if (!signal.aborted) this.#warnings.warnOfStoreFailure(this.#parts.routes.get(name), waiting, error);
       throw error;
     } finally {
       for (const ip of taken) this.#beingTaken.delete(ip);
@@ -196,22 +212,28 @@ export class RouteReconciler {
     this.#parts.routes.get(name);
   }
 
-  /** Pods come first: an entry may rely on their listeners, on who is in rotation, and on their giving up its address. */
-  async #render(
-    name: string,
-    route: StoredRoute | undefined,
-    hasNewAddresses: boolean,
-    signal: AbortSignal,
-  ): Promise<void> {
+  #podsNamed(name: string): string[] {
     const { index } = this.#context.mesh;
+    return index.membersNamed(name).flatMap((member) => [...index.podsOf(member)]);
+  }
+
+  /** Pods come first: an entry may rely on their listeners, on who is in rotation, and on their giving up its address. */
+  async #render(name: string, route: StoredRoute | undefined, signal: AbortSignal): Promise<void> {
     const { onPods, entries } = this.#parts;
     const addresses = route?.addresses ?? [];
-    if (route?.phase === 'Changing' || (hasNewAddresses && addresses.some(({ form }) => form !== 'pods'))) {
-      const members = index.membersNamed(name).flatMap((member) => [...index.podsOf(member)]);
-      const carriers = addresses.flatMap(({ ip }) => onPods.podsWith({ ip, name }));
-      await Promise.all([...new Set([...members, ...carriers])].map((uid) => this.#parts.renderPod(uid)));
-    }
-    await entries.apply(name, route, signal);
+    const added = addresses.filter(
+      ({ ip, form, from }) => !from && form !== 'pods' && !entries.of(name).some((entry) => entry.ip === ip),
+    );
+    const carriers = (): string[] => addresses.flatMap(({ ip }) => onPods.podsWith({ ip, name }));
+    const pods = route?.phase === 'Changing' || added.length > 0 ? [...this.#podsNamed(name), ...carriers()] : [];
+    const rendered = await Promise.all([...new Set(pods)].map((uid) => this.#parts.renderPod(uid)));
+    const withheld = rendered.includes(false) ? added : [];
+    await entries.apply(
+      name,
+      route && { ...route, addresses: addresses.filter((each) => !withheld.includes(each)) },
+      signal,
+    );
+    if (withheld.length > 0) throw new Error('a new address waits for a pod whose entries cannot be updated');
   }
 
   /** A manual virtual IP that agrees with the route does no harm, so it waits for an audit. */

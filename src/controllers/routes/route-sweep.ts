@@ -7,8 +7,13 @@ import type { SettingsCache } from './settings-cache.ts';
 const AUDITS_A_SWEEP = 50;
 /** Several times what the queue runs at once, so that it stays full. */
 const MAX_QUEUED_NAMES = 512;
+/** A sweep in which no name has ended for this long has only hanging calls left. */
+const STALL_MS = 5000;
 
-export type SweepParts = Pick<RouteParts, 'routes' | 'onPods' | 'entries' | 'leftovers'> & { settings: SettingsCache };
+export type SweepParts = Pick<RouteParts, 'routes' | 'onPods' | 'entries' | 'leftovers'> & {
+  settings: SettingsCache;
+  renderAllPods(): void;
+};
 
 /** No event tells that someone else has made a direct address virtual, or that a manual virtual IP is left. */
 function needsAudits({ addresses }: StoredRoute): boolean {
@@ -20,6 +25,8 @@ export class RouteSweep {
   readonly #index: MeshIndex;
   readonly #parts: SweepParts;
   readonly #auditsDue = new Set<string>();
+  /** The names that have changed since the last sweep, such as by what its audit of the caches found. */
+  readonly #changed = new Set<string>();
   #lastAudited = '';
   /** Every name has been reconciled once since the whole catalog was read. */
   #hasSweptAll = false;
@@ -41,6 +48,10 @@ export class RouteSweep {
     ]);
   }
 
+  noteChange(name: string): void {
+    this.#changed.add(name);
+  }
+
   /** Tells whether an audit of the name is due, once. */
   takeAudit(name: string): boolean {
     return this.#auditsDue.delete(name);
@@ -54,14 +65,19 @@ export class RouteSweep {
     // Events tell of all that can go wrong with a route that has only an address on its pods.
     const isQuiet = (name: string): boolean => {
       const stored = this.#index.storedRoute(name);
-      return stored !== undefined && isOnlyOnPods(stored) && !withEntries.has(name) && !this.#auditsDue.has(name);
+      const isDue = [withEntries, this.#auditsDue, this.#changed].some((names) => names.has(name));
+      return stored !== undefined && isOnlyOnPods(stored) && !isDue;
     };
     const remaining = [...this.allNames()].filter((name) => !this.#hasSweptAll || !isQuiet(name)).values();
     this.#hasSweptAll = onPods.catalog === 'read';
+    // The pods' turn comes after this, and one name must not keep them all waiting.
+    const stall = setTimeout(() => this.#parts.renderAllPods(), STALL_MS);
     const attemptRemaining = async (): Promise<void> => {
-      for (const name of remaining) await attempt(name);
+      for (const name of remaining) await attempt(name).then(() => stall.refresh());
     };
     await Promise.all(Array.from({ length: MAX_QUEUED_NAMES }, attemptRemaining));
+    clearTimeout(stall);
+    this.#changed.clear();
     await this.#parts.leftovers.sweep(signal);
   }
 

@@ -1,4 +1,5 @@
-import { serviceReference } from '../../kube/event-recorder.ts';
+import { type EventRecorder, serviceReference } from '../../kube/event-recorder.ts';
+import { type PodName, referenceTo } from '../../mesh/pods/watched-pod.ts';
 import type { Address } from '../../mesh/routing/addresses.ts';
 import type { Route } from '../../mesh/routing/route.ts';
 import { messageOf, quote } from '../../runtime/errors.ts';
@@ -10,9 +11,11 @@ const CATALOG_UNREAD =
 
 /** The Events of a Service whose address is not in Consul as its route has decided. */
 export class RouteWarnings {
+  readonly #events: EventRecorder;
   readonly #standing: StandingEvents;
 
   constructor({ events }: ControllerContext) {
+    this.#events = events;
     this.#standing = new StandingEvents(events);
   }
 
@@ -30,9 +33,10 @@ export class RouteWarnings {
     this.#warn(address, CATALOG_UNREAD);
   }
 
-  warnOfStoreFailure({ name, addresses }: Route, error: unknown): void {
-    for (const address of addresses)
-      this.#warn(address, `Cannot store the route of ${quote(name)}, and will try again: ${messageOf(error)}`);
+  warnOfStoreFailure({ name, addresses }: Route, waitingPods: PodName[], error: unknown): void {
+    const message = `Cannot store the route of ${quote(name)}, and will try again: ${messageOf(error)}`;
+    for (const address of addresses) this.#warn(address, message);
+    for (const pod of waitingPods) this.#events.record(referenceTo(pod), 'Warning', 'ConsulUpdateFailed', message);
   }
 
   #warn({ service }: Address, message: string): void {

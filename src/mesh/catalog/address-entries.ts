@@ -19,11 +19,17 @@ export function addressNodeName(clusterId: string): string {
 /** Stands in an entry's meta where a pod's instance has the pod's UID, which no user can set. */
 export const addressUid = (ip: string): string => `address-${ip}`;
 
+const idPrefix = (name: string): string => `${name}-address-`;
+
+export function ipOfAddressEntry(name: string, id: string): string {
+  return id.slice(idPrefix(name).length, -PROXY_SUFFIX.length);
+}
+
 export function addressEntry(name: string, address: StoredAddress, clusterId: string): CatalogEntry {
   const { ip, namespace, service: kubernetesService, form } = address;
   const isDirect = form === 'direct';
   const service: CatalogEntry['service'] = {
-    ID: `${name}-address-${ip}${PROXY_SUFFIX}`,
+    ID: idPrefix(name) + ip + PROXY_SUFFIX,
     Service: name + PROXY_SUFFIX,
     Kind: 'connect-proxy',
     Address: isDirect ? ip : NO_ADDRESS,

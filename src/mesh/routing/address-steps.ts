@@ -3,6 +3,9 @@ import { ADDRESS_FORMS, type AddressForm, isOnPods, type StoredAddress } from '.
 /** An address as the route wants it in the end. */
 export type WantedAddress = Pick<StoredAddress, 'ip' | 'namespace' | 'service' | 'port'> & { form: AddressForm };
 
+/** An address entry that the catalog has. */
+export type FoundEntry = { ip: string; form: 'entry' | 'direct' };
+
 function formTowards(form: AddressForm, wanted: AddressForm): AddressForm {
   const position = ADDRESS_FORMS.indexOf(form);
   return ADDRESS_FORMS[position + Math.sign(ADDRESS_FORMS.indexOf(wanted) - position)] ?? wanted;
@@ -49,9 +52,20 @@ export function withFoundOnPods(current: StoredAddress[], found: string[]): Stor
   const unknown = found.filter((ip) => !current.some((address) => address.ip === ip && mayBeOnPods(address)));
   const taken = unknown.map((ip): StoredAddress => {
     const { namespace = '', service = '', port = 0, form } = current.find((address) => address.ip === ip) ?? {};
-    return { ip, namespace, service, port, form: form ? 'pods-and-entry' : 'pods', isManual: true };
+    const forms = form ? ({ form: 'pods-and-entry', from: 'pods' } as const) : ({ form: 'pods' } as const);
+    return { ip, namespace, service, port, ...forms, isManual: true };
   });
   return [...current.filter(({ ip }) => !unknown.includes(ip)), ...taken];
+}
+
+/** Takes in the address entries that the route does not know of, as after a restored snapshot or the loss of the route. */
+export function withFoundEntries(current: StoredAddress[], found: FoundEntry[]): StoredAddress[] {
+  const taken = found.flatMap(({ ip, form }): StoredAddress[] => {
+    const known = current.find((address) => address.ip === ip);
+    if (!known) return [{ ip, namespace: '', service: '', port: 0, form }];
+    return form === 'direct' && isOnPods(known.form) ? [{ ...known, form, from: undefined }] : [];
+  });
+  return [...current.filter(({ ip }) => !taken.some((address) => address.ip === ip)), ...taken];
 }
 
 export function mayBeOnPods({ form, from }: StoredAddress): boolean {

@@ -4,6 +4,7 @@ import { RouteReconciler } from '../../../src/controllers/routes/reconciler.ts';
 import { Routes } from '../../../src/controllers/routes/routes.ts';
 import { addressEntries } from '../../../src/mesh/catalog/address-entries.ts';
 import { catalogEntries } from '../../../src/mesh/catalog/entries.ts';
+import { META } from '../../../src/mesh/keys.ts';
 import type { MeshIndex } from '../../../src/mesh/routing/mesh-index.ts';
 import type { NameSettings } from '../../../src/mesh/routing/name-settings.ts';
 
@@ -66,6 +67,13 @@ export function newLeader(world: World) {
   }
 
   const entries = {
+    ready: async () => {},
+    of: (name: string) =>
+      [...catalog.values()]
+        .filter(({ entry, routed }) => !routed && entry.Proxy.DestinationServiceName === name)
+        .map(({ entry }) => ({ ip: entry.Meta[META.clusterIp], form: entry.TaggedAddresses ? 'entry' : 'direct' })),
+    // This catalog has no entry that a stored route lacks.
+    namesFoundWith: () => [],
     async apply(name: string, route) {
       const wanted = route ? addressEntries(route, 'cluster').map(({ service }) => service) : [];
       for (const [id, { entry, routed }] of catalog) {
