@@ -78,5 +78,5 @@ export async function startPopulation(c: Cluster) {
   /** A pod that logs in at once, and lives until the next call replaces it. */
   const newcomer = (dice: Dice) => succeed(NEWCOMER_SEAT, dice).then(logIn);
 
-  return { lives, replace, newcomer, lifetimes: () => ended };
+  return { lives, nodes, replace, newcomer, lifetimes: () => ended };
 }

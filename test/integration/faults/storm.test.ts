@@ -7,6 +7,7 @@ import { type Dice, diceFor } from '../../support/dice.ts';
 import { consulFaults, type Faults, hideNewPod, kubernetesFaults } from './faults.ts';
 import { type Population, startPopulation } from './population.ts';
 import { leasePath, quietSweep, startReplica } from './replicas.ts';
+import { type Services, startServices } from './services.ts';
 import { differences, witnessOf } from './witness.ts';
 
 const SEEDS = (process.env.FAULT_SEEDS ?? '1,2,3').split(',');
@@ -24,8 +25,8 @@ const STORM_TIMEOUT_MS = 300_000 + GATE_TIMEOUT_MS + LIFETIMES * 3000;
 
 const newCluster = shareServers();
 
-/** Pods and resources come and go until every fault has struck, and faults strike until enough pods have. Gives those that struck. */
-async function storm(population: Population, author: Author, tables: Faults[], dice: Dice) {
+/** Pods, Services and resources come and go until every fault has struck, and faults strike until enough pods have. Gives those that struck. */
+async function storm(population: Population, authors: (Author | Services)[], tables: Faults[], dice: Dice) {
   const goal = population.lifetimes() + LIFETIMES;
   const struck: string[] = [];
   const unused = new Set(tables.flatMap((table) => Object.keys(table)));
@@ -44,11 +45,11 @@ async function storm(population: Population, author: Author, tables: Faults[], d
     do await population.replace(seat, own);
     while (seat >= STEADY_SEATS && !isOver());
   };
-  const write = async (own: Dice) => {
+  const write = async (author: Author | Services, own: Dice) => {
     while (!isOver()) await author.step(own);
   };
   await Promise.all([
-    write(dice.split('author')),
+    ...authors.map((author, n) => write(author, dice.split(`author ${n}`))),
     ...tables.map((table, n) => strike(table, dice.split(`faults ${n}`))),
     ...Array.from({ length: SEATS }, (_, seat) => occupy(seat, dice.split(`seat ${seat}`))),
   ]);
@@ -57,7 +58,7 @@ async function storm(population: Population, author: Author, tables: Faults[], d
 
 describe.concurrent('under faults', () => {
   it.for(SEEDS)(
-    'no live pod loses its token or an instance, no resource its entry, and one quiet sweep leaves exactly the live pods: seed %s',
+    'no live pod loses its token or an instance, no resource or Service its entry, and one quiet sweep leaves exactly the live pods: seed %s',
     { timeout: STORMS * STORM_TIMEOUT_MS },
     async (seed, test) => {
       const consul = await startConsul({ acls: true, servers: 3 });
@@ -65,7 +66,8 @@ describe.concurrent('under faults', () => {
       const c = await newCluster(test, consul);
       const population = await startPopulation(c);
       const author = await startAuthor(c);
-      const witness = witnessOf(c, population, author);
+      const services = await startServices(c, population);
+      const witness = witnessOf(c, population, author, services);
       const { faults, links } = await consulFaults(c, witness, test);
       const urls = links.map(({ url }) => url);
       const replicas = await Promise.all([startReplica(c, test, urls), startReplica(c, test, urls)]);
@@ -77,13 +79,14 @@ describe.concurrent('under faults', () => {
         const dice = diceFor(`${seed} ${round}`);
         await hideNewPod(c, population, witness, dice);
         expect(witness.wrongs).toEqual([]);
-        const struck = ['hide a new pod', ...(await storm(population, author, tables, dice))];
+        const struck = ['hide a new pod', ...(await storm(population, [author, services], tables, dice))];
         const story = `storm ${round}: ${struck.join(', ')}`;
         faultCount += struck.length;
         // A connection that a black hole has left dead is a fault that is still going on.
         for (const link of [...links, ...replicas.map((replica) => replica.link)]) link.cut();
         await quietSweep(replicas);
         const found = await differences(c, population);
+        await services.settled(story);
         await author.settled(story);
         await author.deleteSynced(dice);
         await author.settled(story);
@@ -95,9 +98,9 @@ describe.concurrent('under faults', () => {
         }
       }
 
-      const { instance, token, entry } = witness.judged;
+      const { instance, token, entry, address } = witness.judged;
       expect(Math.min(instance, token, entry)).toBeGreaterThan(0);
-      const deletions = `${instance} deletions of instances, ${token} of tokens and ${entry} of config entries`;
+      const deletions = `${instance} deletions of instances, ${token} of tokens, ${entry} of config entries and ${address} of address entries`;
       console.log(`seed ${seed}: ${population.lifetimes()} pod lifetimes, ${faultCount} faults, ${deletions}`);
     },
   );

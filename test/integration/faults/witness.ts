@@ -2,13 +2,14 @@ import type { CallFault, ProxiedCall } from '../../support/fault-proxy.ts';
 import type { Cluster } from '../controller/fixture.ts';
 import type { Author } from './config-entries.ts';
 import { isLive, type Life, type Population } from './population.ts';
+import type { Services } from './services.ts';
 
 export type Witness = ReturnType<typeof witnessOf>;
 
 /** Judges each deletion on its way from the controller to Consul. */
-export function witnessOf(c: Cluster, { lives }: Population, author: Author) {
+export function witnessOf(c: Cluster, { lives }: Population, author: Author, services: Services) {
   const wrongs: string[] = [];
-  const judged = { instance: 0, token: 0, entry: 0 };
+  const judged = { instance: 0, token: 0, entry: 0, address: 0 };
   let tokenLists = 0;
   const find = (isOwner: (life: Life) => boolean) => [...lives.values()].find(isOwner);
 
@@ -30,7 +31,14 @@ export function witnessOf(c: Cluster, { lives }: Population, author: Author) {
     return undefined;
   }
 
+  function judgeAddressEntry(id: string, ip: string) {
+    judged.address += 1;
+    if (!services.mayLoseEntry(ip)) wrongs.push(`deleted the address entry ${id}, which its Service needs`);
+  }
+
   function judgeInstance(id: string) {
+    const ip = /-address-([\d.]+)-sidecar-proxy$/.exec(id)?.[1];
+    if (ip) return judgeAddressEntry(id, ip);
     const owner = find(({ pod }) => id.includes(`-${pod.metadata.uid.slice(0, 8)}`));
     judge('instance', id, owner);
   }
@@ -48,7 +56,7 @@ export function witnessOf(c: Cluster, { lives }: Population, author: Author) {
     if (method === 'DELETE' && path.startsWith('/v1/config/')) return judgeEntry(path);
     if (method === 'DELETE' && path.startsWith('/v1/acl/token/')) return judgeToken(path.split('/')[4]);
     if (path === '/v1/txn') for (const { Service } of JSON.parse(body)) judgeInstance(Service?.Service.ID ?? body);
-    // Every Node stays, so no node may go.
+    // Every Node stays, and so does one address entry, so no node may go.
     else wrongs.push(`sent ${method} ${path} ${body}`);
     return undefined;
   }
