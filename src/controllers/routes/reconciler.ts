@@ -50,6 +50,8 @@ interface Progress {
   claims?: OtherClaims;
   /** The addresses that have been taken off the name's manual virtual IPs. */
   withdrawn: string[];
+  /** Why manual virtual IPs could not be withdrawn. The name's other addresses go on meanwhile. */
+  failure?: unknown;
   /** A sweep has asked for the checks and the tidying that no event calls for. */
   isAudit: boolean;
 }
@@ -85,6 +87,7 @@ export class RouteReconciler {
     if (mesh.index.storedRoute(name)?.home?.vacantSince !== undefined) routes.markOutdated(name);
     const progress: Progress = { withdrawn: [], isAudit };
     while (await this.#step(name, progress, signal));
+    if (progress.failure) throw progress.failure;
     const route = routes.get(name);
     const claimed = route.addresses.filter((address) => isClaimed(address, progress.claims));
     for (const address of claimed) this.#warnings.warnOfOtherClaim(name, address);
@@ -118,7 +121,10 @@ export class RouteReconciler {
     else if (progress.rendered === stored && stored) return false;
     const current = index.storedRoute(name);
     await this.#render(name, current, signal);
-    await this.#withdrawManualIps(route, current, progress, signal);
+    if (!progress.failure)
+      await this.#withdrawManualIps(route, current, progress, signal).catch(
+        (error: unknown) => (progress.failure = error),
+      );
     progress.rendered = current;
     return current !== undefined;
   }
@@ -128,7 +134,7 @@ export class RouteReconciler {
     const addresses = this.#nextAddresses(route, stored, progress);
     if (placements.size === 0 && !home && addresses.length === 0) return undefined;
     const ports = new Set([...placements.values()].filter(takesCalls).map(({ port }) => port));
-    const phase = addresses.some(({ from }) => from) ? 'Changing' : 'Settled';
+    const phase = addresses.some(({ form, from }) => from || !form) ? 'Changing' : 'Settled';
     return asStored({
       v: ROUTE_VERSION,
       name,
@@ -166,17 +172,19 @@ export class RouteReconciler {
         { ip, namespace: service.namespace, service: service.name, port, form: mustStayVirtual ? 'entry' : form },
       ];
     });
-    const isRendered = ({ ip, form, isManual: isMarked }: StoredAddress): boolean => {
-      if (rendered !== stored || (!form && isManual(ip, isMarked))) return false;
+    const isRendered = ({ ip, form }: StoredAddress): boolean => {
+      if (rendered !== stored || (!form && isManual(ip))) return false;
       const isCarried = onPods.namesWith(ip).includes(name);
       if (!isOnPods(form)) return !isCarried;
       return isCarried || !wanted.some((goal) => goal.ip === ip && goal.form === 'pods');
     };
     const hasHeldPods = [...route.placements.values()].some(({ role }) => role === 'held');
-    return nextAddresses(current, wanted, { isRendered, hasHeldPods }).map((address) => ({
-      ...address,
-      isManual: isManual(address.ip, address.isManual) || undefined,
-    }));
+    return nextAddresses(current, wanted, { isRendered, hasHeldPods })
+      .map((address) => ({
+        ...address,
+        isManual: isManual(address.ip, address.isManual) || undefined,
+      }))
+      .filter((address) => address.form || address.from || address.isManual);
   }
 
   #namesInCatalog(ip: string): string[] {
@@ -222,7 +230,7 @@ export class RouteReconciler {
     const { onPods, entries } = this.#parts;
     const addresses = route?.addresses ?? [];
     const added = addresses.filter(
-      ({ ip, form, from }) => !from && form !== 'pods' && !entries.of(name).some((entry) => entry.ip === ip),
+      ({ ip, form, from }) => form && !from && form !== 'pods' && !entries.of(name).some((entry) => entry.ip === ip),
     );
     const carriers = (): string[] => addresses.flatMap(({ ip }) => onPods.podsWith({ ip, name }));
     const pods = route?.phase === 'Changing' || added.length > 0 ? [...this.#podsNamed(name), ...carriers()] : [];

@@ -29,7 +29,8 @@ export function nextAddresses(
   const moved = current.flatMap((address): StoredAddress[] => {
     if (address.from && !isRendered(address)) return [address];
     const { from: _, form, ...rest } = address;
-    if (!form) return [];
+    // It has left the catalog, but running proxies may have yet to forget it as a manual virtual IP.
+    if (!form) return rest.isManual ? [rest] : [];
     const goal = wanted.find(({ ip }) => ip === address.ip);
     if (!goal) return [{ ...rest, from: form }];
     const isBlocked = !isOnPods(form) && goal.form === 'pods' && arePodsTaken(goal.ip);

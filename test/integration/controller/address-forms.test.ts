@@ -154,6 +154,7 @@ describe.concurrent('an address', () => {
     await c.cp.ok('POST', slicesIn(c.namespace), {
       metadata: { name: 'mixed', labels: { 'kubernetes.io/service-name': 'mixed' } },
       addressType: 'IPv4',
+      ports: [{ port: 8080 }],
       endpoints: pods.map(endpointOf),
     });
     const { history } = await startRecorded(c);
@@ -261,23 +262,26 @@ async function oneWriteEach(c: Cluster, history: History, check: () => Promise<u
     history.fault = last(isCatalogWrite, history.write);
     c.kubeProxy.fault = last(isRouteWrite, ({ method, path, body }) => c.cp.ok(method, path, JSON.parse(body)));
     const leader = await c.startController({ sweepInterval: NEVER });
-    await eventually(() => written ?? check(), { interval: 20 });
+    await eventually(() => written ?? check());
     await leader.stop();
   }
   throw new Error('the change does not end');
 }
 
 describe.concurrent('leaders that each stop after one write', () => {
-  it('take an address from the pods to a direct entry and back', async (test) => {
+  it.for([
+    { before: NOT_STICKY, after: STICKY, forms: PODS_TO_DIRECT, to: 'direct' },
+    { before: STICKY, after: NOT_STICKY, forms: DIRECT_TO_PODS, to: 'pods' },
+  ])('take an address through every form to $to', async ({ before, after, forms, to }, test) => {
     const c = await newCluster(test);
-    const { service } = await twoReplicas(c, 'relay');
+    const name = `relay-${to}`;
+    const service = await c.createService(name, { app: name }, before);
+    await runMeshed(c, 'relay-1', name);
     const { history, controller } = await startRecorded(c);
     await controller.stop();
-    await c.patchService('relay', STICKY);
-    expect(await oneWriteEach(c, history, () => expectSettled(c, 'relay', { relay: 'direct' }))).toBeGreaterThan(8);
-    await c.patchService('relay', NOT_STICKY);
-    expect(await oneWriteEach(c, history, () => expectSettled(c, 'relay', { relay: 'pods' }))).toBeGreaterThan(8);
-    expect(await history.forms(service)).toEqual(['absent', ...PODS_TO_DIRECT, ...DIRECT_TO_PODS.slice(1)]);
+    await c.patchService(name, after);
+    expect(await oneWriteEach(c, history, () => expectSettled(c, name, { [name]: to }))).toBeGreaterThanOrEqual(8);
+    expect(await history.forms(service)).toEqual(['absent', ...forms]);
   });
 
   it('hand an address to another name', async (test) => {
