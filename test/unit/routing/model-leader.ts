@@ -85,7 +85,7 @@ export function newLeader(world: World) {
   const context: any = { mesh, clock, events: { now: clock.now, record() {} }, consul: { get: async () => [] } };
   const version: any = { get: async () => [1, 15, 0] };
   const leftovers = new LeftoverManualIps(context, version);
-  const parts = { routes, onPods, version, leftovers, entries: entries as any, renderPod };
+  const parts = { routes, onPods, version, leftovers, entries: entries as any, renderPod, waitingPod: () => undefined };
   const reconciler = new RouteReconciler(context, parts);
   return {
     outdate,
