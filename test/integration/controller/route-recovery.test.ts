@@ -167,13 +167,6 @@ describe('with nothing to do', () => {
   const isWatch = ({ path, query }) =>
     /^\/v1\/(status|config)\//.test(path) || query.has('watch') || path.includes('/leases');
 
-  /** How many reads lie between the starts of the last two sweeps. */
-  const callsOfLastSweep = (calls: any[], isStart: (call: any) => boolean) => {
-    const counted = calls.filter((call) => call.method === 'GET' && !isWatch(call));
-    const starts = counted.flatMap((call, n) => (isStart(call) ? n : []));
-    return starts.at(-1)! - starts.at(-2)!;
-  };
-
   it('a leader and its successor write nothing to Consul or Kubernetes', async (test) => {
     const c = await newCluster(test);
     const { forms } = await everyForm(c, 'idle');
@@ -222,14 +215,18 @@ describe('with nothing to do', () => {
           await eventually(async () => expect(await c.gate(pod)).toBe('True'), { interval: 1000 });
         }),
       );
+    const readsAtSweep: number[][] = [];
+    const readsOf = ({ calls }) => calls.filter((call) => call.method === 'GET' && !isWatch(call)).length;
+    c.consulProxy.fault = ({ path }) => {
+      if (path === '/v1/catalog/nodes') readsAtSweep.push([c.consulProxy, c.kubeProxy].map(readsOf));
+      return undefined;
+    };
     const controller = await c.startController();
     async function callsOfSweep() {
       await eventually(async () => expect((await readCatalog(c)).filter(({ pod }) => !pod)).toHaveLength(count));
       for (let n = 0; n < 3; n++) await controller.swept();
-      return {
-        consul: callsOfLastSweep(c.consulProxy.calls, ({ path }) => path === '/v1/catalog/nodes'),
-        kubernetes: callsOfLastSweep(c.kubeProxy.calls, ({ path }) => path === '/api/v1/pods'),
-      };
+      const [before, after] = readsAtSweep.slice(-2);
+      return { consul: after[0] - before[0], kubernetes: after[1] - before[1] };
     }
     await addNames(2, {});
     const few = await callsOfSweep();

@@ -262,18 +262,20 @@ describe.concurrent('after a release that stored no routes', () => {
   it('a refresh of callers that fails holds up no other address, and keeps no pod out of rotation', async (test) => {
     const c = await newCluster(test);
     test.skip(!c.consul.atLeast(1, 16), 'Consul before 1.16 has no manual virtual IPs');
-    await releasedPod(c, 'post-1', 'post', [await c.createService('gone', { app: 'post' })]);
+    const services = [await c.createService('post', { app: 'post' }), await c.createService('gone', { app: 'post' })];
+    await releasedPod(c, 'post-1', 'post', services);
     await c.deleteService('gone');
     await c.createService('sticky', { app: 'post' }, STICKY);
     c.consulProxy.fault = ({ path }) => (path === '/v1/config' ? { status: 500, body: 'disk fault' } : undefined);
     const pod = await runMeshed(c, 'post-2', 'post');
     await c.startController({ sweepInterval: NEVER });
     await c.becomes(pod, 'passing');
-    expect((await storedRoutes(c)).post).toMatchObject({
-      phase: 'Changing',
-      addresses: [{ isManual: true }, { form: 'direct' }],
+    await eventually(async () => {
+      const { phase, addresses } = (await storedRoutes(c)).post;
+      const forms = Object.fromEntries(addresses.map(({ service, form, from }) => [service, [form, from].join('')]));
+      expect([phase, forms]).toEqual(['Changing', { post: 'pods', sticky: 'direct', '': '' }]);
     });
     c.consulProxy.fault = () => undefined;
-    await untilSettled(c, 'post', { sticky: 'direct' });
+    await untilSettled(c, 'post', { post: 'pods', sticky: 'direct' });
   });
 });
