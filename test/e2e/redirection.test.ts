@@ -187,12 +187,15 @@ describe.concurrent('under redirection', () => {
   });
 
   test('the lifecycle container keeps no more memory than it requests', async ({ expect }) => {
-    const sizes = await namespace.kubectl('exec', name, '--container=consul-lifecycle', '--', 'sh', '-c', PSS_OF_ALL);
-    const kibibytes = [...sizes.matchAll(/(\d+) kB/g)].reduce((sum, [, size]) => sum + Number(size), 0);
     const { resources } = meshed.spec.initContainers.find((container) => container.name === 'consul-lifecycle');
     expect(resources.requests.memory).toBe('16Mi');
-    expect(kibibytes).toBeGreaterThan(0);
-    expect(kibibytes).toBeLessThan(16 * 1024);
+    // Another test runs a program of its own in that container for a moment.
+    await eventually(async () => {
+      const sizes = await namespace.kubectl('exec', name, '--container=consul-lifecycle', '--', 'sh', '-c', PSS_OF_ALL);
+      const kibibytes = [...sizes.matchAll(/(\d+) kB/g)].reduce((sum, [, size]) => sum + Number(size), 0);
+      expect(kibibytes).toBeGreaterThan(0);
+      expect(kibibytes).toBeLessThan(16 * 1024);
+    });
   });
 
   test("the pod keeps its own search domains, after the cluster's", async ({ expect }) => {
