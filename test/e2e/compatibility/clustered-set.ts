@@ -4,7 +4,7 @@ import { account, podTemplate, service } from '../harness/workloads.ts';
 
 const PEER_PORT = 7800;
 
-/** The recipe for clustered apps in docs/transparent-proxy.md. */
+/** A peer port that is excluded both ways, as docs/transparent-proxy.md advises where calls within a name cannot work. */
 export const PEER_EXCLUSIONS = {
   'consul.hashicorp.com/transparent-proxy-exclude-inbound-ports': `${PEER_PORT}`,
   'consul.hashicorp.com/transparent-proxy-exclude-outbound-ports': `${PEER_PORT}`,
@@ -39,7 +39,7 @@ export function clusteredSet(name: string, image: string, annotations: Record<st
   };
 }
 
-/** Starts three replicas under the recipe. Gives them once they are ready, each with the members that it has found. */
+/** Starts three replicas with their peer port excluded. Gives them once they are ready, each with the members that it has found. */
 export async function formCluster(namespace: TestNamespace, name: string, image: string) {
   const headless = headlessService(name);
   await namespace.apply(

@@ -20,6 +20,7 @@ function consulK8s(consul: MeshConsul, namespace: TestNamespace, name: string, c
     kind: 'EndpointSlice',
     metadata: { name: 'theirs', labels: { 'kubernetes.io/service-name': name } },
     addressType: 'IPv4',
+    ports: PORTS.map(({ name, targetPort }) => ({ name, port: targetPort })),
     endpoints: [{ addresses: [THEIR_POD_IP], conditions: { ready: false } }],
   };
   return {
