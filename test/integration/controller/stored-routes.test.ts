@@ -1,4 +1,5 @@
 import { describe, expect, it } from 'vitest';
+import { addressNodeName } from '../../../src/mesh/catalog/address-entries.ts';
 import { eventually } from '../../support/eventually.ts';
 import { isCatalogWrite, readCatalog, recordCatalog } from './catalog-history.ts';
 import { type Cluster, GATE, NEVER, shareServers } from './fixture.ts';
@@ -48,7 +49,8 @@ describe.concurrent('a stored route', () => {
     await untilSettled(c, 'shop', {});
     expect((await storedRoutes(c)).shop.home).toMatchObject({ name: 'shop', vacantSince: expect.any(Number) });
     skewMs = 61_000;
-    await eventually(async () => expect([await storedRoutes(c), await c.nodes()]).toEqual([{}, []]));
+    await eventually(async () => expect(await storedRoutes(c)).toEqual({}));
+    expect(await c.idsOn(addressNodeName(c.id))).toEqual([]);
   });
 
   const mishaps = {
@@ -265,17 +267,17 @@ describe.concurrent('after a release that stored no routes', () => {
     const services = [await c.createService('post', { app: 'post' }), await c.createService('gone', { app: 'post' })];
     await releasedPod(c, 'post-1', 'post', services);
     await c.deleteService('gone');
-    await c.createService('sticky', { app: 'post' }, STICKY);
+    await c.createService('canary', { track: 'canary' });
     c.consulProxy.fault = ({ path }) => (path === '/v1/config' ? { status: 500, body: 'disk fault' } : undefined);
-    const pod = await runMeshed(c, 'post-2', 'post');
+    const pod = await runMeshed(c, 'post-2', 'post', { app: 'post', track: 'canary' });
     await c.startController({ sweepInterval: NEVER });
     await c.becomes(pod, 'passing');
     await eventually(async () => {
       const { phase, addresses } = (await storedRoutes(c)).post;
       const forms = Object.fromEntries(addresses.map(({ service, form, from }) => [service, [form, from].join('')]));
-      expect([phase, forms]).toEqual(['Changing', { post: 'pods', sticky: 'direct', '': '' }]);
+      expect([phase, forms]).toEqual(['Changing', { post: 'pods', canary: 'direct', '': '' }]);
     });
     c.consulProxy.fault = () => undefined;
-    await untilSettled(c, 'post', { post: 'pods', sticky: 'direct' });
+    await untilSettled(c, 'post', { post: 'pods', canary: 'direct' });
   });
 });
