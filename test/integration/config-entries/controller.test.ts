@@ -216,6 +216,10 @@ it('exports entries that were made by hand as resources that adopt them', async 
   await writeDefaults('legacy-consul-injector-refresh', 'http');
   await writeDefaults('refreshed', 'tcp', { 'consul-injector-refresh': 'true' });
   const { status, stdout, stderr } = await m.export('--unmanaged');
+  // The next leader would take these for a refresh of callers that it must finish.
+  for (const name of ['legacy-consul-injector-refresh', 'refreshed']) {
+    await m.consul.ok('DELETE', `/v1/config/service-defaults/${name}`);
+  }
   expect({ status, stderr }).toEqual({
     status: 1,
     stderr: expect.stringContaining('left out the service-defaults "Not_A_Name"'),

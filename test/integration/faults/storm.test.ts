@@ -18,6 +18,7 @@ const LIFETIMES = Number(process.env.FAULT_LIFETIMES ?? 20);
 const SEATS = Number(process.env.FAULT_SEATS ?? 8);
 /** The pods in the first seats are replaced only as a storm begins, so they live through all of it. */
 const STEADY_SEATS = 3;
+const MOST_PODS_AFTERWARDS = 20;
 const BETWEEN_FAULTS_MS = 1000;
 /** After Consul's outages, a gate waits for up to two minutes. */
 const GATE_TIMEOUT_MS = 180_000;
@@ -98,8 +99,14 @@ describe.concurrent('under faults', () => {
         }
       }
 
-      const { instance, token, entry, address } = witness.judged;
-      expect(Math.min(instance, token, entry)).toBeGreaterThan(0);
+      // In a short storm, faults may have kept each pod that ended from being registered first.
+      const { judged } = witness;
+      for (let more = 0; more < MOST_PODS_AFTERWARDS && judged.instance === 0; more++) {
+        await population.replace(STEADY_SEATS, diceFor(`${seed} after ${more}`));
+      }
+      expect(Math.min(judged.instance, judged.token, judged.entry), JSON.stringify(judged)).toBeGreaterThan(0);
+      expect(witness.wrongs).toEqual([]);
+      const { instance, token, entry, address } = judged;
       const deletions = `${instance} deletions of instances, ${token} of tokens, ${entry} of config entries and ${address} of address entries`;
       console.log(`seed ${seed}: ${population.lifetimes()} pod lifetimes, ${faultCount} faults, ${deletions}`);
     },
