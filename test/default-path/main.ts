@@ -5,19 +5,17 @@ import { DEFAULT_PATH_DIR, findDefaultPathPrograms } from './programs.ts';
 /** Parts of test files' paths, for each tier. */
 const CHOSEN = {
   // Those that an old Consul skips, or runs against a stand-in.
-  integration: ['config-entries/', 'controller/virtual-ips', 'controller/sweep-command', 'pod/without-acls'],
+  integration: ['config-entries/', 'controller/sweep-command', 'pod/without-acls', 'upgrade/manual-ips'],
   e2e: [
     'envoy/config-entries',
     'envoy/long-requests',
-    'envoy/lost-token',
     'envoy/released-pod',
     'envoy/route-paths',
-    'envoy/routing',
+    'envoy/routing.test',
+    'envoy/several-ports',
     'envoy/transparent-proxy',
-    'leaving',
     'low-ports',
     'traffic',
-    'alone/10-consul-outage',
     'alone/10-leader-killed',
     'alone/35-central-config',
   ],

@@ -44,8 +44,16 @@ function answersAt({ answers }: State, target: string) {
   return answers[target] ?? ofService.flatMap((other) => answers[other]);
 }
 
+/** Whether the change that is under way leads the target to a new port of this pod, whose proxy may not know that yet. */
+function isNewWayTo(pod: string, target: string, possible: State[]) {
+  const [before, after] = [possible[0], possible.at(-1)].map(({ answers }) => answers[target] ?? []);
+  return after.some((answer) => answer.startsWith(`${pod}:`) && !before.includes(answer));
+}
+
 export function judgeCalls(calls: Call[], states: State[]) {
   const misrouted: Call[] = [];
+  /** Answered by the right pod at another port, during the change that gave the target that port. */
+  const early: Call[] = [];
   /** Failed although no change was under way. */
   const failed: Call[] = [];
   /** Failed during a change that left their target's answers as they were. */
@@ -55,10 +63,11 @@ export function judgeCalls(calls: Call[], states: State[]) {
     const wanted = possible.map(({ answers }) => answers[call.service]);
     if (!wanted.some(Boolean)) continue;
     if (call.answeredBy) {
-      if (!possible.some((state) => answersAt(state, call.service).includes(call.answeredBy))) misrouted.push(call);
+      if (possible.some((state) => answersAt(state, call.service).includes(call.answeredBy))) continue;
+      (isNewWayTo(call.answeredBy.split(':')[0], call.service, possible) ? early : misrouted).push(call);
     } else if (wanted.every((answers) => answers?.length > 0 && isDeepStrictEqual(answers, wanted[0]))) {
       (possible.length === 1 ? failed : disturbed).push(call);
     }
   }
-  return { misrouted, failed, disturbed };
+  return { misrouted, early, failed, disturbed };
 }

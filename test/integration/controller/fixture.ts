@@ -218,6 +218,8 @@ interface ControllerOptions {
   sweepInterval?: number;
   nodeMeta?: [string, string][];
   pauseController?: boolean;
+  /** For a test that keeps this process so busy that a check of Consul can time out, which would hold gates. */
+  ignoresOutages?: boolean;
   clusterId?: string;
   sharedNames?: 'named' | 'never' | 'always';
   /** Added to the controller's clock. */
@@ -265,7 +267,7 @@ async function startController(basics, test: TestContext, options: ControllerOpt
     view.run(signal),
     mesh.run(signal),
     events.run(signal),
-    manager.run(pauseController ? [] : [outageCheckController(outages)], signal),
+    manager.run(pauseController || options.ignoresOutages ? [] : [outageCheckController(outages)], signal),
     Promise.resolve(options.leadsAfter).then(() => manager.run([controllers], signal)),
   ]);
   const stop = async () => {

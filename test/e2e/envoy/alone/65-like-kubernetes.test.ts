@@ -79,9 +79,9 @@ test.for(SEEDS)(
     } finally {
       await Promise.all(sides.map((side) => side.stop()));
       const judged = meshed.calls.filter(({ began, ended }) => began >= states[0]?.from && ended < judgedUntil);
-      const { misrouted, failed, disturbed } = judgeCalls(judged, states);
+      const { misrouted, early, failed, disturbed } = judgeCalls(judged, states);
       say(`${judged.length} calls in the mesh, ${judged.filter(({ error }) => error).length} unanswered`);
-      for (const [kind, calls] of Object.entries({ misrouted, failed, disturbed })) {
+      for (const [kind, calls] of Object.entries({ misrouted, early, failed, disturbed })) {
         say([`${calls.length} ${kind}`, ...describeCalls(calls)].join('\n  '));
       }
       expect.soft(describeCalls(misrouted), 'answers that Kubernetes never gave').toEqual([]);
