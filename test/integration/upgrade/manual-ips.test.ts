@@ -151,6 +151,11 @@ it('sweep --before-rollback hands back a preview of the live side, and not one o
   const controller = await c.startController();
   await eventually(async () => expect(await directIps(c, name)).toHaveLength(2));
   await c.becomes(live, 'passing');
+  // Beside a held pod, the main Service's address begins as an address entry too, which would be handed back.
+  await eventually(async () => {
+    const entries = (await proxiesOf(c, name)).filter(({ Node }) => Node.startsWith('service-addresses-virtual'));
+    expect([entries.length, (await virtualIps(c, name)).length > 0]).toEqual([2, true]);
+  });
   await controller.stop();
 
   await c.cp.grant('default', 'operator', [{ apiGroups: ['*'], resources: ['*'], verbs: ['get', 'list'] }]);
