@@ -1,6 +1,6 @@
 import type { ServiceFacts } from '../../mesh/routing/cluster-facts.ts';
 import type { MeshIndex } from '../../mesh/routing/mesh-index.ts';
-import { HOLD_CODES, type NoticeCode } from '../../mesh/routing/notices.ts';
+import { isHoldCode, type NoticeCode } from '../../mesh/routing/notices.ts';
 import type { Route } from '../../mesh/routing/route.ts';
 
 /** By reason, the held pods and the Services whose calls go wrong. Pods that are meant to take no calls are left out. */
@@ -14,7 +14,7 @@ export function countConflicts(routes: Iterable<Route>, index: MeshIndex): Map<N
   for (const { placements } of routes) {
     for (const [member, { notices }] of placements) {
       for (const { code, services } of notices.filter(({ isWarning }) => isWarning)) {
-        add(code, HOLD_CODES.some((hold) => hold === code) ? index.podsOf(member) : services);
+        add(code, isHoldCode(code) ? index.podsOf(member) : services);
       }
     }
   }

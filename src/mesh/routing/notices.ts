@@ -244,9 +244,13 @@ export function severalDirectPorts(
   );
 }
 
+export function isHoldCode(code: NoticeCode): boolean {
+  return HOLD_CODES.some((hold) => hold === code);
+}
+
 /** The reason of the Event that carries the notice. */
 export function eventReasonOf({ code }: Notice): string {
-  if (HOLD_CODES.some((hold) => hold === code)) return 'Held';
+  if (isHoldCode(code)) return 'Held';
   if (code === 'address-taken') return 'AddressTaken';
   return UNCLAIMED_CODES.some((unclaimed) => unclaimed === code) ? 'AddressUnclaimed' : 'CallsMisrouted';
 }

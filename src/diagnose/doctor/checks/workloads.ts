@@ -1,4 +1,4 @@
-import { HOLD_CODES, type Notice } from '../../../mesh/routing/notices.ts';
+import { isHoldCode } from '../../../mesh/routing/notices.ts';
 import { type WorkloadStatus, workloadStatuses } from '../../status/workload-status.ts';
 import { failFromNotice } from '../../trace/step.ts';
 import { describeWorkload } from '../../workloads.ts';
@@ -6,15 +6,13 @@ import { type Check, info, warning } from '../check.ts';
 
 const describe = (row: WorkloadStatus): string => `${describeWorkload(row)} in namespace ${row.namespace}`;
 
-const isHold = ({ code }: Pick<Notice, 'code'>): boolean => HOLD_CODES.some((hold) => hold === code);
-
 export const heldPods: Check = {
   id: 'held-pods',
   title: 'no pod that is meant to take calls is held out of rotation',
   async *run(installation, signal) {
     for await (const row of workloadStatuses(installation, undefined, signal)) {
       for (const notice of row.notices) {
-        if (!notice.isWarning || !isHold(notice)) continue;
+        if (!notice.isWarning || !isHoldCode(notice.code)) continue;
         const { message, remedy } = failFromNotice('', notice);
         yield warning(`${describe(row)} has pods that are ${message}`, remedy);
       }
@@ -28,7 +26,7 @@ export const unservedCalls: Check = {
   async *run(installation, signal) {
     for await (const row of workloadStatuses(installation, undefined, signal)) {
       for (const notice of row.notices) {
-        if (!notice.isWarning || isHold(notice)) continue;
+        if (!notice.isWarning || isHoldCode(notice.code)) continue;
         const { message, remedy } = failFromNotice(`${describe(row)}: `, notice);
         yield warning(message, remedy);
       }
