@@ -184,9 +184,10 @@ rules:
   - apiGroups: [""]
     resources: [services, limitranges]
     verbs: [list, watch]
+  # A name stays its namespace's for as long as that has the account.
   - apiGroups: [""]
     resources: [serviceaccounts]
-    verbs: [get]
+    verbs: [get, list, watch]
   # A Service that also sends to pods outside the mesh cannot be dialled directly.
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]

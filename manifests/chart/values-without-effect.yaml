@@ -41,10 +41,9 @@ global.enablePodSecurityPolicies:
   instead: Kubernetes 1.25 removed PodSecurityPolicies; label the namespace for Pod Security instead.
   default: false
 
-global.enableConsulNamespaces: &enterprise
-  instead: Consul's namespaces and partitions need Consul Enterprise, which is not supported; remove it.
+global.adminPartitions.enabled: &enterprise
+  instead: Consul's partitions need Consul Enterprise, which is not supported; remove it.
   default: false
-global.adminPartitions.enabled: *enterprise
 
 global.federation.enabled: &topology
   instead: The chart sets up no federation, peering or link to HCP; set that where your Consul servers are installed.

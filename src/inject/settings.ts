@@ -1,4 +1,5 @@
 import type { PodOptions } from '../mesh/annotations/table.ts';
+import type { ConsulNamespaces } from '../mesh/namespaces/names.ts';
 import type { SharedNames } from '../mesh/routing/placement.ts';
 import type { ProxyKind } from '../mesh/pods/contract.ts';
 
@@ -30,6 +31,7 @@ export interface InjectionSettings {
   dualStack: boolean;
   /** Each node has an agent that redirects pods' traffic. */
   nodeAgent: boolean;
+  consulNamespaces?: ConsulNamespaces;
   sharedNames: SharedNames;
   consul: ConsulSettings;
   /** The DNS domains that Consul answers for. */

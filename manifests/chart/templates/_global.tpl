@@ -28,6 +28,14 @@ If it is meant for another chart of this release, add {{ trimPrefix "global." . 
 {{- if or .Values.acls.enabled (include "injector.global" . | fromJson).acls.manageSystemACLs }}true{{ end }}
 {{- end }}
 
+{{/* The flags that put the namespace into each name, if that is asked for. */}}
+{{- define "injector.namespaceFlags" -}}
+{{- if (include "injector.global" . | fromJson).enableConsulNamespaces }}
+- --enable-consul-namespaces
+- --flat-namespace={{ .Release.Namespace }}
+{{- end }}
+{{- end }}
+
 {{/* Not empty if the ACL Job is installed. */}}
 {{- define "injector.hasAclJob" -}}
 {{- if and (include "injector.hasAcls" .) .Values.acls.init.enabled }}true{{ end }}

@@ -120,6 +120,7 @@ ops: {{ dig "ops" 9444 $ports }}
 {{- end }}
 {{- end }}
 {{- if include "injector.enabled" . }}{{ include "injector.certificateFlags" . }}{{ end }}
+{{- include "injector.namespaceFlags" . }}
 {{- include "injector.syncFlags" . }}
 {{- include "injector.defaultFlags" . }}
 {{- range $inject.extraArgs }}

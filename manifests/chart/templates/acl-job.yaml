@@ -40,6 +40,7 @@ template:
             "auth-method-ca-file" (ternary "" "/secrets/auth-method-ca/value" (empty $init.authMethodCaCert.secretName))
             "binding-rule-selector" .Values.connectInject.aclBindingRuleSelector
           ) | trim | nindent 10 }}
+          {{- with include "injector.namespaceFlags" . }}{{ trim . | nindent 10 }}{{ end }}
           {{- if $init.anonymousDns }}
           - --anonymous-dns
           {{- end }}

@@ -12,6 +12,7 @@ import { defineCommand, type FlagValues, type Terminal } from '../command.ts';
 import { CONSUL_FLAGS, connectConsul } from '../wiring/consul-connection.ts';
 import { readCaFile } from '../wiring/consul-credentials.ts';
 import { bool, defaulted, duration, optional, toggle } from '../flags/flag.ts';
+import { NAMESPACE_FLAGS } from '../flags/namespace-flags.ts';
 
 const MAX_OTHER_RUN_WAIT_MS = 30_000;
 
@@ -52,6 +53,7 @@ const FLAGS = {
     'Let the anonymous token read nodes and services. DNS needs it before Consul 1.19 or dataplane 1.5',
   ),
   remove: toggle("Remove this cluster's auth method, policies, token and token Secret instead"),
+  ...NAMESPACE_FLAGS,
   ...CLUSTER_FLAGS,
   ...CONSUL_FLAGS,
 };

@@ -9,6 +9,7 @@ import { VERSION } from '../../runtime/version.ts';
 import type { Flag, Flags, FlagValues } from '../command.ts';
 import type { ConsulDescription } from '../wiring/consul-connection.ts';
 import { defaulted, flagName, optional, repeated, toggle } from './flag.ts';
+import { consulNamespacesOf, NAMESPACE_FLAGS } from './namespace-flags.ts';
 
 const PROXY_IMAGES: Record<ProxyKind, string> = {
   dataplane: 'docker.io/hashicorp/consul-dataplane:2.0.1',
@@ -63,6 +64,7 @@ export const INJECTION_FLAGS = {
   ),
   allowNamespace: repeated('NAME', parseNamespace, ['*'], 'Inject only in these namespaces; repeatable'),
   denyNamespace: repeated('NAME', parseNamespace, [], 'Never inject in these namespaces; repeatable'),
+  ...NAMESPACE_FLAGS,
   sharedNames: defaulted(
     'WHO',
     oneOf(...SHARED_NAMES),
@@ -112,6 +114,7 @@ export function injectionSettings(
     imagePullSecrets: [...new Set(flags.imagePullSecret)],
     dualStack: flags.dualStack,
     nodeAgent: flags.nodeAgent,
+    consulNamespaces: consulNamespacesOf(flags),
     sharedNames: flags.sharedNames,
     consul: {
       addresses: consul.addresses,

@@ -80,7 +80,6 @@ describe.concurrent("consul-k8s's global values", () => {
     [{ secretsBackend: { vault: { enabled: true } } }, /come from Kubernetes Secrets/],
     [{ trustedCAs: ['pem'] }, /trustedCAs has no effect here.*consul.caCert/],
     [{ enablePodSecurityPolicies: true }, /Pod Security instead/],
-    [{ enableConsulNamespaces: true }, /need Consul Enterprise/],
     [{ adminPartitions: { enabled: true } }, /need Consul Enterprise/],
     [{ federation: { enabled: true } }, /sets up no federation/],
     [{ peering: { enabled: true } }, /global.peering.enabled has no effect here/],
