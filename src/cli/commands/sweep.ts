@@ -156,12 +156,14 @@ async function handAddressesBack(
   { stdout, signal }: Terminal,
 ): Promise<void> {
   const addresses = await findAddressesToHandBack(clients, signal);
-  for (const address of addresses) {
-    const { ip, namespace, service, name } = address;
-    if (!dryRun) await handBack(clients, address, signal);
-    stdout.write(
-      `${dryRun ? 'would make' : 'made'} ${ip} (Service ${namespace}/${service}) a manual virtual IP of ${name}\n`,
-    );
+  for (const name of new Set(addresses.map((address) => address.name))) {
+    const own = addresses.filter((address) => address.name === name);
+    if (!dryRun) await handBack(clients, name, own, signal);
+    for (const { ip, namespace, service } of own) {
+      stdout.write(
+        `${dryRun ? 'would make' : 'made'} ${ip} (Service ${namespace}/${service}) a manual virtual IP of ${name}\n`,
+      );
+    }
   }
   stdout.write(`${dryRun ? 'Would hand' : 'Handed'} back ${addresses.length} address(es).\n`);
 }

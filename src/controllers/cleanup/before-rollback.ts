@@ -7,7 +7,7 @@ import { META } from '../../mesh/keys.ts';
 import { STORED_ROUTES } from '../../mesh/routing/stored-route.ts';
 import { nameOfAddressEntry } from '../catalog/ownership.ts';
 import type { ClusterClients } from '../context.ts';
-import { manualVirtualIps } from '../routes/other-claims.ts';
+import { listProxies, manualVirtualIps, virtualAddressesOf } from '../routes/other-claims.ts';
 import { refreshCallers } from '../routes/refresh-callers.ts';
 
 /**
@@ -76,17 +76,24 @@ export async function findAddressesToHandBack(
   return found;
 }
 
-/** Makes the address a manual virtual IP. It turns virtual first, as it must never be both that and dialled directly. */
+/**
+ * Makes a name's addresses its manual virtual IPs. They turn virtual first, as none may ever be both that and dialled
+ * directly. The address on its pods is listed too, so that callers keep every address while they are refreshed.
+ */
 export async function handBack(
   clients: ClusterClients,
-  address: HandedBackAddress,
+  name: string,
+  addresses: HandedBackAddress[],
   signal: AbortSignal,
 ): Promise<void> {
   const { consul, clusterId } = clients;
-  const { name, ip } = address;
-  const { service, check } = addressEntry(name, { ...address, form: 'entry' }, clusterId);
   const Node = addressNodeName(clusterId);
-  await register(consul, { Node, SkipNodeUpdate: true, Service: service, Checks: check && [check] }, signal);
-  const ips = [...new Set([...(await manualVirtualIps(clients, name, signal)), ip])].slice(0, MAX_MANUAL_IPS);
-  await refreshCallers(clients, name, () => assignVirtualIps(consul, name, ips, signal), signal);
+  for (const address of addresses) {
+    const { service, check } = addressEntry(name, { ...address, form: 'entry' }, clusterId);
+    await register(consul, { Node, SkipNodeUpdate: true, Service: service, Checks: check && [check] }, signal);
+  }
+  const onInstances = virtualAddressesOf(await listProxies(clients, name, signal));
+  const ips = new Set([...(await manualVirtualIps(clients, name, signal)), ...onInstances]);
+  await assignVirtualIps(consul, name, [...ips].slice(0, MAX_MANUAL_IPS), signal);
+  await refreshCallers(clients, name, signal);
 }

@@ -4,7 +4,7 @@ import { VIRTUAL } from '../../mesh/catalog/entries.ts';
 import { META } from '../../mesh/keys.ts';
 import type { ServersVersion } from '../catalog/servers-version.ts';
 import type { ClusterClients, ControllerContext } from '../context.ts';
-import { refreshCallers } from './refresh-callers.ts';
+import { addPassingResolver, refreshCallers } from './refresh-callers.ts';
 
 /** The addresses that are virtual for a name through something that this release did not write. */
 export interface OtherClaims {
@@ -30,20 +30,31 @@ export async function manualVirtualIps(
   );
 }
 
+export async function listProxies(
+  { consul }: ClusterClients,
+  name: string,
+  signal: AbortSignal,
+): Promise<ListedProxy[]> {
+  return (await consul.get<ListedProxy[] | null>(`/v1/catalog/connect/${encodeURIComponent(name)}`, signal)) ?? [];
+}
+
+export function virtualAddressesOf(proxies: ListedProxy[]): string[] {
+  return proxies.flatMap((proxy) => proxy.ServiceTaggedAddresses?.[VIRTUAL]?.Address ?? []);
+}
+
 export async function readOtherClaims(
   context: ControllerContext,
   version: ServersVersion,
   name: string,
   signal: AbortSignal,
 ): Promise<OtherClaims> {
-  const { consul, clusterId } = context;
   const hasManualIps = supports(await version.get(signal), 'manualVirtualIps');
   const [proxies, manual] = await Promise.all([
-    consul.get<ListedProxy[] | null>(`/v1/catalog/connect/${encodeURIComponent(name)}`, signal),
+    listProxies(context, name, signal),
     hasManualIps ? manualVirtualIps(context, name, signal) : [],
   ]);
-  const others = (proxies ?? []).filter(({ ServiceMeta }) => ServiceMeta?.[META.clusterId] !== clusterId);
-  return { onInstances: others.flatMap((proxy) => proxy.ServiceTaggedAddresses?.[VIRTUAL]?.Address ?? []), manual };
+  const others = proxies.filter(({ ServiceMeta }) => ServiceMeta?.[META.clusterId] !== context.clusterId);
+  return { onInstances: virtualAddressesOf(others), manual };
 }
 
 /** Takes these off the name's manual virtual IPs, and has running proxies forget them. Safe to repeat. */
@@ -55,14 +66,15 @@ export async function withdrawManualIps(
 ): Promise<void> {
   const { consul, metrics } = context;
   if (!supports(await version.get(signal), 'manualVirtualIps')) return;
-  const unassign = async (): Promise<void> => {
-    const listed = await manualVirtualIps(context, name, signal);
-    const kept = listed.filter((ip) => !ips.includes(ip));
-    if (kept.length === listed.length) return;
+  // The passing entry comes first, so that the next leader finds it if this one stops after the change.
+  await addPassingResolver(context, name, signal);
+  const listed = await manualVirtualIps(context, name, signal);
+  const kept = listed.filter((ip) => !ips.includes(ip));
+  if (kept.length < listed.length) {
     metrics.consulWrites.inc({ operation: 'virtual-ip' });
     await assignVirtualIps(consul, name, kept, signal);
-  };
+  }
   // Also if the list is already right, as the last leader may have stopped before it told the proxies.
   metrics.consulWrites.inc({ operation: 'refresh-callers' });
-  await refreshCallers(context, name, unassign, signal);
+  await refreshCallers(context, name, signal);
 }
