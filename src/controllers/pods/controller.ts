@@ -15,6 +15,8 @@ export interface PodController {
   queue: Controller;
   synced: Promise<void>[];
   hasNode(name: string): boolean;
+  /** When the pod's proxy can be taken to know the ports that it was last given. */
+  portsHeardAt(uid: string): number;
   /** Checks each cache against a live list, and catches up on what its watch has missed. */
   audit(signal: AbortSignal): Promise<void>[];
 }
@@ -76,6 +78,7 @@ export function addPodController(
   return {
     queue,
     synced,
+    portsHeardAt: (uid) => reconciler.portsHeardAt(uid),
     hasNode: (name) => nodes.get(undefined, name) !== undefined,
     audit: (signal) => [...mesh.audit(signal), nodes.audit(signal), view.auditServices(signal)],
   };

@@ -6,6 +6,8 @@ import type { PodState } from './pod-state.ts';
 
 /** Consul tells nobody what a proxy has received. One that is slower than this refuses calls for some milliseconds. */
 const HEAD_START_MS = 2000;
+/** How long a new address waits for a proxy to hear of the ports that it leads to. */
+const NEW_PORTS_MS = 1000;
 
 /**
  * Consul sends a proxy its clusters before its listeners, so a cluster that leads to a new listener of ours would refuse
@@ -14,6 +16,7 @@ const HEAD_START_MS = 2000;
 export class ListenerHeadStart {
   readonly #clock: Clock;
   readonly #endsAt = new WeakMap<PodState, number>();
+  readonly #portsHeardAt = new WeakMap<PodState, number>();
 
   constructor(clock: Clock) {
     this.#clock = clock;
@@ -33,6 +36,16 @@ export class ListenerHeadStart {
   registered(state: PodState, unready: string[]): void {
     if (unready.length === 0) this.#endsAt.delete(state);
     else if (!this.#endsAt.has(state)) this.#endsAt.set(state, this.#clock.now() + HEAD_START_MS);
+  }
+
+  /** Called after `registered`, if that changed the proxy of a running pod with several ports. */
+  changedPorts(state: PodState): void {
+    this.#portsHeardAt.set(state, (this.#endsAt.get(state) ?? this.#clock.now()) + NEW_PORTS_MS);
+  }
+
+  /** Before this time the proxy may send a new address's calls to the pod's main port. */
+  portsHeardAt(state: PodState): number {
+    return this.#portsHeardAt.get(state) ?? 0;
   }
 
   requeueOf(state: PodState): Requeue {

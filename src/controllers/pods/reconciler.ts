@@ -86,6 +86,11 @@ export class PodReconciler {
     }
   }
 
+  portsHeardAt(uid: string): number {
+    const state = this.#parts.states.get(uid);
+    return state ? this.#headStart.portsHeardAt(state) : 0;
+  }
+
   async #sync(state: PodState, signal: AbortSignal): Promise<Requeue> {
     const { clock, clusterId } = this.#context;
     await this.#writer.refresh(state, signal);
@@ -237,6 +242,7 @@ export class PodReconciler {
     );
     for (const feature of new Set(entries.flatMap(({ dropped }) => dropped)))
       this.#warnOfMissed(state, feature, version);
+    const before = state.instances;
     if (await this.#writer.apply(state, entries, signal)) {
       const service = names.map(({ name }) => name).join(', ');
       const isOutboundOnly = names[0]?.placement.role === 'outbound-only';
@@ -245,6 +251,8 @@ export class PodReconciler {
       logger.info({ pod: describePod(pod), uid: pod.uid, service }, 'registered');
     }
     this.#headStart.registered(state, unreadyListeners);
+    const isRewritten = before.some((was) => !state.instances.some(({ digest }) => digest === was.digest));
+    if (isRewritten && names.some(({ placement }) => placement.otherPorts)) this.#headStart.changedPorts(state);
     state.markRegistered();
     if (!names.some(({ mustWait }) => mustWait)) statuses.update(pod);
     return true;

@@ -39,6 +39,8 @@ export interface RouteParts {
   version: ServersVersion;
   /** Brings the pod's entries into line with its stored route. Gives false if it is left with outdated ones. */
   renderPod(uid: string): Promise<boolean>;
+  /** When the pod's proxy can be taken to know the ports that it was last given. */
+  portsHeardAt(uid: string): number;
   /** Undefined for a pod that is registered. */
   waitingPod(uid: string): PodName | undefined;
 }
@@ -236,12 +238,20 @@ export class RouteReconciler {
     const pods = route?.phase === 'Changing' || added.length > 0 ? [...this.#podsNamed(name), ...carriers()] : [];
     const rendered = await Promise.all([...new Set(pods)].map((uid) => this.#parts.renderPod(uid)));
     const withheld = rendered.includes(false) ? added : [];
+    if (added.length > 0) await this.#untilPortsAreHeard(pods, signal);
     await entries.apply(
       name,
       route && { ...route, addresses: addresses.filter((each) => !withheld.includes(each)) },
       signal,
     );
     if (withheld.length > 0) throw new Error('a new address waits for a pod whose entries cannot be updated');
+  }
+
+  /** A caller that heard of a new address before its pods did would reach their main port. */
+  async #untilPortsAreHeard(pods: string[], signal: AbortSignal): Promise<void> {
+    const { clock } = this.#context;
+    const waitMs = pods.reduce((last, uid) => Math.max(last, this.#parts.portsHeardAt(uid)), 0) - clock.now();
+    if (waitMs > 0) await clock.sleep(waitMs, signal);
   }
 
   /** A manual virtual IP that agrees with the route does no harm, so it waits for an audit. */

@@ -87,5 +87,9 @@ export function otherPortsOf(
       : addresses.some((address) => address.service === service && (isHttp || address.form === 'direct'));
   const ports = services.filter(carriesPort).flatMap((service) => dialedPorts(service, member));
   const takesAnyPort = dialedDirectly && !isHttp;
-  return takesAnyPort || ports.some(({ target }) => target !== port) ? ports : undefined;
+  // kube-proxy follows a new port of a directly dialled Service before the pod's proxy can hear of it.
+  const mayGainPort =
+    member.ports.declared.some((declared) => declared !== port && !isWithin(member.excludedInbound, declared)) &&
+    addresses.some(({ form, service }) => form === 'direct' && services.includes(service));
+  return takesAnyPort || mayGainPort || ports.some(({ target }) => target !== port) ? ports : undefined;
 }

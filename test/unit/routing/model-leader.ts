@@ -86,7 +86,7 @@ export function newLeader(world: World) {
   const version: any = { get: async () => [1, 15, 0] };
   const leftovers = new LeftoverManualIps(context, version);
   const parts = { routes, onPods, version, leftovers, entries: entries as any, renderPod, waitingPod: () => undefined };
-  const reconciler = new RouteReconciler(context, parts);
+  const reconciler = new RouteReconciler(context, { ...parts, portsHeardAt: () => 0 });
   return {
     outdate,
     /** Pods go first, which is the worse order: they must not act on what is not stored yet. */
