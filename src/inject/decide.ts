@@ -88,7 +88,8 @@ function deny(message: string): Deny {
 function startPlanning(pod: Pod, subject: Subject, settings: InjectionSettings): Planning {
   const { namespace } = subject;
   const serving = servingContainers(pod);
-  const { values, problems, warnings } = readAnnotations(pod.metadata.annotations ?? {}, namedPorts(serving));
+  const scope = { namespace: namespace.name, consulNamespaces: settings.consulNamespaces };
+  const { values, problems, warnings } = readAnnotations(pod.metadata.annotations ?? {}, namedPorts(serving), scope);
   const defaultsOfNamespace = namespaceDefaults(namespace, warnings);
   return {
     pod,

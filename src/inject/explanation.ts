@@ -2,6 +2,7 @@ import { ANNOTATIONS } from '../mesh/annotations/table.ts';
 import { INJECT_ANNOTATION, NAMESPACE_OPT_IN_LABEL } from '../mesh/keys.ts';
 import type { NamedBy, PodRecord, RecordedService } from '../mesh/pods/record.ts';
 import type { Notice } from '../mesh/routing/notices.ts';
+import { namespacedNameOf } from '../mesh/namespaces/names.ts';
 import type { Decision, Inject } from './decide.ts';
 import type { OptIn, SkipCode } from './opt-in.ts';
 import type { RoutedBy, RoutingOutcome, ServiceRoute } from './routing.ts';
@@ -10,6 +11,8 @@ export const HOW_TO_OPT_IN = `To opt in, annotate the pod template with ${INJECT
 
 interface ExplainedUpstream {
   name: string;
+  /** Where the upstream gives one. */
+  namespace?: string;
   type: string;
   datacenter?: string;
   peer?: string;
@@ -70,11 +73,15 @@ export function injectedStatus(
   routing: RoutingOutcome[],
 ): Injected {
   const [first] = routing;
+  const { flatNamespace } = record;
   const hold = routing.find(({ placement }) => placement.role === 'held')?.placement.notices[0];
   return {
     injected: true,
     optedInBy: optIn,
-    services: record.services.map(({ name, port }, index) => ({ name, port: routing[index]?.placement.port ?? port })),
+    services: record.services.map(({ name, port }, index) => ({
+      name: flatNamespace === undefined ? name : namespacedNameOf(name, { flatNamespace }).name,
+      port: routing[index]?.placement.port ?? port,
+    })),
     namedBy: record.namedBy,
     kubernetesServices: kubernetesServices.map(({ name }) => name),
     outboundOnly: first?.placement.role === 'outbound-only',
@@ -86,8 +93,9 @@ export function injectedStatus(
     proxy: record.proxy,
     transparentProxy: record.transparent ?? false,
     acls: record.acls ?? false,
-    upstreams: upstreams.map(({ catalog }) => ({
-      name: catalog.DestinationName,
+    upstreams: upstreams.map(({ name, namespace, catalog }) => ({
+      name,
+      namespace,
       type: catalog.DestinationType,
       datacenter: catalog.Datacenter,
       peer: catalog.DestinationPeer,
@@ -117,8 +125,9 @@ const NAMING_RULES: Record<NamedBy, string> = {
   fallback: 'its service account or, where that is "default", its workload, as no Service selected it',
 };
 
-function describeUpstream({ name, type, datacenter, peer, address, port }: ExplainedUpstream): string {
-  const what = type === 'prepared_query' ? `prepared query ${name}` : name;
+function describeUpstream({ name, namespace, type, datacenter, peer, address, port }: ExplainedUpstream): string {
+  const what =
+    type === 'prepared_query' ? `prepared query ${name}` : namespace ? `${name} of namespace ${namespace}` : name;
   const where = peer ? ` of peer ${peer}` : datacenter ? ` in datacenter ${datacenter}` : '';
   return `${what}${where} at ${address.includes(':') ? `[${address}]` : address}:${port}`;
 }

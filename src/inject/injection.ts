@@ -31,6 +31,7 @@ export function addInjection(original: V1Pod, plan: Plan): { injected: Pod; reco
     proxy: settings.proxy,
     services: plan.services,
     namedBy: plan.naming.namedBy,
+    flatNamespace: settings.consulNamespaces?.flatNamespace,
     acls: settings.consul.authMethod !== undefined || undefined,
     transparent: plan.transparent || undefined,
     routesPorts: routesPorts(plan) || undefined,

@@ -6,6 +6,7 @@ import type { NameSettings } from '../mesh/routing/name-settings.ts';
 import { type Placement, takesCalls } from '../mesh/routing/placement.ts';
 import type { AddressForm } from '../mesh/routing/stored-route.ts';
 import { quote } from '../runtime/errors.ts';
+import { shortNameIn } from '../mesh/namespaces/names.ts';
 
 /** Who picks the pod for a call from the mesh to a Service. With `nobody`, the mesh does not take the call to this pod. */
 export type RoutedBy = 'consul' | 'kubernetes' | 'caller' | 'nobody';
@@ -17,6 +18,7 @@ export interface ServiceRoute {
 
 /** What routing makes of a pod under one of its names. */
 export interface RoutingOutcome {
+  /** As the users of the pod's namespace write it. */
   name: string;
   placement: Placement;
   /** The name's home, as `namespace/name`. */
@@ -60,7 +62,7 @@ export function routingOf(members: Member[], forecast: Forecast): RoutingOutcome
     }));
     const leading = routes.filter((route) => route.routedBy === 'consul' || route.routedBy === 'kubernetes');
     return {
-      name,
+      name: shortNameIn(name, member.namespace),
       placement,
       home: home && `${home.namespace}/${home.name}`,
       addresses: leading.map(({ service }) => service),

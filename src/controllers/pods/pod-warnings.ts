@@ -4,6 +4,7 @@ import type { MeshPod } from '../../mesh/pods/mesh-pod.ts';
 import { aboutWorkload, eventReasonOf, type Notice } from '../../mesh/routing/notices.ts';
 import type { RoutedName } from '../routes/routes.ts';
 import { StandingEvents } from '../catalog/standing-events.ts';
+import { isNamedLike, shortNameIn } from '../../mesh/namespaces/names.ts';
 import type { PodState } from './pod-state.ts';
 import { referenceTo } from '../../mesh/pods/watched-pod.ts';
 
@@ -28,9 +29,9 @@ export class PodWarnings {
   warnOfRouting(state: PodState, pod: MeshPod, names: RoutedName[]): void {
     for (const notice of names.flatMap(({ placement }) => placement.notices)) this.#report(state, pod, notice);
     const [first] = names;
-    const late = pod.record.namedBy === 'fallback' ? first?.placement.services[0]?.name : undefined;
-    if (late !== undefined && late !== first?.name) {
-      const message = `This pod was named ${first?.name} before Service ${late} selected it. Set ${CONSUL_PREFIX}connect-service, or restart it to have it named ${late}`;
+    const late = pod.record.namedBy === 'fallback' ? first?.placement.services[0] : undefined;
+    if (first && late && !isNamedLike(late, first.name)) {
+      const message = `This pod was named ${shortNameIn(first.name, pod.namespace)} before Service ${late.name} selected it. Set ${CONSUL_PREFIX}connect-service, or restart it to have it named ${late.name}`;
       this.warn(state, 'ServiceNameDiffers', message);
     }
     for (const problem of pod.problems) this.warn(state, 'AnnotationIgnored', problem);

@@ -18,6 +18,7 @@ import { type AddressClaim, claimsOf, type RegisteredInstance } from '../catalog
 import type { ServersVersion } from '../catalog/servers-version.ts';
 import type { ControllerContext } from '../context.ts';
 import { addressOnPods, type RoutedName, type Routes } from '../routes/routes.ts';
+import { shortNameIn } from '../../mesh/namespaces/names.ts';
 import { ListenerHeadStart } from './listener-head-start.ts';
 import { checkLiveness, looksAlive, OVERDUE_MS } from './liveness.ts';
 import type { PodState } from './pod-state.ts';
@@ -245,9 +246,10 @@ export class PodReconciler {
     const before = state.instances;
     if (await this.#writer.apply(state, entries, signal)) {
       const service = names.map(({ name }) => name).join(', ');
+      const shown = names.map(({ name }) => shortNameIn(name, pod.namespace)).join(', ');
       const isOutboundOnly = names[0]?.placement.role === 'outbound-only';
       const note = isOutboundOnly ? ', outbound-only: no Service selects it, so it gets no traffic' : '';
-      events.record(referenceTo(pod), 'Normal', 'Registered', `Registered in Consul as ${service}${note}`);
+      events.record(referenceTo(pod), 'Normal', 'Registered', `Registered in Consul as ${shown}${note}`);
       logger.info({ pod: describePod(pod), uid: pod.uid, service }, 'registered');
     }
     this.#headStart.registered(state, unreadyListeners);

@@ -16,9 +16,12 @@ export interface StatusController {
   update(pod: MeshPod): void;
 }
 
-function conditionFor(uid: string, routes: Routes): RoutingCondition | undefined {
+function conditionFor(
+  { uid, namespace }: Pick<MeshPod, 'uid' | 'namespace'>,
+  routes: Routes,
+): RoutingCondition | undefined {
   const names = routes.ofPod(uid);
-  return names.length > 0 ? routingCondition(names) : undefined;
+  return names.length > 0 ? routingCondition(names, namespace) : undefined;
 }
 
 /**
@@ -37,7 +40,7 @@ export function addStatusController(
       const state = states.get(uid);
       const pod = state?.pod?.mesh;
       const held = pod && !pod.gateOpen ? await waitForCallers(referenceTo(pod), signal) : undefined;
-      const routing = conditionFor(uid, routes);
+      const routing = state && conditionFor(state.identity, routes);
       const conditions = [
         ...(pod?.gateOpen || held ? [] : [{ type: READINESS_GATE, status: 'True' }]),
         ...(routing && routing.message !== pod?.routingMessage ? [{ type: ROUTING_CONDITION, ...routing }] : []),
@@ -66,8 +69,9 @@ export function addStatusController(
     },
   });
   return {
-    update({ uid, gateOpen, healthy, routingMessage }) {
-      if (gateOpen ? conditionFor(uid, routes)?.message !== routingMessage : healthy) {
+    update(pod) {
+      const { uid, gateOpen, healthy, routingMessage } = pod;
+      if (gateOpen ? conditionFor(pod, routes)?.message !== routingMessage : healthy) {
         queue.add(uid, gateOpen ? 'background' : 'urgent');
       }
     },

@@ -1,9 +1,10 @@
 import { SERVICE_ACCOUNTS } from '../../kube/resources.ts';
-import type { MeshPod } from '../../mesh/pods/mesh-pod.ts';
+import { isAccountsName, type MeshPod } from '../../mesh/pods/mesh-pod.ts';
 import { isReservedName } from '../../mesh/catalog/names.ts';
 import { checkNameLength } from '../../mesh/values/syntax.ts';
 import { messageOf, quote } from '../../runtime/errors.ts';
 import type { ClusterClients } from '../context.ts';
+import { shortNameIn } from '../../mesh/namespaces/names.ts';
 
 /**
  * Why a pod may not have the names in its record, or undefined if it may. Admission has checked this, but whoever can
@@ -25,11 +26,12 @@ export async function validateNames(
     }
     if (authMethod === undefined) continue;
     if (name === 'default') return `${claim}, which no pod may be with ACLs on; give it a service account of its own`;
-    if (name === pod.account) continue;
+    if (isAccountsName(pod, name)) continue;
     if (names.length === 1) {
       return `${claim}, but its service account is ${quote(pod.account)}; with ACLs on they must be the same`;
     }
-    if (!(await kube.get(SERVICE_ACCOUNTS, { namespace: pod.namespace, name }, signal))) {
+    const account = pod.record.flatNamespace === undefined ? name : shortNameIn(name, pod.namespace);
+    if (!(await kube.get(SERVICE_ACCOUNTS, { namespace: pod.namespace, name: account }, signal))) {
       return `${claim}, but its namespace has no service account of that name; with ACLs on each service needs one`;
     }
   }

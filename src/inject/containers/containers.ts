@@ -9,10 +9,10 @@ import { lifecycleContainer } from './lifecycle.ts';
 import { DATA_MOUNT } from './volumes.ts';
 
 /** With several proxies, each name ends in its service's name, or in its index if that name would be invalid. */
-function proxyName({ settings, services }: Plan, index: number): string {
+function proxyName({ settings, naming: { names } }: Plan, index: number): string {
   const base = PROXY_CONTAINER[settings.proxy];
-  if (services.length === 1) return base;
-  const name = services[index]?.name ?? '';
+  if (names.length === 1) return base;
+  const name = names[index] ?? '';
   return `${base}-${/^[a-z](?:[a-z0-9-]{0,44}[a-z0-9])?$/.test(name) ? name : index}`;
 }
 

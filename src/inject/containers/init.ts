@@ -49,9 +49,11 @@ function redirectionOf({ options, readyPort, users, probes, metrics, consulDns, 
 
 function serviceOf(plan: Plan, name: string, index: number): InitService {
   const { settings, options, loopback } = plan;
-  const mount = accountMount(plan, name, index);
+  const account = plan.naming.names[index] ?? name;
+  const mount = accountMount(plan, account, index);
   return {
     name,
+    account: account === name ? undefined : account,
     accountTokenFile: mount && `${mount.mountPath}/token`,
     shutdownUrl:
       settings.proxy === 'dataplane'

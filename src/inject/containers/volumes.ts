@@ -40,13 +40,13 @@ export function initAndLifecycleMounts(plan: Plan): V1VolumeMount[] {
   return [
     DATA_MOUNT,
     POD_INFO_MOUNT,
-    ...plan.services.flatMap(({ name }, index) => accountMount(plan, name, index) ?? []),
+    ...plan.naming.names.flatMap((name, index) => accountMount(plan, name, index) ?? []),
   ];
 }
 
 export function ownVolumes(plan: Plan): V1Volume[] {
   const volumes = [DATA_VOLUME, POD_INFO_VOLUME];
-  plan.services.forEach(({ name }, index) => {
+  plan.naming.names.forEach((name, index) => {
     const mount = accountMount(plan, name, index);
     if (mount) volumes.push({ name: mount.name, secret: { secretName: name } });
   });

@@ -1,6 +1,7 @@
 import { ANNOTATIONS, type AnnotationName } from '../../mesh/annotations/table.ts';
 import { DATA_DIR, MAX_NAMESERVERS, PORTS } from '../../mesh/pods/contract.ts';
 import type { RecordedService } from '../../mesh/pods/record.ts';
+import { quoteUpstream } from '../../mesh/values/upstreams.ts';
 import { quote } from '../../runtime/errors.ts';
 import { ourContainerNames } from '../containers/containers.ts';
 import { ownVolumes } from '../containers/volumes.ts';
@@ -86,13 +87,13 @@ function checkPorts(planning: Planning, plan: Plan): void {
     const text = `the app's port ${port} is taken by ${ours.use}; move`;
     problems.push(ours.setBy ? about(ours.setBy, `${text} one of them`) : { message: `${text} the app to another` });
   }
-  for (const { catalog } of plan.options.upstreams ?? []) {
-    const { LocalBindPort: port, LocalBindAddress = plan.loopback, DestinationName } = catalog;
+  for (const upstream of plan.options.upstreams ?? []) {
+    const { LocalBindPort: port, LocalBindAddress = plan.loopback } = upstream.catalog;
     const use = taken.get(port)?.use ?? (appPorts.has(port) ? 'the app' : undefined);
     if (use === undefined) continue;
     const finding = about(
       'upstreams',
-      `port ${port} of ${quote(DestinationName)} is also used by ${use}; choose another local port`,
+      `port ${port} of ${quoteUpstream(upstream)} is also used by ${use}; choose another local port`,
     );
     // The conflict is uncertain if the port is only declared by a container, or the upstream binds another address.
     const isCertain = LocalBindAddress === plan.loopback && (taken.has(port) || servicePorts.has(port));

@@ -4,8 +4,9 @@ import { byPreference } from '../../mesh/routing/home.ts';
 import { bypassesMesh } from '../../mesh/routing/member.ts';
 import { SERVICE_IGNORE_LABEL } from '../../mesh/keys.ts';
 import { isReservedName } from '../../mesh/catalog/names.ts';
-import { parseConsulName } from '../../mesh/values/syntax.ts';
-import { messageOf, quote } from '../../runtime/errors.ts';
+import { consulNameOf, parseShortName } from '../../mesh/namespaces/names.ts';
+import { MAX_NAME_BYTES, parseConsulName } from '../../mesh/values/syntax.ts';
+import { InvalidValue, messageOf, quote } from '../../runtime/errors.ts';
 import { about } from '../findings.ts';
 import type { Naming, Planning } from './plan.ts';
 
@@ -42,7 +43,27 @@ function chooseNames(planning: Planning): Pick<Naming, 'names' | 'namedBy'> {
   return name ? { names: [name], namedBy: 'service' } : { names: [fallbackName(planning)], namedBy: 'fallback' };
 }
 
-function checkNames({ problems }: Planning, names: string[]): void {
+export function nameInConsul({ namespace, settings }: Planning, name: string): string {
+  return consulNameOf({ name, namespace: namespace.name }, settings.consulNamespaces);
+}
+
+/** Throws for a name that cannot take the pod's namespace. */
+function checkWithNamespace(planning: Planning, name: string): void {
+  const joined = nameInConsul(planning, parseShortName(name));
+  const inNamespace = `${quote(name)} in namespace ${planning.namespace.name}`;
+  if (joined.length > MAX_NAME_BYTES) {
+    const most = MAX_NAME_BYTES - (joined.length - name.length);
+    throw new InvalidValue(`${inNamespace} is too long for Envoy; use at most ${most} characters`);
+  }
+  if (joined !== name && isReservedName(joined)) {
+    throw new InvalidValue(
+      `Consul would take ${inNamespace} for a proxy; use a namespace that does not end in "sidecar-proxy"`,
+    );
+  }
+}
+
+function checkNames(planning: Planning, names: string[]): void {
+  const { problems, settings, options } = planning;
   const refuse = (text: string): number => problems.push(about('service', text));
   if (names.length > MAX_SERVICES) refuse(`lists ${names.length} names; the most is ${MAX_SERVICES}`);
   if (new Set(names.map((name) => name.toLowerCase())).size < names.length) refuse('lists a name twice; keep one');
@@ -54,13 +75,26 @@ function checkNames({ problems }: Planning, names: string[]): void {
       parseConsulName(name);
     } catch (error) {
       refuse(`is needed, as ${messageOf(error)}`);
+      continue;
+    }
+    try {
+      if (settings.consulNamespaces) checkWithNamespace(planning, name);
+    } catch (error) {
+      const message = messageOf(error);
+      if (options.service?.length) refuse(message);
+      else if (settings.consul.authMethod)
+        problems.push({ message: `service account: ${message}`, path: ACCOUNT_PATH });
+      else refuse(`is needed, as ${message}`);
     }
   }
 }
 
-function checkIdentities({ problems, account, options }: Planning, names: string[]): void {
+function checkIdentities(planning: Planning, names: string[]): void {
+  const { problems, account, options } = planning;
   const [name = ''] = names;
-  if (names.length === 1 && account === 'default') {
+  // Every namespace has this account, so it is an identity only with the namespace in its name.
+  const isSharedDefault = (candidate: string): boolean => nameInConsul(planning, candidate) === 'default';
+  if (names.length === 1 && isSharedDefault(account)) {
     const wanted = options.service?.length ? `named ${quote(name)}` : 'of its own, named like its service';
     const message = `the pod runs as service account "default", which gets no Consul token; give it an account ${wanted}`;
     problems.push({ message, path: ACCOUNT_PATH });
@@ -69,7 +103,7 @@ function checkIdentities({ problems, account, options }: Planning, names: string
     problems.push(about('service', text));
   } else {
     for (const invalid of names.filter(
-      (candidate) => candidate === 'default' || !SERVICE_IDENTITY_NAME.test(candidate),
+      (candidate) => isSharedDefault(candidate) || !SERVICE_IDENTITY_NAME.test(candidate),
     )) {
       const message = `service account ${quote(invalid)} cannot be a Consul identity; use lower-case letters, digits and "-", and not "default"`;
       problems.push({ message, path: ACCOUNT_PATH });

@@ -29,6 +29,7 @@ export interface Planning extends Findings {
 }
 
 export interface Naming {
+  /** As users write them. With ACLs, these are the service accounts that log in. */
   names: string[];
   namedBy: NamedBy;
   /** The Services that select the pod and are not ignored, in order of preference. */
@@ -80,6 +81,7 @@ export interface Plan {
   namespace: string;
   account: string;
   naming: Naming;
+  /** One for each of `naming.names`, under its name in Consul. */
   services: RecordedService[];
   transparent: boolean;
   /** The node agent sets the rules, so init needs no privilege. */

@@ -1,5 +1,5 @@
 import { ANNOTATIONS } from '../../mesh/annotations/table.ts';
-import { quote } from '../../runtime/errors.ts';
+import { quoteUpstream } from '../../mesh/values/upstreams.ts';
 import { about } from '../findings.ts';
 import type { Naming, Planning } from './plan.ts';
 
@@ -7,13 +7,13 @@ const POD_SECURITY_LABEL = 'pod-security.kubernetes.io/enforce';
 
 /** Consul leaves a listed upstream out of the listener that redirected calls reach. */
 function warnOfListedUpstreams({ options, warnings }: Planning): void {
-  const local = (options.upstreams ?? [])
-    .map(({ catalog }) => catalog)
-    .filter((to) => to.DestinationType === 'service' && !to.Datacenter && !to.DestinationPeer);
+  const local = (options.upstreams ?? []).filter(
+    ({ catalog: to }) => to.DestinationType === 'service' && !to.Datacenter && !to.DestinationPeer,
+  );
   const [first] = local;
   if (!first) return;
   const others = local.length > 1 ? `, and so it is for ${local.length - 1} more` : '';
-  const text = `${quote(first.DestinationName)} is listed here, so only local port ${first.LocalBindPort} reaches it and calls to its Service fail${others}; to call by Service name take it off this list, or else set ${ANNOTATIONS.transparentProxy.key} to "false"`;
+  const text = `${quoteUpstream(first)} is listed here, so only local port ${first.catalog.LocalBindPort} reaches it and calls to its Service fail${others}; to call by Service name take it off this list, or else set ${ANNOTATIONS.transparentProxy.key} to "false"`;
   warnings.push(about('upstreams', text));
 }
 

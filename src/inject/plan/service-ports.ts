@@ -2,6 +2,7 @@ import type { RecordedService } from '../../mesh/pods/record.ts';
 import type { ServiceFacts } from '../../mesh/routing/cluster-facts.ts';
 import { isWithin, keepingPort, preferredTarget, targetsOf, tcpPorts } from '../../mesh/routing/member.ts';
 import { about } from '../findings.ts';
+import { nameInConsul } from './naming.ts';
 import type { Naming, Planning } from './plan.ts';
 
 /** The ports that the pod's services may take, in order. As in consul-k8s, the first container's come first. */
@@ -30,10 +31,10 @@ function serviceTarget({ ports, options }: Planning, service: ServiceFacts | und
 }
 
 export function planServices(planning: Planning, naming: Naming, transparent: boolean): RecordedService[] {
-  const { names } = naming;
+  const names = naming.names.map((name) => nameInConsul(planning, name));
   const own = planning.ports;
   const [service] = keepingPort(naming.kubernetesServices, {
-    name: names[0] ?? '',
+    name: naming.names[0] ?? '',
     port: own.declared[0] ?? 0,
     ports: own,
   });

@@ -1,4 +1,4 @@
-import type { Upstream } from '../../mesh/values/upstreams.ts';
+import { quoteUpstream, type Upstream } from '../../mesh/values/upstreams.ts';
 import { quote } from '../../runtime/errors.ts';
 import { allContainers } from '../draft.ts';
 import { about } from '../findings.ts';
@@ -29,7 +29,7 @@ export function checkUpstreams({ pod, options, settings, problems, warnings }: P
   }
   for (const upstream of options.upstreams ?? []) {
     const { DestinationName, DestinationPort, DestinationType, Datacenter } = upstream.catalog;
-    const note = (text: string): ReturnType<typeof about> => about('upstreams', `${quote(DestinationName)} ${text}`);
+    const note = (text: string): ReturnType<typeof about> => about('upstreams', `${quoteUpstream(upstream)} ${text}`);
     if (settings.proxy === 'builtin' && needsDataplane(upstream)) {
       problems.push(
         note('is beyond the builtin proxy, which takes only name:port with no dot in the name; use the dataplane'),
@@ -41,7 +41,7 @@ export function checkUpstreams({ pod, options, settings, problems, warnings }: P
         ),
       );
     } else if (DestinationType === 'service' && DestinationName.includes('.')) {
-      warnings.push(note('is taken whole as a service name: namespaces need Consul Enterprise'));
+      warnings.push(note('is taken whole as a service name, as global.enableConsulNamespaces is off'));
     }
     // Consul strips a pod's token, which is local, from a request that it forwards to another datacenter.
     if (Datacenter && settings.consul.authMethod && settings.proxy === 'dataplane') {

@@ -16,7 +16,7 @@ export const INERT_ANNOTATIONS: ReadonlyMap<string, string> = new Map(
     'connect-service-tags': `retired; write ${CONSUL}service-tags`,
     'connect-service-protocol': "retired; set the protocol in the service's service-defaults entry",
     'connect-sync-period': 'retired: the controller keeps the catalog current',
-    'consul-namespace': 'not supported: namespaces need Consul Enterprise',
+    'consul-namespace': "not supported: with global.enableConsulNamespaces, a pod's namespace in the mesh is its own",
     'telemetry-collector': 'not supported: it needs Consul Enterprise',
     'gateway-kind': GATEWAY,
     'service-ignore': 'has no effect as an annotation; make it a label',

@@ -1,4 +1,5 @@
 import { InvalidValue } from '../../runtime/errors.ts';
+import type { NameScope } from '../namespaces/names.ts';
 import { ANNOTATION_ENTRIES, type AnnotationValues, SERVICE_META_PREFIX } from './table.ts';
 import { noEffectWarning } from './inert.ts';
 import { META } from '../keys.ts';
@@ -68,7 +69,11 @@ export function hasConsulPrefix(key: string): boolean {
 }
 
 /** Parses each of a pod's annotations once. */
-export function readAnnotations(annotations: Record<string, string>, ports: NamedPorts): ReadAnnotations {
+export function readAnnotations(
+  annotations: Record<string, string>,
+  ports: NamedPorts,
+  scope?: NameScope,
+): ReadAnnotations {
   const read: ReadAnnotations = { values: {}, meta: {}, problems: [], warnings: [] };
   for (const key in annotations) {
     if (!hasConsulPrefix(key)) continue;
@@ -79,7 +84,7 @@ export function readAnnotations(annotations: Record<string, string>, ports: Name
         throw new InvalidValue(`is longer than ${MAX_ANNOTATION_LENGTH} characters`);
       if (known) {
         if (text === '' && !known.annotation.allowsEmpty) continue;
-        (read.values as Record<string, unknown>)[known.name] = known.annotation.parse(text, ports);
+        (read.values as Record<string, unknown>)[known.name] = known.annotation.parse(text, ports, scope);
       } else if (key.startsWith(SERVICE_META_PREFIX)) {
         readMeta(read, key, text);
       } else {

@@ -14,13 +14,14 @@ import {
 } from '../values/syntax.ts';
 import { parseUpstreams } from '../values/upstreams.ts';
 import { listOf, oneOf, parseBool, parseObjectName, wholeNumber } from '../values/scalars.ts';
+import type { NameScope } from '../namespaces/names.ts';
 
 /** What a pod must have for an annotation to take effect. */
 export type Feature = 'dataplane' | 'transparent' | 'metrics' | 'merging';
 
 interface ValueType<T> {
   form: string;
-  parse(text: string, ports: NamedPorts): T;
+  parse(text: string, ports: NamedPorts, scope?: NameScope): T;
   /** consul-k8s ignores an invalid value of this type, so the pod gets a warning and is not denied. */
   warnIfInvalid?: true;
   /** The empty string is parsed as a value. For other types it means that the annotation is unset. */

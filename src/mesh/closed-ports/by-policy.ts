@@ -3,6 +3,7 @@ import type { ServiceFacts } from '../routing/cluster-facts.ts';
 import { isWithin, type Member, targetsOf } from '../routing/member.ts';
 import { takesCalls } from '../routing/placement.ts';
 import { includesSelector, matchesSelector } from '../values/label-selector.ts';
+import { shortNameIn } from '../namespaces/names.ts';
 import type { ClosedPort, Surroundings } from './closed-port.ts';
 import { admitsPort, type NetworkPolicyFacts, type PolicyRule, podPeers } from './network-policy.ts';
 
@@ -105,7 +106,7 @@ export function closedByPolicies(member: Member, surroundings: Surroundings): Cl
     !member.transparent || surroundings.inboundSettingsOf(member.name).isPermissive;
   const causeOf = ({ name }: NetworkPolicyFacts, direction: Direction, port: number): string =>
     isOnlyByName
-      ? `NetworkPolicy ${name} admits ${direction} to port ${port} but not to ${proxyPort}, so calls to ${member.name} as a listed upstream or at ${member.name}.virtual.consul fail if the network plugin enforces policies, while calls to its Services are dialled directly and arrive`
+      ? `NetworkPolicy ${name} admits ${direction} to port ${port} but not to ${proxyPort}, so calls to ${shortNameIn(member.name, member.namespace)} as a listed upstream or at ${member.name}.virtual.consul fail if the network plugin enforces policies, while calls to its Services are dialled directly and arrive`
       : `calls through the mesh arrive at port ${proxyPort}, and NetworkPolicy ${name} admits ${direction} to port ${port} but not to that one, so they fail if the network plugin enforces policies`;
   const closedProxy = (direction: Direction, port: number): ClosedPort[] =>
     policiesLacking(member, policies, direction, { admitted: port, needed: [proxyPort], takesPlainCalls }).map(

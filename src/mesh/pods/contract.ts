@@ -90,8 +90,10 @@ export const MAX_NAMESERVERS = 3;
 export type Loopback = '127.0.0.1' | '::1';
 
 export interface InitService {
-  /** The service's name in Consul. With ACLs, it is also the name of the service account that logs in. */
+  /** The service's name in Consul. */
   name: string;
+  /** The service account that logs in with ACLs, if its name is not `name`. */
+  account?: string;
   /** The token file of that service account, if it is not the pod's own. Such a token is not bound to a pod. */
   accountTokenFile?: string;
   /** A request to this URL stops the dataplane, and the kubelet then restarts it. */

@@ -4,6 +4,7 @@ import { InvalidValue } from '../../runtime/errors.ts';
 import type { AnnotationValues } from '../annotations/table.ts';
 import { READINESS_GATE, RECORD_ANNOTATION, TOKEN_LOST_ANNOTATION } from '../keys.ts';
 import { isReservedName, type PodIdentity } from '../catalog/names.ts';
+import { isNamedLike } from '../namespaces/names.ts';
 import { INIT_CONTAINER } from './contract.ts';
 import { namedPorts } from '../values/ports.ts';
 import { hasConsulPrefix, readAnnotations } from '../annotations/read.ts';
@@ -102,7 +103,10 @@ type WorkloadFields = Pick<MeshPod, 'record' | 'options' | 'meta' | 'problems' |
 function readWorkloadFields(pod: V1Pod, annotations: Record<string, string>): WorkloadFields {
   const { undo, ...record } = parseRecord(annotations[RECORD_ANNOTATION] ?? '');
   const containers = servingContainers(pod, undo.containers);
-  const { values, meta, problems } = readAnnotations(annotations, namedPorts(containers));
+  const { flatNamespace } = record;
+  const consulNamespaces = flatNamespace === undefined ? undefined : { flatNamespace };
+  const scope = { namespace: pod.metadata?.namespace ?? '', consulNamespaces };
+  const { values, meta, problems } = readAnnotations(annotations, namedPorts(containers), scope);
   return {
     record,
     options: values,
@@ -131,7 +135,8 @@ export class MeshPodReader {
     if (annotations?.[RECORD_ANNOTATION] === undefined) return { kind: 'not-injected' };
     const ports = servingContainers(pod).map(({ name, ports }) => [name, ports]);
     // The cache key leaves out other tools' annotations, since a network plugin gives each pod different ones.
-    const source = JSON.stringify([Object.entries(annotations).filter(([key]) => hasConsulPrefix(key)), ports]);
+    const ours = Object.entries(annotations).filter(([key]) => hasConsulPrefix(key));
+    const source = JSON.stringify([metadata.namespace, ours, ports]);
     let shared: WorkloadFields;
     try {
       shared = this.#shared.get(source) ?? readWorkloadFields(pod, annotations);
@@ -175,10 +180,15 @@ export function readMeshPod(pod: V1Pod): ReadPod {
   return new MeshPodReader().read(pod);
 }
 
+/** Whether the name in Consul is that of the pod's service account. */
+export function isAccountsName({ account, namespace }: MeshPod, name: string): boolean {
+  return isNamedLike({ name: account, namespace }, name);
+}
+
 /** A pod that has finished, or whose record names a service that it may not be, has no say in any route. */
 export function liveMembersOf(pod: MeshPod, acls: boolean): Member[] {
   const names = pod.record.services.map(({ name }) => name);
-  const isForged = acls && (names.includes('default') || (names.length === 1 && names[0] !== pod.account));
+  const isForged = acls && (names.includes('default') || (names.length === 1 && !isAccountsName(pod, names[0] ?? '')));
   if (pod.finished || isForged || names.some(isReservedName)) return [];
   return membersOf(pod).map((member) => ({
     ...member,
@@ -186,6 +196,6 @@ export function liveMembersOf(pod: MeshPod, acls: boolean): Member[] {
     hasBeenReady: pod.gateOpen || pod.healthy,
     predatesHomes: pod.gateOpen && pod.routingMessage === undefined,
     isTerminating: pod.deletedAt !== undefined,
-    recordedHome: homeIn(pod.routingMessage, member.name),
+    recordedHome: homeIn(pod.routingMessage, member),
   }));
 }

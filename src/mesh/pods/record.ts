@@ -73,6 +73,8 @@ const recordSchema = z.object({
     .max(100),
   /** Which of the four naming rules gave the name. */
   namedBy: z.enum(['annotation', 'account', 'service', 'fallback']),
+  /** Set if the pod was admitted with namespaces on. Its upstreams are then read as short names for as long as it lives. */
+  flatNamespace: z.string().optional(),
   /** The pod logs in to Consul. */
   acls: z.boolean().optional(),
   transparent: z.boolean().optional(),

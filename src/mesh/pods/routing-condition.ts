@@ -1,6 +1,7 @@
 import type { V1Pod } from '@kubernetes/client-node';
 import { ROUTING_CONDITION } from '../keys.ts';
 import type { Placement } from '../routing/placement.ts';
+import { isNamedLike, type NamespacedName, shortNameIn } from '../namespaces/names.ts';
 
 /**
  * The pod condition in which the controller says whether the pod takes calls. It has a line for each of the pod's names.
@@ -25,8 +26,13 @@ function lineFor(name: string, { role, notices }: Placement, home: string | unde
   return role === 'shared' ? `${name}: in rotation` : `${name}: outbound-only, as no Service selects it`;
 }
 
-export function routingCondition(names: { name: string; placement: Placement; home?: string }[]): RoutingCondition {
-  const message = names.map(({ name, placement, home }) => lineFor(name, placement, home)).join('\n');
+export function routingCondition(
+  names: { name: string; placement: Placement; home?: string }[],
+  namespace: string,
+): RoutingCondition {
+  const message = names
+    .map(({ name, placement, home }) => lineFor(shortNameIn(name, namespace), placement, home))
+    .join('\n');
   const hold = names.find(({ placement }) => placement.role === 'held')?.placement.notices[0];
   if (hold) return { status: 'False', reason: reasonOf(hold.code), message };
   if (names.some(({ placement }) => placement.role === 'outbound-only'))
@@ -39,10 +45,7 @@ export function routingConditionOf({ status }: V1Pod): Partial<RoutingCondition>
 }
 
 /** The Service that the condition's message gives as the name's home, if that Service sends to the pod. */
-export function homeIn(message: string | undefined, name: string): string | undefined {
-  const start = name + HOME_LINE;
-  return message
-    ?.split('\n')
-    .find((line) => line.startsWith(start))
-    ?.slice(start.length);
+export function homeIn(message: string | undefined, { name, namespace }: NamespacedName): string | undefined {
+  const lines = message?.split('\n').map((line) => line.split(HOME_LINE));
+  return lines?.find(([shown = '']) => isNamedLike({ name: shown, namespace }, name))?.[1];
 }

@@ -1,6 +1,7 @@
 import { admitsOnlyAppPorts } from '../closed-ports/network-policy.ts';
+import { joinedNameOf, namesakesOf, shortNameIn, splitName } from '../namespaces/names.ts';
 import { clusterIpsOf, type ServiceFacts } from './cluster-facts.ts';
-import { byPreference, isHome } from './home.ts';
+import { byPreference, isHome, type ServiceLookup } from './home.ts';
 import {
   bypassesMesh,
   isWithin,
@@ -144,14 +145,17 @@ function readyNamesBehind(service: ServiceFacts, { services }: RouteQuestion): s
 
 /**
  * An address stands for one name only. It stays with a name that has ready pods behind the Service, so that a move to
- * another name waits for that name's first ready pod. Among those the Service's own name comes first.
+ * another name waits for that name's first ready pod. Among those the Service's own name comes first. A flat name
+ * gives way to the same name with its namespace, under which its pods restart once namespaces are turned on.
  */
 function ownerOf(service: ServiceFacts, question: RouteQuestion): string | undefined {
   const behind = question.services.membersBehind(service).filter((each) => each.transparent && sendsTo(service, each));
   const ready = behind.filter(({ isReady }) => isReady);
   const names = (ready.length > 0 ? ready : behind).map(({ name }) => name).sort();
   const holders = question.services.namesHolding(service.clusterIp ?? '');
-  const preferred = ready.length > 0 ? [service.name, ...holders] : [...holders, service.name];
+  const successors = holders.map((name) => joinedNameOf({ name, namespace: service.namespace }));
+  const own = namesakesOf(service);
+  const preferred = ready.length > 0 ? [...own, ...successors, ...holders] : [...holders, ...own];
   return preferred.find((name) => names.includes(name)) ?? names[0];
 }
 
@@ -168,7 +172,9 @@ function routeService(reach: Reach): { isDirect: boolean; mayBeVirtual: boolean 
     return undefined;
   const owner = ownerOf(service, question) ?? name;
   if (owner !== name) {
-    tell(() => notice.addressTaken(service, name, owner));
+    // A workload that is restarting under the other form of its name has nothing to mend.
+    const [shortName, shortOwner] = [shortNameIn(name, service.namespace), shortNameIn(owner, service.namespace)];
+    tell(() => shortName !== shortOwner && notice.addressTaken(service, shortName, shortOwner));
     return undefined;
   }
 
@@ -223,7 +229,8 @@ function servicesWithPods(question: RouteQuestion, home: Home | undefined, all: 
     const outlivesPods =
       question.settings.routedFrom !== undefined && reached.every(([member]) => member.isTerminating);
     if (question.settings.hasFailover && !outlivesPods && (!isHome(service, home) || service.secondClusterIp)) {
-      for (const [, { notices }] of reached) notices.push(notice.earlyFailover(service, question.name));
+      for (const [, { notices }] of reached)
+        notices.push(notice.earlyFailover(service, shortNameIn(question.name, service.namespace)));
     }
     // A Service that is being applied has no address yet.
     return (service.clusterIp ? clusterIpsOf(service) : ['']).map((ip, position): Address => {
@@ -234,6 +241,13 @@ function servicesWithPods(question: RouteQuestion, home: Home | undefined, all: 
   });
 }
 
+/** A name that has a namespace in it is that namespace's Service's, before any Service that spells it out. */
+function servicesNamedLike(consulName: string, services: ServiceLookup): ServiceFacts[] {
+  const joined = splitName(consulName);
+  const own = joined && services.get(joined.namespace, joined.name);
+  return own ? [own] : services.named(consulName);
+}
+
 /** A Service with no pods leads where the name's resolver, router or splitter says, if it is named so or was the home. */
 function servicesWithoutPods(
   { name, settings: { routedFrom }, services, stored }: RouteQuestion,
@@ -241,7 +255,7 @@ function servicesWithoutPods(
 ): Address[] {
   if (routedFrom === undefined) return [];
   const namespace = home?.namespace || routedFrom;
-  const namesakes = services.named(name);
+  const namesakes = servicesNamedLike(name, services);
   // An entry that is no resource's has no namespace, and must not take an unrelated Service that has lost its pods.
   const named = namesakes.filter((service) => (namespace ? service.namespace === namespace : namesakes.length === 1));
   const earlier = (stored?.addresses ?? []).flatMap((address) =>

@@ -1,4 +1,5 @@
 import type { NetworkPolicyFacts } from '../closed-ports/network-policy.ts';
+import { namesakesOf } from '../namespaces/names.ts';
 import type { Address } from './addresses.ts';
 import { type ServiceFacts, selects } from './cluster-facts.ts';
 import { recordedHome, type ServiceLookup } from './home.ts';
@@ -104,7 +105,11 @@ export class Forecast {
   /** The name that the Service's address leads to, and in which form. */
   addressOf(service: ServiceFacts): { name: string; address: Address } | undefined {
     const holders = this.#index.namesHolding(service.clusterIp ?? '');
-    const names = new Set([...this.membersBehind(service).map(({ name }) => name), ...holders, service.name]);
+    const names = new Set([
+      ...this.membersBehind(service).map(({ name }) => name),
+      ...holders,
+      ...namesakesOf(service),
+    ]);
     const isOfService = ({ service: { namespace, name } }: Address): boolean =>
       namespace === service.namespace && name === service.name;
     return [...names].flatMap((name) =>

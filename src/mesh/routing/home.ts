@@ -1,4 +1,5 @@
 import type { NetworkPolicyFacts } from '../closed-ports/network-policy.ts';
+import { isNamedLike } from '../namespaces/names.ts';
 import { type ServiceFacts, serviceFacts } from './cluster-facts.ts';
 import { bypassesMesh, countsFor, keepingPort, type Member, selectsMember, sendsTo } from './member.ts';
 import type { Home } from './stored-route.ts';
@@ -50,7 +51,7 @@ function byAge(a: ServiceFacts, b: ServiceFacts): number {
 
 /** Sorts Services as homes for a name: the one named like it, then those with a ClusterIP, then the oldest. */
 export function byPreference(name: string): (a: ServiceFacts, b: ServiceFacts) => number {
-  const rank = (service: ServiceFacts): number => (service.name === name ? 0 : service.headless ? 2 : 1);
+  const rank = (service: ServiceFacts): number => (isNamedLike(service, name) ? 0 : service.headless ? 2 : 1);
   return (a, b) => rank(a) - rank(b) || byAge(a, b);
 }
 

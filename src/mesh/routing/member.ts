@@ -5,6 +5,7 @@ import type { NamedBy, PodRecord } from '../pods/record.ts';
 import type { Workload } from '../pods/workload.ts';
 import { isPortNumber, namedPorts } from '../values/ports.ts';
 import type { NumberRange } from '../values/syntax.ts';
+import { isNamedLike } from '../namespaces/names.ts';
 import { type ServiceFacts, selects } from './cluster-facts.ts';
 import { type NameSettings, replacesInbound } from './name-settings.ts';
 
@@ -166,7 +167,7 @@ export function keepingPort(
 ): ServiceFacts[] {
   const keepsPort = (service: ServiceFacts): boolean => targetsOf(service, ports).includes(port);
   if (!services.some((service) => !service.headless && keepsPort(service))) return services;
-  return services.filter((service) => keepsPort(service) || (service.name === name && !service.headless));
+  return services.filter((service) => keepsPort(service) || (isNamedLike(service, name) && !service.headless));
 }
 
 export function selectsMember(service: ServiceFacts, member: Member): boolean {

@@ -1,6 +1,7 @@
 import { addTo, removeFrom } from '../../runtime/sets-by-key.ts';
 import type { NetworkPolicyFacts } from '../closed-ports/network-policy.ts';
 import { matchesSelector } from '../values/label-selector.ts';
+import { namesakesOf } from '../namespaces/names.ts';
 import { clusterIpsOf, type ServiceFacts, selects } from './cluster-facts.ts';
 import type { ServiceLookup } from './home.ts';
 import type { Member } from './member.ts';
@@ -173,7 +174,7 @@ export class MeshIndex implements ServiceLookup {
   /** The names that the Service's addresses could stand for, or do. */
   #namesOf(service: ServiceFacts): string[] {
     const holders = clusterIpsOf(service).flatMap((ip) => this.namesHolding(ip));
-    return [...new Set([...this.membersBehind(service).map(({ name }) => name), ...holders, service.name])];
+    return [...new Set([...this.membersBehind(service).map(({ name }) => name), ...holders, ...namesakesOf(service)])];
   }
 
   #isOtherEndpoint(id: string, { namespace, labels }: Member): boolean {

@@ -1,6 +1,7 @@
 import { quote } from '../../runtime/errors.ts';
 import { ANNOTATIONS } from '../annotations/table.ts';
 import type { Workload } from '../pods/workload.ts';
+import { shortNameIn } from '../namespaces/names.ts';
 import type { ServiceFacts } from './cluster-facts.ts';
 import { isWithin, type Member, targetsOf } from './member.ts';
 import type { Home } from './stored-route.ts';
@@ -39,6 +40,8 @@ const MAX_PORTS_SHOWN = 5;
 
 const listed = (ports: (number | string)[]): string => ports.slice(0, MAX_PORTS_SHOWN).join(', ');
 
+const quoteName = ({ name, namespace }: Member): string => quote(shortNameIn(name, namespace));
+
 function warning(code: NoticeCode, services: ServiceFacts[], cause: string, remedy: string): Notice {
   return { code, cause, remedy, message: `${cause}; ${remedy}`, isWarning: true, services };
 }
@@ -53,7 +56,7 @@ export function inOtherNamespace(member: Member, home: Home, own: ServiceFacts[]
   return warning(
     'other-namespace',
     own,
-    `${HELD}: the name ${quote(member.name)} belongs to Service ${home.name} in namespace ${home.namespace}, and Consul's names span all namespaces`,
+    `${HELD}: the name ${quoteName(member)} belongs to Service ${home.name} in namespace ${home.namespace}, and Consul's names span all namespaces`,
     howToRename(member),
   );
 }
@@ -62,7 +65,7 @@ export function notSelected(member: Member, home: Home, own: ServiceFacts[]): No
   return warning(
     'not-selected',
     own,
-    `${HELD}: the name ${quote(member.name)} belongs to Service ${home.name}, which does not select this pod, so only calls to its own Services reach it`,
+    `${HELD}: the name ${quoteName(member)} belongs to Service ${home.name}, which does not select this pod, so only calls to its own Services reach it`,
     `to call it as an upstream, ${howToRename(member)}`,
   );
 }
@@ -105,7 +108,7 @@ export function sharedAcrossNamespaces(member: Member, home: Home, own: ServiceF
   return warning(
     'shared-name',
     own,
-    `shares the name ${quote(member.name)} with the pods of Service ${home.name} in namespace ${home.namespace}, so each namespace answers the other's calls`,
+    `shares the name ${quoteName(member)} with the pods of Service ${home.name} in namespace ${home.namespace}, so each namespace answers the other's calls`,
     `unless that is meant, ${howToRename(member)}`,
   );
 }
@@ -147,8 +150,8 @@ export function unserved(
 ): Notice {
   const targets = targetsOf(service, member.ports).filter((target) => !isWithin(member.excludedInbound, target));
   const why = {
-    'other-port': `it targets port ${listed(targets)}, which is not the port of ${quote(member.name)}`,
-    'some-pods': `it selects only some pods of ${quote(member.name)}`,
+    'other-port': `it targets port ${listed(targets)}, which is not the port of ${quoteName(member)}`,
+    'some-pods': `it selects only some pods of ${quoteName(member)}`,
     'node-local': 'its internalTrafficPolicy is Local',
   }[code];
   const [cause, remedy] = DIRECT_OBSTACLES[obstacle];
@@ -179,12 +182,12 @@ const OWN_NAME_OBSTACLES = {
 } as const;
 export type OwnNameObstacle = keyof typeof OWN_NAME_OBSTACLES;
 
-export function ownName({ name }: Member, own: ServiceFacts[], obstacle: OwnNameObstacle): Notice {
+export function ownName(member: Member, own: ServiceFacts[], obstacle: OwnNameObstacle): Notice {
   const [cause, remedy] = OWN_NAME_OBSTACLES[obstacle];
   return warning(
     'own-name',
     own,
-    `an intention lets ${quote(name)} call itself, but this pod's calls to it fail, as ${cause}`,
+    `an intention lets ${quoteName(member)} call itself, but this pod's calls to it fail, as ${cause}`,
     remedy,
   );
 }

@@ -5,7 +5,7 @@ import { InvalidValue, quote } from '../../runtime/errors.ts';
  * Envoy takes a TLS server name of 255 bytes, and a longer one keeps every caller's proxy from starting. Consul adds 62
  * bytes and the datacenter to a service's name, so this leaves 33 for the datacenter.
  */
-const MAX_NAME_BYTES = 160;
+export const MAX_NAME_BYTES = 160;
 
 export function checkNameLength(name: string): void {
   const bytes = Buffer.byteLength(name);

@@ -21,8 +21,9 @@ interface Claims {
  */
 export function readAccountToken(pod: PodIdentity, service: PodService, { volume, clock }: PodContext): string {
   const file = service.accountTokenFile ?? POD_FILES.accountToken;
+  const accountName = service.account ?? service.name;
   const refill = service.accountTokenFile
-    ? `Give the service account "${service.name}" a Secret of type kubernetes.io/service-account-token.`
+    ? `Give the service account "${accountName}" a Secret of type kubernetes.io/service-account-token.`
     : RECREATE;
   const jwt = volume.read(file)?.trim();
   if (!jwt) throw new PermanentError(`There is no service-account token in ${file}.`, refill);
@@ -38,10 +39,10 @@ export function readAccountToken(pod: PodIdentity, service: PodService, { volume
       "Check the node's clock, and that its kubelet can reach the API server to renew tokens.",
     );
   }
-  const account = `system:serviceaccount:${pod.namespace}:${service.name}`;
+  const account = `system:serviceaccount:${pod.namespace}:${accountName}`;
   if (claims.sub !== account) {
     throw new PermanentError(
-      `The token in ${file} is for ${claims.sub ?? 'no account'}, but the service "${service.name}" must log in as ${account}.`,
+      `The token in ${file} is for ${claims.sub ?? 'no account'}, but the service "${accountName}" must log in as ${account}.`,
       'With ACLs a service is named after its service account: make serviceAccountName and consul.hashicorp.com/connect-service agree.',
     );
   }

@@ -332,7 +332,7 @@ describe('a warning', () => {
     [podWith({ 'kubernetes-service': 'later' }), /no Service "later" selects this pod yet/],
     [
       podWith({ 'connect-service-upstreams': 'db.prod:1', 'transparent-proxy': 'false' }),
-      /namespaces need Consul Enterprise/,
+      /global.enableConsulNamespaces/,
     ],
     [
       podWith({ 'connect-service-upstreams': '3scale:1', 'transparent-proxy': 'false' }),

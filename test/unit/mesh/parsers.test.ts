@@ -39,7 +39,7 @@ describe('upstreams', () => {
     ['db:0', 'is not a port'],
     ['db:65536', 'is not a port'],
     ['db:1 cache:2', '"1 cache" is not a port'],
-    ['db.svc.prod.ns:1', 'need Consul Enterprise'],
+    ['db.svc.prod.ns:1', 'set global.enableConsulNamespaces'],
     ['db.svc.x:1', 'unknown labels'],
     ['db:1:colour=red', '"colour" is not an option'],
     ['db:1:mesh_gateway_mode=far', 'not one of none, local, remote'],
