@@ -1,191 +1,243 @@
-# Values of consul-k8s's chart that do nothing here. Each is accepted at consul-k8s's default, so that its whole
-# global, connectInject and syncCatalog sections can be pasted.
-# At any other value the install stops, and prints `instead`.
-# Of `global`, only what asks for safety or a topology is here. The install's notes name the rest.
+# Values of consul-k8s's chart that do nothing here. The install's notes name each one that is given, and print `why`.
+# With `unless`, they have an effect while that condition in templates/_unread-values.tpl holds.
 
-global.acls:
-  instead: >-
-    Of global.acls the chart reads manageSystemACLs and bootstrapToken. It makes and uses no token for replication or
-    for a partition.
-  # The first two have an effect. The rest describe the pod of consul-k8s's Job.
-  except: [manageSystemACLs, bootstrapToken, logLevel, resources, tolerations, nodeSelector, annotations]
-  default:
-    createReplicationToken: false
-    replicationToken: {secretName: null, secretKey: null}
-    partitionToken: {secretName: null, secretKey: null}
+# Values of a part that is off.
 
-global.tls:
-  instead: >-
-    Of global.tls the chart reads enabled and caCert. It issues no certificate to Consul's agents; set that where they
-    are installed.
-  # With TLS the injector and the proxies always verify the servers, and never use the http port.
-  except: [enabled, caCert, verify, httpsOnly, logLevel, annotations, serverAdditionalDNSSANs, serverAdditionalIPSANs]
-  default:
-    enableAutoEncrypt: false
-    caKey: {secretName: null, secretKey: null}
+- why: The chart runs no servers, as server.enabled is not true.
+  unless: servers
+  paths: [server, ui, global.tls.caKey, global.tls.enableAutoEncrypt, global.tls.serverAdditionalDNSSANs, global.tls.serverAdditionalIPSANs]
 
-global.gossipEncryption:
-  instead: The chart sets no gossip key; set it where your Consul servers are installed.
-  except: [logLevel]
-  default: {autoGenerate: false, secretName: null, secretKey: null}
+- why: The chart runs no client agents, as client.enabled is not true.
+  unless: clients
+  paths: [client]
 
-global.secretsBackend.vault.enabled:
-  instead: Certificates and tokens come from Kubernetes Secrets; name those in consul.caCert and acls.init.bootstrapToken.
-  default: false
+- why: They describe Consul's agents, and neither server.enabled nor client.enabled is true.
+  unless: agents
+  paths:
+    - global.name
+    - global.releaseLabel
+    - global.datacenter
+    - global.domain
+    - global.image
+    - global.imagePullPolicy
+    - global.imagePullSecrets
+    - global.logLevel
+    - global.logJSON
+    - global.recursors
+    - global.extraLabels
+    - global.gossipEncryption
+    - global.metrics
+    - global.openshift
+    - global.tls.verify
+    - global.tls.httpsOnly
 
-global.trustedCAs:
-  instead: Put the CAs of Consul's servers in the Secret that consul.caCert names.
-  default: []
+- why: global.tls.enabled is not true.
+  unless: tls
+  paths: [global.tls, externalServers.useSystemRoots]
 
-global.enablePodSecurityPolicies:
-  instead: Kubernetes 1.25 removed PodSecurityPolicies; label the namespace for Pod Security instead.
-  default: false
+- why: ACLs are off, as global.acls.manageSystemACLs is not true.
+  unless: acls
+  paths: [global.acls.bootstrapToken, externalServers.k8sAuthMethodHost]
 
-global.adminPartitions.enabled: &enterprise
-  instead: Consul's partitions need Consul Enterprise, which is not supported; remove it.
-  default: false
+- why: Agents serve metrics only with both global.metrics.enabled and global.metrics.enableAgentMetrics.
+  unless: agentMetrics
+  paths: [global.metrics.enableAgentMetrics, global.metrics.agentMetricsRetentionTime]
 
-global.federation.enabled: &topology
-  instead: The chart sets up no federation, peering or link to HCP; set that where your Consul servers are installed.
-  default: false
-global.federation.createFederationSecret: *topology
-global.peering.enabled: *topology
-global.cloud.enabled: *topology
+- why: externalServers.enabled is not true.
+  unless: externalServers
+  paths: [externalServers]
 
-# Not consul-k8s's. A release may have stored these, empty, and `helm upgrade --reuse-values` hands them back.
-dns.clusterServers: &podsDns
-  instead: Each pod keeps its own DNS settings; remove it.
-  default: null
-dns.clusterDomain: *podsDns
+- why: server.exposeService.enabled is not true.
+  unless: exposeService
+  paths: [server.exposeService]
 
-externalServers:
-  instead: Name the servers in consul.addresses, as URLs, and their CA in consul.caCert.
-  default: null
+- why: server.snapshots.enabled is not true.
+  unless: snapshots
+  paths: [server.snapshots]
 
-webhookCertManager:
-  instead: The webhook's certificate is set under certificates.
-  default: null
+- why: ui.enabled is off.
+  unless: ui
+  paths: [ui]
 
-server: &elsewhere
-  instead: This chart does not run that part of Consul; leave it in the release of consul-k8s.
-  default: null
-client: *elsewhere
-ui: *elsewhere
-meshGateway: *elsewhere
-ingressGateways: *elsewhere
-terminatingGateways: *elsewhere
-telemetryCollector: *elsewhere
+- why: The UI has no Service.
+  unless: uiService
+  paths: [ui.service, ui.ingress]
 
-connectInject.apiGateway:
-  instead: Gateways stay with consul-k8s; set this in its chart.
-  default:
-    manageExternalCRDs: true
-    manageNonStandardCRDs: false
-    serviceAccount: {annotations: null}
-    managedGatewayClass:
-      nodeSelector: null
-      tolerations: null
-      serviceType: LoadBalancer
-      copyAnnotations: {service: null}
-      metrics: {enabled: "-", port: null, path: null}
-      resources:
-        requests: {cpu: 100m, memory: 100Mi}
-        limits: {cpu: 100m, memory: 100Mi}
-      scaling: {enabled: false}
-      deployment: {defaultInstances: 1, minInstances: 1, maxInstances: 1}
-      openshiftSCCName: restricted-v2
-      mapPrivilegedContainerPorts: 0
-      resourceJob:
-        resources:
-          requests: {cpu: 50m, memory: 50Mi}
-          limits: {cpu: 50m, memory: 50Mi}
+- why: ui.service.type is ClusterIP.
+  unless: uiNodePorts
+  paths: [ui.service.nodePort]
 
-connectInject.cni:
-  instead: >-
-    There is no CNI plugin: connectInject.cni.enabled installs the node agent, whose values are under nodeAgent.
-  # This one has an effect.
-  except: [enabled]
-  default:
-    autorotateToken: false
-    tokenExpiration: 3600
-    logLevel: null
-    namespace: null
-    cniBinDir: /opt/cni/bin
-    cniNetDir: /etc/cni/net.d
-    multus: false
-    resources:
-      requests: {cpu: 75m, memory: 75Mi}
-      limits: {cpu: 100m, memory: 100Mi}
-    resourceQuota: {pods: 5000}
-    securityContext: {runAsNonRoot: false, runAsUser: 0, runAsGroup: 0}
-    updateStrategy: null
+- why: The servers have no such port with these values of global.tls.
+  unless: httpPort
+  paths: [ui.service.port.http, ui.service.nodePort.http, server.exposeService.nodePort.http]
 
-connectInject.consulNamespaces:
-  instead: Consul's namespaces need Consul Enterprise, which is not supported; remove it.
-  default: {consulDestinationNamespace: default, mirroringK8S: true, mirroringK8SPrefix: ""}
+- why: The servers have no such port without global.tls.enabled.
+  unless: tls
+  paths: [ui.service.port.https, ui.service.nodePort.https, server.exposeService.nodePort.https]
 
-connectInject.globalConfigACLToken:
-  instead: The injector has one token; name it in connectInject.aclInjectToken.
-  default: {secretName: null, secretKey: null}
+- why: ui.ingress.enabled is not true.
+  unless: uiIngress
+  paths: [ui.ingress]
 
-connectInject.imageConsul:
-  instead: Set the proxy's image with proxy.image.
-  default: null
+- why: There is no DNS Service. It needs dns.enabled, and servers or client agents of this chart.
+  unless: dnsService
+  paths: [dns.enabled, dns.type, dns.clusterIP, dns.annotations, dns.additionalSpec]
 
-connectInject.sidecarProxy.lifecycle.defaultEnabled:
-  instead: The proxy always starts before the app and stops after it; remove it.
-  default: true
+- why: Catalog sync is off, as syncCatalog.enabled is not true.
+  unless: sync
+  paths: [syncCatalog]
 
-connectInject.sidecarProxy.lifecycle.defaultEnableShutdownDrainListeners:
-  instead: A pod leaves rotation before its app is told to stop; connectInject.drainDelay sets how long before.
-  default: true
+- why: Neither connectInject.enabled nor syncCatalog.enabled is true.
+  unless: injector
+  paths: [connectInject]
 
-connectInject.sidecarProxy.lifecycle.defaultStartupGracePeriodSeconds:
-  instead: >-
-    The app starts once the proxy is ready; connectInject.dataplaneAsSidecarInitContainer.probeCheckFailureThreshold
-    sets how long the proxy may take.
-  default: 0
+# Values that never have an effect.
 
-syncCatalog.cleanupNodeOnRemoval:
-  instead: The chart has no hooks; after uninstalling, run consul-injector sweep --remove-synced.
-  default: false
+- why: The chart runs no gateway. Calls that need one fail unless you run it yourself.
+  paths:
+    - meshGateway
+    - ingressGateways
+    - terminatingGateways
+    - apiGateway
+    - connectInject.apiGateway
+    - global.metrics.enableGatewayMetrics
+    - global.installK8sNetworkingCRDs
+    - global.crds
 
-syncCatalog.consulNamespaces:
-  instead: Consul's namespaces need Consul Enterprise, which is not supported; remove it.
-  default: {consulDestinationNamespace: default, mirroringK8S: true, mirroringK8SPrefix: ""}
+- why: The chart runs no such program.
+  paths: [telemetryCollector, global.metrics.enableTelemetryCollector, prometheus, tests, dns.proxy]
 
-syncCatalog.metrics.path: &metrics
-  instead: Metrics are served at /metrics, on connectInject.ports.ops.
-  default: null
-syncCatalog.metrics.port: *metrics
+- why: Set our image with `image`, and the proxy's with proxy.image.
+  paths: [global.imageK8S, global.imageConsulDataplane, global.imageEnvoy, connectInject.imageConsul]
 
-syncCatalog.affinity:
-  instead: &pods Catalog sync runs in the injector's pods; set this under connectInject.
-  default: null
-syncCatalog.annotations:
-  instead: *pods
-  default: null
-syncCatalog.extraLabels:
-  instead: *pods
-  default: null
-syncCatalog.image:
-  instead: *pods
-  default: null
-syncCatalog.logLevel:
-  instead: *pods
-  default: ""
-syncCatalog.nodeSelector:
-  instead: *pods
-  default: null
-syncCatalog.priorityClassName:
-  instead: *pods
-  default: ""
-syncCatalog.resources:
-  instead: *pods
-  default: {requests: {cpu: 50m, memory: 50Mi}, limits: {cpu: 50m, memory: 50Mi}}
-syncCatalog.serviceAccount:
-  instead: *pods
-  default: {annotations: null}
-syncCatalog.tolerations:
-  instead: *pods
-  default: null
+- why: Set Consul's own option in server.extraConfig or client.extraConfig.
+  paths:
+    - global.experiments
+    - global.metrics.disableAgentHostName
+    - global.metrics.enableHostMetrics
+    - global.metrics.prefixFilter
+    - global.metrics.datadog
+    - server.enableAgentDebug
+    - server.limits
+
+- why: Set dualStack, for servers that bind an IPv6 address.
+  paths: [global.dualStack]
+
+- why: They describe Jobs and containers of consul-k8s that this chart does not have. acls.init describes its ACL Job.
+  paths:
+    - global.acls.logLevel
+    - global.acls.resources
+    - global.acls.tolerations
+    - global.acls.nodeSelector
+    - global.acls.annotations
+    - global.tls.logLevel
+    - global.tls.annotations
+    - global.gossipEncryption.logLevel
+    - global.consulAPITimeout
+    - global.consulSidecarContainer
+    - global.argocd
+    - global.podSecurityContext
+    - global.generateManifests
+    - global.generateManifestsStorage
+    - global.generateManifestsStorageClassName
+    - global.openshift.crds
+    - global.openshift.upgradeTo419From418
+    - global.openshift.isOcpGreaterthan4_18
+    - server.containerSecurityContext.aclInit
+    - server.containerSecurityContext.tlsInit
+    - client.containerSecurityContext.aclInit
+    - client.containerSecurityContext.tlsInit
+    - client.aclInit
+
+- why: A client agent is ready while it knows a leader, and no probe restarts it.
+  paths: [client.livenessProbe, client.readinessProbe]
+
+- why: They belong to Enterprise, federation, HCP or Vault, which are not supported.
+  paths:
+    - global.adminPartitions.name
+    - global.adminPartitions.service
+    - global.enterpriseLicense.secretKey
+    - global.enterpriseLicense.enableLicenseAutoload
+    - global.federation.primaryDatacenter
+    - global.federation.primaryGateways
+    - global.federation.k8sAuthMethodHost
+    - global.federation.logLevel
+    - global.acls.replicationToken.secretKey
+    - global.acls.partitionToken.secretKey
+    - global.cloud
+    - global.secretsBackend.vault
+    - server.enterpriseLicense
+    - server.auditLogs
+    - server.snapshotAgent
+    - client.snapshotAgent
+
+- why: Names follow their Kubernetes namespace with global.enableConsulNamespaces, and are flat without it.
+  paths: [connectInject.consulNamespaces]
+
+- why: Synced services have flat names; syncCatalog.addK8SNamespaceSuffix keeps namespaces apart.
+  paths: [syncCatalog.consulNamespaces]
+
+- why: consul-k8s has no such value either; global.acls.manageSystemACLs turns ACLs on.
+  paths: [global.acls.enabled]
+
+- why: The injector does that work, always. configEntries.enabled turns its controller of config entries off.
+  paths:
+    - controller.enabled
+    - controller.replicas
+    - controller.logLevel
+    - controller.serviceAccount
+    - controller.resources
+    - controller.nodeSelector
+    - controller.tolerations
+    - controller.affinity
+    - controller.priorityClassName
+    - controller.aclToken
+    - connectInject.healthChecks
+    - connectInject.centralConfig
+    - connectInject.globalConfigACLToken
+
+- why: The webhook's certificate is set under `certificates`.
+  paths: [webhookCertManager]
+
+- why: There is no CNI plugin. connectInject.cni.enabled installs the node agent, whose values are under nodeAgent.
+  paths:
+    - connectInject.cni.autorotateToken
+    - connectInject.cni.tokenExpiration
+    - connectInject.cni.logLevel
+    - connectInject.cni.namespace
+    - connectInject.cni.cniBinDir
+    - connectInject.cni.cniNetDir
+    - connectInject.cni.multus
+    - connectInject.cni.resources
+    - connectInject.cni.resourceQuota
+    - connectInject.cni.securityContext
+    - connectInject.cni.updateStrategy
+
+- why: >-
+    The proxy always starts before the app and stops after it. connectInject.drainDelay sets how long before its app
+    stops a pod leaves rotation, and dataplaneAsSidecarInitContainer.probeCheckFailureThreshold how long the proxy may
+    take to start.
+  paths:
+    - connectInject.dataplaneAsSidecarInitContainer.defaultEnabled
+    - connectInject.sidecarProxy.lifecycle.defaultEnabled
+    - connectInject.sidecarProxy.lifecycle.defaultEnableShutdownDrainListeners
+    - connectInject.sidecarProxy.lifecycle.defaultStartupGracePeriodSeconds
+
+- why: The chart has no hooks; after uninstalling, run consul-injector sweep --remove-synced.
+  paths: [syncCatalog.cleanupNodeOnRemoval]
+
+- why: Metrics are always served, at /metrics on connectInject.ports.ops.
+  paths: [syncCatalog.metrics]
+
+- why: Catalog sync runs in the injector's pods; set this under connectInject.
+  paths:
+    - syncCatalog.affinity
+    - syncCatalog.annotations
+    - syncCatalog.extraLabels
+    - syncCatalog.image
+    - syncCatalog.logLevel
+    - syncCatalog.nodeSelector
+    - syncCatalog.priorityClassName
+    - syncCatalog.resources
+    - syncCatalog.serviceAccount
+    - syncCatalog.tolerations

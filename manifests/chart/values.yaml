@@ -1,10 +1,77 @@
-# Values under connectInject and syncCatalog that consul-k8s also has mean what they mean there.
+# Values that consul-k8s also has mean what they mean there. Where it takes a string of YAML, plain YAML works too.
 # values-without-effect.yaml has those of its values that do nothing here.
 
-# Of consul-k8s's `global`, the chart reads enabled, acls.manageSystemACLs, acls.bootstrapToken, tls.enabled and
-# tls.caCert. It refuses what else there asks for safety. As a subchart it gets its parent's `global` too, so list here
-# the paths under `global` that are meant for another chart: [gossipEncryption, tls.enableAutoEncrypt].
+# Leave this as it is. `helm upgrade --reuse-values` from a chart that ran no servers lacks it, and so the defaults below.
+valuesRevision: 2
+
+global:
+  # Decides for each `enabled` that is "-".
+  enabled: true
+  # Names in Consul become NAME--NAMESPACE, so that namespaces cannot meet; see docs/namespaces.md.
+  enableConsulNamespaces: false
+
+  acls:
+    # ACLs that deny by default, for the servers, the client agents and the mesh.
+    manageSystemACLs: false
+    # The management token's Secret, which may be missing or empty. An uninstall leaves it.
+    bootstrapToken:
+      secretName: null
+      secretKey: null
+
+  tls:
+    enabled: false
+    # Your own CA. Without one, the chart's servers get a new one.
+    caCert:
+      secretName: null
+      secretKey: null
+    caKey:
+      secretName: null
+      secretKey: null
+    # Agents demand each other's certificates on the RPC port.
+    verify: true
+    # Closes the agents' port 8500.
+    httpsOnly: true
+    # The servers sign client agents' certificates. That is always so with client.enabled; set this for agents elsewhere.
+    enableAutoEncrypt: false
+    serverAdditionalDNSSANs: []
+    serverAdditionalIPSANs: []
+
+  # The rest describes the servers and client agents that this chart runs.
+
+  # Their objects' names start with this. Null is RELEASE-consul.
+  name: null
+  # Their label `release`, if not this release's name. Adopted servers keep consul-k8s's; see docs/migrating.md.
+  releaseLabel: ""
+  datacenter: dc1
+  domain: consul
+  image: docker.io/hashicorp/consul:2.0.1
+  imagePullPolicy: ""
+  imagePullSecrets: []
+  logLevel: info
+  logJSON: false
+  # DNS servers for names outside Consul's domain.
+  recursors: []
+  extraLabels: {}
+  gossipEncryption:
+    # Makes a key once. Or name a Secret that holds yours.
+    autoGenerate: false
+    secretName: ""
+    secretKey: ""
+  metrics:
+    # With both, agents serve /v1/agent/metrics for Prometheus.
+    enabled: false
+    enableAgentMetrics: false
+    agentMetricsRetentionTime: 1m
+  openshift:
+    # Leaves the agents' user and group to OpenShift.
+    enabled: false
+
+# As a subchart this chart gets its parent's `global` too. List here the paths under `global` that are meant for
+# another chart: [gossipEncryption, tls.enableAutoEncrypt].
 ignoredGlobals: []
+
+# The label `app` of servers and client agents, and the end of their default name. Empty is consul.
+nameOverride: ""
 
 # Replaces the name of the objects, which is otherwise made from the release's.
 fullnameOverride: ""
@@ -44,7 +111,183 @@ proxy:
   logLevel: info
   logJSON: false
 
-# The Consul servers. With devConsul on, its address, port and CA are used.
+# Consul's servers, run by this chart; see docs/servers.md.
+server:
+  # Null runs none. "-" follows global.enabled.
+  enabled: null
+  # Use 3 or 5 in production.
+  replicas: 1
+  # Null is replicas.
+  bootstrapExpect: null
+  # Null and empty take what `global` has.
+  image: null
+  logLevel: ""
+  # Each server's volume, which an uninstall leaves.
+  storage: 10Gi
+  storageClass: null
+  persistentVolumeClaimRetentionPolicy: null
+  # Your own certificate: a Secret with tls.crt and tls.key, signed by global.tls.caCert.
+  serverCert:
+    secretName: null
+  # The service mesh.
+  connect: true
+  # Servers advertise their node's address, and take their gossip and RPC ports on it.
+  exposeGossipAndRPCPorts: false
+  ports:
+    serflan:
+      port: 8301
+  # A Service for agents and proxies outside the cluster.
+  exposeService:
+    enabled: "-"
+    type: LoadBalancer
+    nodePort: {http: null, https: null, serf: null, rpc: null, grpc: null}
+    annotations: null
+  service:
+    annotations: null
+  serviceAccount:
+    annotations: null
+  # Servers with a lower number keep their old template in an upgrade.
+  updatePartition: 0
+  disruptionBudget:
+    enabled: true
+    # Null lets one server go at a time.
+    maxUnavailable: null
+  resources:
+    requests: {cpu: 100m, memory: 200Mi}
+    limits: {cpu: 100m, memory: 200Mi}
+  securityContext:
+    runAsNonRoot: true
+    runAsUser: 100
+    runAsGroup: 1000
+    fsGroup: 1000
+  containerSecurityContext:
+    server: null
+  # More of the agent's configuration, as JSON. HOST_IP, POD_IP and HOSTNAME in it are replaced at start.
+  extraConfig: "{}"
+  # [{type: secret or configMap, name, load, items}], mounted at /consul/userconfig/NAME. `load` reads it as configuration.
+  extraVolumes: []
+  extraContainers: []
+  extraEnvironmentVars: {}
+  # One server on each node. Null lets them share one.
+  affinity: |
+    podAntiAffinity:
+      requiredDuringSchedulingIgnoredDuringExecution:
+        - topologyKey: kubernetes.io/hostname
+          labelSelector:
+            matchLabels:
+              app: {{ include "consul.name" . }}
+              release: {{ quote .Release.Name }}
+              component: server
+  tolerations: ""
+  topologySpreadConstraints: ""
+  nodeSelector: null
+  priorityClassName: ""
+  annotations: null
+  extraLabels: null
+  # Snapshots on a schedule, to a volume that an uninstall leaves; see docs/snapshots.md.
+  snapshots:
+    enabled: false
+    interval: 1h
+    # How many to keep.
+    keep: 24
+    storage: 10Gi
+    storageClass: null
+    # A claim of your own, in place of the chart's.
+    existingClaim: ""
+    resources:
+      requests: {cpu: 10m, memory: 64Mi}
+      limits: {memory: 256Mi}
+
+# An agent on each node, for apps that talk to a local one; see docs/client-agents.md. The mesh needs none.
+client:
+  # "-" follows global.enabled.
+  enabled: false
+  # Null and empty take what `global` has.
+  image: null
+  logLevel: ""
+  # The addresses to join. Null is this chart's servers, or externalServers.hosts.
+  join: null
+  # Opens port 8502 on the node.
+  grpc: true
+  # Agents advertise their node's address and take port 8301 on it, for servers that cannot reach pods.
+  exposeGossipPorts: false
+  hostNetwork: false
+  dnsPolicy: null
+  # Keeps what apps have registered when an agent's pod is replaced. The agent's user must be able to write there.
+  dataDirectoryHostPath: null
+  nodeMeta:
+    pod-name: ${HOSTNAME}
+    host-ip: ${HOST_IP}
+  serviceAccount:
+    annotations: null
+  resources:
+    requests: {cpu: 100m, memory: 100Mi}
+    limits: {cpu: 100m, memory: 100Mi}
+  securityContext:
+    runAsNonRoot: true
+    runAsUser: 100
+    runAsGroup: 1000
+    fsGroup: 1000
+  containerSecurityContext:
+    client: null
+  # These four are as under `server`.
+  extraConfig: "{}"
+  extraVolumes: []
+  extraContainers: []
+  extraEnvironmentVars: {}
+  updateStrategy: null
+  affinity: null
+  tolerations: ""
+  nodeSelector: null
+  priorityClassName: ""
+  annotations: null
+  extraLabels: null
+
+# Consul's web interface, on this chart's servers.
+ui:
+  # "-" follows global.enabled.
+  enabled: "-"
+  service:
+    enabled: true
+    # Null is ClusterIP.
+    type: null
+    port: {http: 80, https: 443}
+    nodePort: {http: null, https: null}
+    annotations: null
+    # More fields of the Service's spec.
+    additionalSpec: null
+  ingress:
+    enabled: false
+    ingressClassName: ""
+    pathType: Prefix
+    # [{host: consul.example.com, paths: [/]}]
+    hosts: []
+    # As in an Ingress.
+    tls: []
+    annotations: null
+  metrics:
+    # "-" follows global.metrics.enabled.
+    enabled: "-"
+    provider: prometheus
+    baseURL: http://prometheus-server
+  dashboardURLTemplates:
+    service: ""
+
+# Servers that run elsewhere, in consul-k8s's words. `consul` below says the same in ours; use one of the two.
+externalServers:
+  enabled: false
+  hosts: []
+  # The port of the API, with TLS or without.
+  httpsPort: 8501
+  grpcPort: 8502
+  tlsServerName: null
+  # Trusts the public CAs in place of global.tls.caCert.
+  useSystemRoots: false
+  # The Kubernetes API as those servers reach it.
+  k8sAuthMethodHost: null
+  skipServerWatch: false
+
+# Consul servers that run elsewhere. With devConsul on, its address, port and CA are used.
 consul:
   # A name may resolve to many servers. The official chart's Service is RELEASE-consul-server, or consul-server
   # where its global.name is consul.
@@ -279,6 +522,13 @@ dns:
   enableRedirection: true
   # Consul's `domain` and `alt_domain`. Empty means consul.
   consulDomains: []
+  # A Service for Consul's DNS, on this chart's servers and client agents. "-" follows transparent proxy's default.
+  enabled: "-"
+  type: ClusterIP
+  clusterIP: null
+  annotations: null
+  # More fields of the Service's spec.
+  additionalSpec: null
 
 # The Consul servers are 1.22 or later and bind an IPv6 address, as with the official chart's global.dualStack.enabled.
 # They then have proxies listen on ::1. The pods' own addresses do not decide this.

@@ -1,31 +1,40 @@
 {{- /* What the schema cannot refuse, or not with a remedy. This file renders nothing. */}}
 
-{{- /* Refuses a value of consul-k8s that is not at its default. Takes (list path given default advice). */}}
-{{- define "injector.requireDefault" -}}
-{{- $path := index . 0 }}
-{{- $given := index . 1 }}
-{{- $default := index . 2 }}
-{{- $advice := index . 3 }}
-{{- if kindIs "invalid" $given }}
-{{- else if and (kindIs "map" $given) (kindIs "map" $default) }}
-{{- range $key, $value := $given }}
-{{- if not (hasKey $default $key) }}
-{{- fail (printf "%s.%s is not a known value. %s %s" $path $key $advice (include "injector.ignoreAdvice" (print $path "." $key)) | trim) }}
-{{- end }}
-{{- include "injector.requireDefault" (list (print $path "." $key) $value (index $default $key) $advice) }}
-{{- end }}
-{{- else if and (ne (toJson $given) (toJson $default)) (or $given (not (kindIs "invalid" $default))) }}
-{{- $accepted := ternary "" (print ", and is accepted only at consul-k8s's default, " (toJson $default)) (kindIs "invalid" $default) }}
-{{- fail (printf "%s has no effect here%s. %s %s" $path $accepted $advice (include "injector.ignoreAdvice" $path) | trim) }}
+{{- $global := include "injector.global" . | fromJson }}
+{{- $conditions := include "injector.valueConditions" . | fromJson }}
+
+{{- /* A slip in these groups, or anywhere while we run Consul's agents, could leave something open. */}}
+{{- range include "injector.strangeGlobals" . | splitList "\n" | compact }}
+{{- if or $conditions.agents (regexMatch `^global\.(acls|tls|gossipEncryption)(\.|$)` .) }}
+{{- fail (printf "%s is not a known value, or not of its type; values.yaml has the names and types. %s" . (include "injector.ignoreAdvice" .)) }}
 {{- end }}
 {{- end }}
 
-{{- $global := include "injector.global" . | fromJson }}
-{{- range $path, $entry := .Files.Get "values-without-effect.yaml" | fromYaml }}
-{{- $given := set (omit $.Values "global") "global" $global }}
-{{- range splitList "." $path }}{{ $given = index (ternary $given dict (kindIs "map" $given)) . }}{{ end }}
-{{- range $entry.except }}{{ $given = omit (default dict $given) . }}{{ end }}
-{{- include "injector.requireDefault" (list $path $given $entry.default $entry.instead) }}
+{{- range $group := (include "injector.givenOf" (list . "values-refused.yaml") | fromJson).groups }}
+{{- range $path, $given := $group.given }}
+{{- if $given }}
+{{- fail (printf "%s cannot be honoured. %s %s" $path $group.why (include "injector.ignoreAdvice" $path) | trim) }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- /* consul-k8s runs servers unless told not to, so its values files often describe them with no switch. */}}
+{{- $v := include "injector.values" . | fromJson }}
+{{- if and (kindIs "invalid" $v.server.enabled) (not $v.externalServers.enabled) }}
+{{- $defaults := .Files.Get "consul-defaults.json" | fromJson }}
+{{- with include "injector.changedPaths" (list "server" $v.server $defaults.server) | splitList "\n" | compact }}
+{{- fail (printf "%s describes Consul's servers, but server.enabled is not set. Set it to true to run them, or to false if they run elsewhere" (first .)) }}
+{{- end }}
+{{- end }}
+
+{{- if $global.enableConsulNamespaces }}
+{{- $mirroring := default dict .Values.connectInject.consulNamespaces }}
+{{- if eq (toString $mirroring.mirroringK8S) "false" }}
+{{- fail "connectInject.consulNamespaces.mirroringK8S is false, but each Kubernetes namespace is its own namespace in the mesh; for one shared set of names, turn global.enableConsulNamespaces off" }}
+{{- end }}
+{{- if $mirroring.mirroringK8SPrefix }}
+{{- fail "connectInject.consulNamespaces.mirroringK8SPrefix is set, but namespaces keep their Kubernetes names; remove the prefix here, and from resources and upstreams" }}
+{{- end }}
 {{- end }}
 
 {{- /* What asks for TLS must not end in plain text. */}}

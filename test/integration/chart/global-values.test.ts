@@ -68,21 +68,21 @@ describe.concurrent("consul-k8s's global values", () => {
 
   test.each([
     [{ acls: { manageSystemAcls: true } }, /global.acls.manageSystemAcls is not a known value/],
-    [{ acls: { createReplicationToken: true } }, /createReplicationToken has no effect here/],
-    [{ acls: { partitionToken: { secretName: 'token' } } }, /partitionToken.secretName has no effect here/],
+    [{ acls: { createReplicationToken: true } }, /createReplicationToken cannot be honoured/],
+    [{ acls: { partitionToken: { secretName: 'token' } } }, /partitionToken.secretName cannot be honoured/],
     [MANAGED_ACLS, /expectServers is not set.*manageSystemACLs/],
     [{ tls: true }, /global.tls is true, but .* add "tls" to ignoredGlobals/],
     [{ tls: { enable: true } }, /global.tls.enable is not a known value/],
     [{ tls: { enabled: true, enableAutoEncrypt: true } }, /add "tls.enableAutoEncrypt" to ignoredGlobals/],
     [{ tls: { caCert: { secretName: 'ca' } } }, /caCert is read only with global.tls.enabled/],
-    [{ gossipEncryption: { autoGenerate: true } }, /sets no gossip key/],
-    [{ gossipEncryption: { secretName: 'gossip' } }, /sets no gossip key/],
+    [{ gossipEncryption: { autoGenerate: true } }, /runs no Consul agent/],
+    [{ gossipEncryption: { secretName: 'gossip' } }, /runs no Consul agent/],
     [{ secretsBackend: { vault: { enabled: true } } }, /come from Kubernetes Secrets/],
-    [{ trustedCAs: ['pem'] }, /trustedCAs has no effect here.*consul.caCert/],
+    [{ trustedCAs: ['pem'] }, /trustedCAs cannot be honoured.*consul.caCert/],
     [{ enablePodSecurityPolicies: true }, /Pod Security instead/],
-    [{ adminPartitions: { enabled: true } }, /need Consul Enterprise/],
+    [{ adminPartitions: { enabled: true } }, /needs Consul Enterprise/],
     [{ federation: { enabled: true } }, /sets up no federation/],
-    [{ peering: { enabled: true } }, /global.peering.enabled has no effect here/],
+    [{ peering: { enabled: true } }, /global.peering.enabled cannot be honoured/],
     [{ imageConsulDataplane: 'hashicorp/consul-dataplane-fips:2.0.1' }, /FIPS build.*proxy.image/],
     [{ imageK8S: 'hashicorp/consul-k8s-control-plane-fips:2.0.1' }, /the injector has none/],
   ])('%j is refused, with the remedy', async (global, message) => {
@@ -109,8 +109,7 @@ describe.concurrent("consul-k8s's global values", () => {
     ],
     [{ consul: { caCert: { secretName: 'ca' } } }, /consul.caCert asks for TLS/],
     [{ consul: { clientCert: { secretName: 'client' } } }, /consul.clientCert asks for TLS/],
-    [{ externalServers: { enabled: true } }, /externalServers has no effect here.*consul.addresses/],
-    [{ server: { serverCert: { secretName: 'tls' } } }, /server has no effect here.*release of consul-k8s/],
+    [{ server: { replicas: 3 } }, /server.replicas describes Consul's servers, but server.enabled is not set/],
   ])('%j cannot be honoured, and is refused', async (values, message) => {
     await expect(renderChart(values)).rejects.toThrow(message);
   });
@@ -140,8 +139,7 @@ describe.concurrent("consul-k8s's global values", () => {
   test("are named in the install's notes if they have no effect", async () => {
     const global = { datacenter: 'east', enabled: true, storageClass: 'ssd', tls: { logLevel: 'debug' } };
     const args = ['install', 'mesh', CHART, '--dry-run=client', '--values=-'];
-    expect(await helm(args, { global, ignoredGlobals: ['storageClass'] })).toContain(
-      'These values under global have no effect here: datacenter, tls.logLevel.',
-    );
+    const notes = (await helm(args, { global, ignoredGlobals: ['storageClass'] })).split('have no effect:')[1];
+    expect(notes.match(/(?<=^- ).*/gm)).toEqual(['global.datacenter', 'global.tls.logLevel']);
   });
 });

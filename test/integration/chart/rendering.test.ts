@@ -96,11 +96,9 @@ describe.concurrent('values', () => {
     [{ handover: { namespaceSelector: { mesh: 'ours' } } }, /handover.namespaceSelector is not a label selector/],
     [{ acls: { enabled: true } }, /acls.init.expectServers is not set/],
     [{ certificates: { mode: 'secret' } }, /set certificates.secretName/],
-    [{ syncCatalog: { cleanupNodeOnRemoval: true } }, /cleanupNodeOnRemoval has no effect here.*--remove-synced/],
-    [{ syncCatalog: { nodeSelector: 'pool: a' } }, /nodeSelector has no effect here.*under connectInject/],
     [{ syncCatalog: { enabled: true, aclSyncToken: { secretName: 'token' } } }, /The injector has one token/],
     [{ syncCatalog: { enabled: true, k8sAllowNamespaces: ['a'], k8sSourceNamespace: 'b' } }, /allows nothing/],
-    [{ dns: { clusterServers: ['10.96.0.10'] } }, /dns.clusterServers has no effect here.*remove it/],
+    [{ dns: { clusterServers: ['10.96.0.10'] } }, /dns.clusterServers cannot be honoured.*remove it/],
     [{ connectInject: { sharedNames: 'sometimes' } }, /sharedNames/],
     [{ connectInject: { ports: { webhook: 9444 } } }, /give each its own port/],
     [{ connectInject: { hostNetwork: true, ports: { webhook: 10250 } } }, /10250 is the kubelet's/],
@@ -266,16 +264,7 @@ describe.concurrent("consul-k8s's values", () => {
   });
 
   test.each([
-    [
-      { cni: { enabled: true, multus: true } },
-      /connectInject.cni.multus has no effect here.* default, false.*nodeAgent/,
-    ],
-    [{ imageConsul: 'consul:1' }, /connectInject.imageConsul has no effect here.*proxy.image/],
-    [
-      { sidecarProxy: { lifecycle: { defaultStartupGracePeriodSeconds: 9 } } },
-      /defaultStartupGracePeriodSeconds has no effect here.*probeCheckFailureThreshold/,
-    ],
-    [{ apiGateway: { managedGatewayClass: { servicetype: 'LoadBalancer' } } }, /servicetype is not a known value/],
+    [{ apiGateway: { managedGatewayClass: { servicetype: 'LoadBalancer' } } }, /servicetype/],
     [{ sidecarProxy: { lifecycle: { defaultEnable: true } } }, /defaultEnable\b/],
   ])('%j is refused by name', async (connectInject, message) => {
     await expect(renderChart({ connectInject })).rejects.toThrow(message);

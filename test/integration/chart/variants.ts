@@ -21,6 +21,7 @@ export const VARIANTS = {
     acls: { enabled: true, init: { expectServers: 3 } },
   },
   'own certificate and token': {
+    global: { enableConsulNamespaces: true },
     certificates: { mode: 'secret', secretName: 'serving', caBundle: '-----BEGIN CERTIFICATE-----\n' },
     acls: { enabled: true, init: { enabled: false } },
     connectInject: { aclInjectToken: { secretName: 'token' }, disruptionBudget: { minAvailable: '50%' } },
