@@ -22,6 +22,18 @@ const alone = ['alone', ...(process.env.ENVOY_BIN ? ['envoy/alone'] : [])]
     },
   }));
 
+/** Files in envoy/servers/ each start a cluster of their own, so a run of only these starts no shared one. */
+const ownClusters = {
+  test: {
+    ...shared,
+    name: 'e2e servers',
+    globalSetup: 'harness/own-cluster-setup.ts',
+    include: ['envoy/servers/*.test.ts'],
+    maxWorkers: 2,
+    sequence: { groupOrder: 2 + alone.length },
+  },
+};
+
 export default defineProject({
   test: { ...shared, name: 'e2e', include: sideBySide, maxWorkers: 4, sequence: { groupOrder: 1 } },
   plugins: [
@@ -29,8 +41,8 @@ export default defineProject({
       name: 'e2e-alone',
       // oxlint-disable-next-line no-misused-promises -- Vitest awaits this hook, whatever its type says.
       async configureVitest({ vitest, injectTestProjects }) {
-        if (vitest.config.project.length > 0) vitest.config.project.push('e2e alone *');
-        await injectTestProjects(alone);
+        if (vitest.config.project.length > 0) vitest.config.project.push('e2e alone *', ownClusters.test.name);
+        await injectTestProjects(process.env.ENVOY_BIN ? [...alone, ownClusters] : alone);
       },
     },
   ],

@@ -1,16 +1,35 @@
 import { generateKeyPairSync, randomUUID } from 'node:crypto';
-import { mkdir, writeFile } from 'node:fs/promises';
+import { copyFile, mkdir, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { createAuthority } from '../../support/authority.ts';
-import { API_SERVER, API_SERVICE_IP, NODE_IP, PAUSE_IMAGE, POD_CIDR, POD_CIDR_V6 } from './addresses.ts';
+import { API_SERVER, API_SERVICE_IP, FIRST_NODE, NODE_IP, type NodeAddresses, PAUSE_IMAGE } from './addresses.ts';
 
 const OUTSIDE_DNS_PORT = 5353;
 /** Stands for the internet's DNS, to which the cluster's forwards. It knows one name, and denies that others exist. */
 export const OUTSIDE_DNS = { server: `${NODE_IP}:${OUTSIDE_DNS_PORT}`, name: 'www.outside.test', address: NODE_IP };
 
-/** Writes the credentials and configuration that the programs of supervisor.ts read. */
+/** A node's files and disk. The first node's folder is the cluster's. */
+export const nodeFolder = (clusterFolder: string, node: string) =>
+  node === FIRST_NODE.name ? clusterFolder : `${clusterFolder}-${node}`;
+
+/** Writes the credentials and configuration that the programs of supervisor.ts read on the first node. */
 export async function writeClusterFiles(folder: string) {
-  const files = { ...(await credentials()), ...nodeConfiguration(folder) };
+  await writeFiles(folder, {
+    ...(await credentials()),
+    ...nodeConfiguration(folder, FIRST_NODE),
+    ...dnsConfiguration(folder),
+  });
+}
+
+/** Writes what they read on a further node. */
+export async function writeNodeFiles(clusterFolder: string, node: NodeAddresses) {
+  const folder = nodeFolder(clusterFolder, node.name);
+  await mkdir(folder, { mode: 0o700 });
+  await writeFiles(folder, nodeConfiguration(folder, node));
+  await copyFile(join(clusterFolder, 'kubeconfig'), join(folder, 'kubeconfig'));
+}
+
+async function writeFiles(folder: string, files: Record<string, unknown>) {
   for (const [name, content] of Object.entries(files)) {
     await mkdir(dirname(join(folder, name)), { recursive: true });
     await writeFile(join(folder, name), typeof content === 'string' ? content : JSON.stringify(content), {
@@ -46,13 +65,16 @@ async function credentials() {
   };
 }
 
-function nodeConfiguration(folder: string) {
-  const ipam = { type: 'host-local', ranges: [[{ subnet: POD_CIDR }], [{ subnet: POD_CIDR_V6 }]] };
+function nodeConfiguration(folder: string, { podCidr, podCidrV6 }: NodeAddresses) {
+  const ipam = { type: 'host-local', ranges: [[{ subnet: podCidr }], [{ subnet: podCidrV6 }]] };
   return {
     'cni/pods.conflist': {
       cniVersion: '1.0.0',
       name: 'pods',
-      plugins: [{ type: 'bridge', bridge: 'pods', isDefaultGateway: true, hairpinMode: true, ipam }],
+      plugins: [
+        { type: 'bridge', bridge: 'pods', isDefaultGateway: true, hairpinMode: true, ipam },
+        { type: 'portmap', capabilities: { portMappings: true } },
+      ],
     },
     'containerd.toml': `version = 2
 root = ${JSON.stringify(join(folder, 'containerd'))}
@@ -91,6 +113,11 @@ cni = { bin_dir = "/usr/lib/cni", conf_dir = ${JSON.stringify(join(folder, 'cni'
       kubeAPIQPS: 200,
       kubeAPIBurst: 400,
     },
+  };
+}
+
+function dnsConfiguration(folder: string) {
+  return {
     Corefile: `.:53 {
   bind ${NODE_IP}
   kubernetes cluster.local {

@@ -6,18 +6,32 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { eventually } from '../../support/eventually.ts';
-import { NODE_IP } from './addresses.ts';
+import { FIRST_NODE, type NodeAddresses } from './addresses.ts';
 import { writeClusterFiles } from './cluster-files.ts';
 
 const beside = (name: string) => fileURLToPath(new URL(name, import.meta.url));
 
-/** Starts an empty cluster. It lasts until `stop` or until this process ends, however that happens. */
-export async function startCluster() {
+/**
+ * Starts an empty cluster of one node. Kubernetes takes a node as lost once it has been silent for `nodeGracePeriod`.
+ * That is long by default, because a starved kubelet is late, not lost.
+ */
+export async function startCluster({ nodeGracePeriod = '10m' } = {}) {
   const folder = await mkdtemp(join(tmpdir(), 'consul-injector-e2e-'));
   await writeClusterFiles(folder);
-  const supervisor = [process.execPath, '--import=tsx', beside('supervisor.ts'), folder];
+  return { folder, ...(await startNode(folder, FIRST_NODE, { nodeGracePeriod })) };
+}
+
+interface NodeOptions {
+  nodeGracePeriod?: string;
+  /** Runs once the node has its namespaces. */
+  connect?: () => Promise<unknown>;
+}
+
+/** Runs the node whose files are in `folder`. It lasts until `stop` or until this process ends, however that happens. */
+export async function startNode(folder: string, node: NodeAddresses, { nodeGracePeriod = '', connect }: NodeOptions) {
+  const supervisor = [process.execPath, '--import=tsx', beside('supervisor.ts'), folder, node.name, nodeGracePeriod];
   // Detached, so that Ctrl-C does not interrupt its clean-up. The end of its input is its signal to stop.
-  const child = spawn('bash', [beside('isolate.sh'), folder, NODE_IP, ...supervisor], {
+  const child = spawn('bash', [beside('isolate.sh'), folder, node.name, node.ip, ...supervisor], {
     cwd: beside('.'),
     detached: true,
     stdio: ['pipe', 'ignore', 'pipe'],
@@ -28,18 +42,22 @@ export async function startCluster() {
     child.stdin.end();
     await ended;
   };
-  try {
+  async function untilWritten(file: string) {
     await eventually(
       () => {
-        if (child.exitCode === null && !existsSync(join(folder, 'started')))
-          throw new Error('the cluster did not start');
+        if (child.exitCode === null && !existsSync(join(folder, file))) throw new Error(`${node.name} did not start`);
       },
       { timeout: 240_000 },
     );
-    if (child.exitCode !== null) throw new Error('The cluster ended as it started, for the reason printed above.');
+    if (child.exitCode !== null) throw new Error(`${node.name} ended as it started, for the reason printed above.`);
+  }
+  try {
+    await untilWritten('containerd.log');
+    await connect?.();
+    await untilWritten('started');
   } catch (error) {
     await stop();
     throw error;
   }
-  return { folder, stop };
+  return { stop };
 }

@@ -1,11 +1,12 @@
 import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import https from 'node:https';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { programPath } from '../../support/programs.ts';
 import { bodyOf, rawRequest } from '../../support/raw-request.ts';
-import { API_SERVER } from './addresses.ts';
+import { API_SERVER, FIRST_NODE, NODES } from './addresses.ts';
+import { nodeFolder } from './cluster-files.ts';
 import { run } from './command.ts';
 import { tunnelAgent } from './tunnel.ts';
 
@@ -26,10 +27,14 @@ export function openCluster(folder: string) {
   const plainAgent = tunnelAgent(folder);
   const authorization = `Bearer ${read('users.csv').split(',')[0]}`;
 
-  /** The command line that runs a program on the node, where `kubectl` and `helm` find the cluster. */
-  const onNode = (command: string[]) => [
+  const pidFile = (node: string) => join(nodeFolder(folder, node), 'pid');
+  /** A process whose namespaces are the node's. */
+  const pidOf = (node: string) => readFileSync(pidFile(node), 'utf8').trim();
+
+  /** The command line that runs a program on a node, where `kubectl` and `helm` find the cluster. */
+  const onNode = (command: string[], node = FIRST_NODE.name) => [
     'nsenter',
-    `--target=${read('pid').trim()}`,
+    `--target=${pidOf(node)}`,
     '--all',
     `--wdns=${process.cwd()}`,
     'env',
@@ -69,17 +74,21 @@ export function openCluster(folder: string) {
   return {
     folder,
     kubeconfig,
+    pidOf,
     onNode,
     request,
     ok,
     stream,
     run: (command: string[], input?: string) => run(onNode(command), { input }),
+    runOn: (node: string, command: string[]) => run(onNode(command, node)),
+    runOnEveryNode: (command: string[]) =>
+      Promise.all(NODES.filter(({ name }) => existsSync(pidFile(name))).map(({ name }) => run(onNode(command, name)))),
     kubectl: (args: string[], input?: string) => run(onNode([programPath('kubectl'), ...args]), { input }),
     helm: (args: string[], input?: string) => run(onNode([programPath('helm'), ...args]), { input }),
     /** Creates the object or brings it up to date. */
     apply: (object: KubeObject) =>
       ok('PATCH', `${pathOf(object)}?fieldManager=e2e&force=true`, object, 'apply-patch+yaml'),
-    /** Plain HTTP from the node to the IP address of a pod or Service. */
+    /** Plain HTTP from the first node to the IP address of a pod or Service. */
     get: (url: string) => rawRequest('GET', url, { agent: plainAgent }),
   };
 }

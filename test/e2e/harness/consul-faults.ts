@@ -8,10 +8,18 @@ import { containerStatus, PATIENCE } from './test-namespace.ts';
 const POD = `/api/v1/namespaces/${RELEASE_NAMESPACE}/pods/${CONSUL_SERVICE}-0`;
 const CONFIG = `/api/v1/namespaces/${RELEASE_NAMESPACE}/configmaps/${CONSUL_SERVICE}`;
 
-/** Signals all of a container's processes from the node. From inside, PID 1 cannot be stopped or killed. */
+/** Signals all of a container's processes from its node. From inside, PID 1 cannot be stopped or killed. */
 export async function signalContainer(cluster: Cluster, pod: any, container: string, signal: NodeJS.Signals) {
   const id = containerStatus(pod, container).containerID.replace('containerd://', '');
-  await cluster.run(['ctr', '--namespace=k8s.io', 'tasks', 'kill', '--all', `--signal=${signal}`, id]);
+  await cluster.runOn(pod.spec.nodeName, [
+    'ctr',
+    '--namespace=k8s.io',
+    'tasks',
+    'kill',
+    '--all',
+    `--signal=${signal}`,
+    id,
+  ]);
 }
 
 const signalConsul = async (cluster: Cluster, signal: NodeJS.Signals) =>

@@ -25,8 +25,19 @@ export const valuesFile = (cluster: Cluster) => join(cluster.folder, 'values.jso
 /** Gives the cluster its mesh: the chart with its development Consul, TLS and ACLs. */
 export async function installMesh(cluster: Cluster, image: object) {
   if (!existsSync(valuesFile(cluster))) await createConsulCertificate(cluster);
-  const kind = proxyKind();
   const values = {
+    ...injectorValues(image),
+    acls: { enabled: true },
+    devConsul: { enabled: true, image: CONSUL_IMAGE, tls: { secretName: CONSUL_TLS_SECRET } },
+  };
+  await writeFile(valuesFile(cluster), JSON.stringify(values));
+  await upgradeMesh(cluster);
+}
+
+/** What any release needs in order to run in the tests' clusters, whichever Consul it has. */
+export function injectorValues(image: object) {
+  const kind = proxyKind();
+  return {
     image,
     proxy: { kind, image: kind === 'dataplane' ? DATAPLANE_IMAGE : CONSUL_IMAGE },
     connectInject: {
@@ -36,11 +47,7 @@ export async function installMesh(cluster: Cluster, image: object) {
       initContainer: { resources: { requests: { cpu: '10m' } } },
       namespaceSelector: { matchExpressions: [{ key: OTHER_RELEASE_LABEL, operator: 'DoesNotExist' }] },
     },
-    acls: { enabled: true },
-    devConsul: { enabled: true, image: CONSUL_IMAGE, tls: { secretName: CONSUL_TLS_SECRET } },
   };
-  await writeFile(valuesFile(cluster), JSON.stringify(values));
-  await upgradeMesh(cluster);
 }
 
 /** Lays `values` over the harness's own, and waits until the mesh works. With none, it undoes earlier calls. */

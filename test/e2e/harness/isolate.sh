@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
-# Usage: isolate.sh FOLDER NODE_IP COMMAND...
+# Usage: isolate.sh FOLDER NODE_NAME NODE_IP COMMAND...
 # Runs COMMAND in network, mount, PID and cgroup namespaces of its own, with no route out. When COMMAND ends, the
 # kernel kills all that it started, and FOLDER and the containers' cgroups are removed.
 set -euo pipefail
 
-folder=$1 node_ip=$2
-shift 2
+folder=$1 node_name=$2 node_ip=$3
+shift 3
 run=$(basename "$folder")
 controllers=(blkio cpu cpuacct cpuset devices freezer memory pids)
 
@@ -20,7 +20,7 @@ make_cgroups() {
     cgroups+=("$parent/$run")
     case $controller in
       cpuset) cp "$parent"/cpuset.{cpus,mems} "$parent/$run" ;;
-      # By default the whole cluster would weigh as much as one process beside it.
+      # By default the whole node would weigh as much as one process beside it.
       cpu) echo 8192 >"$parent/$run/cpu.shares" ;;
     esac
   done
@@ -41,7 +41,7 @@ outside() {
   fi
   (
     for cgroup in "${cgroups[@]}"; do echo $BASHPID >"$cgroup/cgroup.procs"; done
-    ISOLATED=1 exec unshare "${namespaces[@]}" --kill-child bash "$0" "$folder" "$node_ip" "$@"
+    ISOLATED=1 exec unshare "${namespaces[@]}" --kill-child bash "$0" "$folder" "$node_name" "$node_ip" "$@"
   )
 }
 
@@ -80,13 +80,14 @@ set_up_mounts() {
 }
 
 set_up_network() {
-  hostname node
-  # The default route leads to a bridge with no ports. Without one, the node could not reach Service addresses.
+  hostname "$node_name"
+  # The default route leads to a bridge whose only ports are to the cluster's other nodes. Without one, the node could
+  # not reach Service addresses. A bridge with no MAC address of its own would change it as ports come and go.
   ip -batch - <<END
 link set lo up
-link add nowhere up type bridge
-address add $node_ip/24 dev nowhere
-route add default dev nowhere
+link add nodes address $(printf '02:00:00:00:00:%02x' "${node_ip##*.}") up type bridge
+address add $node_ip/24 dev nodes
+route add default dev nodes
 END
   echo 1 >/proc/sys/net/ipv4/ip_forward
   echo 1 >/proc/sys/net/bridge/bridge-nf-call-iptables

@@ -18,16 +18,30 @@ export const entriesAs = (service: string, health: 'passing' | 'critical' = 'pas
   tokens: 1,
 });
 
-export type MeshConsul = Awaited<ReturnType<typeof openConsul>>;
+export type MeshConsul = ReturnType<typeof consulAt>;
 
 /** The cluster's Consul, called with the management token that the chart's Job stored. */
 export async function openConsul(cluster: Cluster) {
   const read = (path: string) => cluster.ok('GET', `/api/v1/namespaces/${RELEASE_NAMESPACE}/${path}`);
   const ca = atob((await read(`secrets/${CONSUL_TLS_SECRET}`)).data['ca.crt']);
-  const headers = { 'x-consul-token': atob((await read('secrets/consul-bootstrap-acl-token')).data.token) };
+  const token = atob((await read('secrets/consul-bootstrap-acl-token')).data.token);
   const { subsets } = await read(`endpoints/${CONSUL_SERVICE}`);
   const ip: string = subsets[0].addresses[0].ip;
   const port: number = subsets[0].ports.find(({ name }) => name === 'api').port;
+  return consulAt(cluster, { ip, port, ca, token });
+}
+
+interface ConsulAccess {
+  ip: string;
+  port: number;
+  ca: string;
+  token: string;
+  keepAlive?: boolean;
+}
+
+/** The Consul that serves HTTPS at an address in the cluster. */
+export function consulAt(cluster: Cluster, { ip, port, ca, token, keepAlive = true }: ConsulAccess) {
+  const headers = { 'x-consul-token': token, connection: keepAlive ? 'keep-alive' : 'close' };
   const agent = tunnelAgent(cluster.folder, { ca, servername: CONSUL_SERVER_NAME });
 
   const request = (method: string, path: string, body?: unknown) =>
@@ -65,6 +79,8 @@ export async function openConsul(cluster: Cluster) {
       eventually(async () => deepStrictEqual(await entriesOf(pod), expected), PATIENCE),
     ip,
     port,
+    ca,
+    token,
     request,
     ok,
     /** What `PUT /v1/snapshot` restores. */

@@ -7,6 +7,7 @@ const DEBIAN_PACKAGES = [
   'conntrack',
   'containerd',
   'containernetworking-plugins',
+  'curl',
   'debootstrap',
   'iproute2',
   'iptables',

@@ -19,7 +19,7 @@ export interface ImageContents {
   config?: object;
 }
 
-/** Makes an image of one layer from programs of this machine, and loads it into the node as `name`. */
+/** Makes an image of one layer from programs of this machine, and loads it into the nodes as `name`. */
 export async function loadImage(cluster: Cluster, name: string, contents: ImageContents) {
   const work = await mkdtemp(join(cluster.folder, 'image-'));
   const [root, layer] = [join(work, 'root'), join(work, 'layer.tar')];
@@ -52,7 +52,7 @@ export async function loadImage(cluster: Cluster, name: string, contents: ImageC
 
 /** Loads an image in the form that `docker save` writes. */
 export async function loadArchive(cluster: Cluster, archive: string) {
-  await cluster.run(['ctr', '--namespace=k8s.io', 'images', 'import', archive]);
+  await cluster.runOnEveryNode(['ctr', '--namespace=k8s.io', 'images', 'import', archive]);
 }
 
 async function fill(root: string, { programs = {}, scripts = {}, busybox }: ImageContents) {

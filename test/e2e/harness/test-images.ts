@@ -37,7 +37,7 @@ export async function loadTestImages(cluster: Cluster) {
     }),
     loadImage(cluster, nameOf(CONSUL_IMAGE), {
       busybox: true,
-      programs: { consul: programPath('consul') },
+      programs: { consul: programPath('consul'), curl: '/usr/bin/curl' },
       config: { Entrypoint: ['consul'] },
     }),
     proxyKind() === 'dataplane' &&
