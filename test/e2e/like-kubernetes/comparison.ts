@@ -44,8 +44,12 @@ function answersAt({ answers }: State, target: string) {
   return answers[target] ?? ofService.flatMap((other) => answers[other]);
 }
 
-/** Whether the change that is under way leads the target to a new port of this pod, whose proxy may not know that yet. */
+/**
+ * Whether the change that is under way leads the target to a new port of this pod, whose proxy may not know that yet.
+ * That excuses no new Service, since callers hear of its address only after the pods' proxies have its ports.
+ */
 function isNewWayTo(pod: string, target: string, possible: State[]) {
+  if (!Object.keys(possible[0].answers).some((other) => serviceOf(other) === serviceOf(target))) return false;
   const [before, after] = [possible[0], possible.at(-1)].map(({ answers }) => answers[target] ?? []);
   return after.some((answer) => answer.startsWith(`${pod}:`) && !before.includes(answer));
 }
