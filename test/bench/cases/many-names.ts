@@ -33,9 +33,8 @@ async function insistOnAddress({ cp }: TestBed, catalog: Catalog, app: string) {
   }
 }
 
-/** A new process finds an empty Consul and no stored route. That Consul is left running. */
+/** A new process finds an empty Consul, which is left running. */
 async function coldStart(bed: TestBed, { members }: Fleet, program?: string) {
-  await bed.forgetRoutes();
   const catalog = await bed.startCatalog();
   const before = await serversCpu(bed, catalog);
   const { replica, seconds, cpu } = await startLeader(bed, catalog, ['--sweep-interval=24h'], { program });
@@ -51,9 +50,9 @@ async function coldStart(bed: TestBed, { members }: Fleet, program?: string) {
 
 type Usage = Awaited<ReturnType<typeof coldStart>>['usage'];
 
-function coldStartFigures(ours: Usage[], earlier: Usage[]): Figure[] {
+function coldStartFigures(which: string, ours: Usage[], earlier: Usage[]): Figure[] {
   const measures = [
-    { field: 'seconds', what: `cold start with ${NAMES} names`, unit: 's', atMost: MAX_SHARE_OF_EARLIER },
+    { field: 'seconds', what: `${which} cold start with ${NAMES} names`, unit: 's', atMost: MAX_SHARE_OF_EARLIER },
     { field: 'peak', what: 'its peak memory', unit: 'MiB', atMost: MAX_SHARE_OF_EARLIER },
     { field: 'cpu', what: "the controller's CPU", unit: 's' },
     { field: 'apiServer', what: "the API server's CPU", unit: 's' },
@@ -72,6 +71,8 @@ async function measure(bed: TestBed): Promise<Figure[]> {
   insistOnCurrentConsul();
   const earlier = { program: join(earlierCheckout(), 'dist/consul-injector.js'), runs: [] as Usage[] };
   const ours = { program: undefined, runs: [] as Usage[] };
+  /** Only the first start of an installation stores the routes. Every later one finds them. */
+  const later = { program: undefined, runs: [] as Usage[] };
   const fleet = await startFleet(bed, { podsOfApp: 1 });
   // Pods at this stage need no token, which spares each new Consul as many logins.
   const growTo = async (names: number) => fleet.putSlices(await fleet.growTo(names, undefined, 'serving'));
@@ -86,8 +87,9 @@ async function measure(bed: TestBed): Promise<Figure[]> {
   await growTo(NAMES);
   let many: typeof few | undefined;
   for (let pair = 0; pair < PAIRS; pair++) {
-    for (const release of pair % 2 ? [ours, earlier] : [earlier, ours]) {
-      step(`a cold start of ${release === ours ? 'this' : 'the earlier'} release`);
+    for (const release of pair % 2 ? [ours, later, earlier] : [earlier, ours, later]) {
+      step(`a cold start of ${release === earlier ? 'the earlier' : 'this'} release`);
+      if (release !== later) await bed.forgetRoutes();
       const { catalog, usage } = await coldStart(bed, fleet, release.program);
       release.runs.push(usage);
       step('done', usage);
@@ -98,7 +100,11 @@ async function measure(bed: TestBed): Promise<Figure[]> {
       await catalog.stop();
     }
   }
-  return [...coldStartFigures(ours.runs, earlier.runs), ...serviceChangeFigures(many!, few)];
+  return [
+    ...coldStartFigures('the first', ours.runs, earlier.runs),
+    ...coldStartFigures('a later', later.runs, earlier.runs),
+    ...serviceChangeFigures(many!, few),
+  ];
 }
 
 export default { name: 'many-names', onRequest: true, run: () => withTestBed(measure) } satisfies BenchCase;
