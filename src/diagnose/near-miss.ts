@@ -2,6 +2,7 @@ import { closest, distance } from 'fastest-levenshtein';
 import type { ConsulClient } from '../consul/client.ts';
 import { hiddenByAcls } from '../consul/catalog.ts';
 import { PROXY_SUFFIX } from '../mesh/catalog/names.ts';
+import type { NameSpelling } from './name-spelling.ts';
 
 const MAX_TYPOS = 2;
 
@@ -21,10 +22,17 @@ export async function catalogNames(consul: ConsulClient, signal: AbortSignal): P
   return Object.keys(body);
 }
 
-/** Nobody means to call a proxy by its own name. */
-export function nearService(name: string, catalog: string[]): string | undefined {
-  return nearMiss(
-    name,
-    catalog.filter((other) => !other.endsWith(PROXY_SUFFIX)),
+/** The name in Consul that may have been meant: the same in another namespace, or a near miss in the same. */
+export function nearService(names: NameSpelling, consulName: string, catalog: string[]): string | undefined {
+  const wanted = names.split(consulName);
+  // Nobody means to call a proxy by its own name.
+  const others = catalog
+    .filter((other) => other !== consulName && !other.endsWith(PROXY_SUFFIX))
+    .map((other) => ({ ...names.split(other), consulName: other }));
+  const neighbours = others.filter(({ namespace }) => namespace === wanted.namespace);
+  const near = nearMiss(
+    wanted.name,
+    neighbours.map(({ name }) => name),
   );
+  return (others.find(({ name }) => name === wanted.name) ?? neighbours.find(({ name }) => name === near))?.consulName;
 }

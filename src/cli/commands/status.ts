@@ -1,3 +1,4 @@
+import { NameSpelling } from '../../diagnose/name-spelling.ts';
 import { formatStale, formatStatus } from '../../diagnose/status/report.ts';
 import { formatRouteStatus, routeStatuses } from '../../diagnose/status/route-status.ts';
 import { formatSyncStatus, syncStatuses } from '../../diagnose/status/sync-status.ts';
@@ -33,22 +34,25 @@ export const status = defineCommand({
     const { stdout, stderr, env, signal } = terminal;
     const wanted = operands.map(readOperand);
     const namespace = flags.allNamespaces ? undefined : (await connectToCluster(flags, env)).namespace;
+    if (flags.routes && (flags.stale || flags.synced || wanted.length > 0))
+      throw new UsageError('--routes goes with neither --stale, --synced nor a workload');
+    if (flags.synced && (flags.stale || wanted.length > 0))
+      throw new UsageError('--synced goes with neither --stale nor a workload');
+    const installation = await findInjector(flags, terminal);
+    const names = new NameSpelling(installation.settings.consulNamespaces);
     if (flags.routes) {
-      if (flags.stale || flags.synced || wanted.length > 0)
-        throw new UsageError('--routes goes with neither --stale, --synced nor a workload');
-      const routes = routeStatuses(await readStoredRoutes(await findInjector(flags, terminal), signal), namespace);
+      const routes = routeStatuses(await readStoredRoutes(installation, signal), names, namespace);
       const json = `${JSON.stringify(routes, undefined, 2)}\n`;
-      stdout.write(flags.output === 'json' ? json : formatRouteStatus(routes, flags.allNamespaces));
+      stdout.write(flags.output === 'json' ? json : formatRouteStatus(routes, names, flags.allNamespaces));
       return 0;
     }
     if (flags.synced) {
-      if (flags.stale || wanted.length > 0) throw new UsageError('--synced goes with neither --stale nor a workload');
-      const synced = await syncStatuses(await findInjector(flags, terminal), namespace, signal);
+      const synced = await syncStatuses(installation, namespace, signal);
       stdout.write(flags.output === 'json' ? `${JSON.stringify(synced, undefined, 2)}\n` : formatSyncStatus(synced));
       return 0;
     }
     const found: WorkloadStatus[] = [];
-    for await (const row of workloadStatuses(await findInjector(flags, terminal), namespace, signal)) {
+    for await (const row of workloadStatuses(installation, namespace, signal)) {
       if (wanted.length === 0 || wanted.includes(describeWorkload(row))) found.push(row);
     }
     const where = namespace ? `namespace ${namespace}` : 'any namespace';
@@ -63,7 +67,7 @@ export const status = defineCommand({
       const listed = formatStale(rows, flags.allNamespaces);
       stdout.write(listed.stdout);
       stderr.write(listed.stderr);
-    } else if (rows.length > 0) stdout.write(formatStatus(rows, flags.allNamespaces));
+    } else if (rows.length > 0) stdout.write(formatStatus(rows, names, flags.allNamespaces));
     else stderr.write(`There is no injected pod in ${where}.\n`);
     // A script must not take a list that may be incomplete for the whole.
     return flags.stale && rows.some(({ restart }) => restart === 'unknown') ? 1 : 0;

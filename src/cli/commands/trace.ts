@@ -1,3 +1,4 @@
+import { NameSpelling } from '../../diagnose/name-spelling.ts';
 import { parseDialed, parseHeader, parseMethod } from '../../diagnose/trace/dialed.ts';
 import { formatTrace } from '../../diagnose/trace/report.ts';
 import { Sources } from '../../diagnose/trace/sources.ts';
@@ -27,7 +28,10 @@ export const trace = defineCommand({
       throw new UsageError(`FROM: ${quote(caller)} is not a pod or workload; write pod/NAME or deployment/NAME`);
     const dialed = readSetting('TO', () => parseDialed(callee, flags.method, flags.header));
     const { kube, namespace } = await connectToCluster(flags, env);
-    const sources = new Sources(kube, () => findInjector(flags, terminal), signal);
+    const installation = findInjector(flags, terminal);
+    // If the installation cannot be read, the steps that need it say why.
+    const namespaces = (await installation.catch(() => undefined))?.settings.consulNamespaces;
+    const sources = new Sources(kube, installation, new NameSpelling(namespaces), signal);
     const result = await traceCall(sources, { namespace, from, dialed });
     const inColour = stdout.isTTY && stdout.hasColors(env);
     stdout.write(flags.output === 'json' ? `${JSON.stringify(result, undefined, 2)}\n` : formatTrace(result, inColour));

@@ -15,6 +15,7 @@ import { inboundSettingsIn } from '../../mesh/config-entries/inbound-settings.ts
 import { nameSettingsIn, type ResourceLookup, ROUTING_KINDS } from '../../mesh/config-entries/routing-settings.ts';
 import { isSynced, readResource } from '../../mesh/config-entries/resource.ts';
 import { INJECTED_PODS } from '../../mesh/pods/watched-pod.ts';
+import { unlessForbidden } from '../forbidden.ts';
 import { findInjectors } from '../injector-deployment.ts';
 import { readStoredRoutes, StoredRoutes } from '../stored-routes.ts';
 import { LiveRouting } from '../live-routing.ts';
@@ -124,9 +125,6 @@ export async function explainLivePod(
   const pod = await podOfWorkload(kube, namespace, workload, signal);
   const services = (await kube.list(SERVICES, { namespace }, signal)).map(serviceFacts);
   // Those who may read a namespace's pods often may not read the Namespace itself.
-  const unlessForbidden = (error: unknown): undefined => {
-    if (!hasStatus(error, 403)) throw error;
-  };
   const own = await kube.get(NAMESPACES, { name: namespace }, signal).catch(unlessForbidden);
   const limitRanges = await kube.list(LIMIT_RANGES, { namespace }, signal).catch(unlessForbidden);
   const neighbours = await kube.list(PODS, { ...INJECTED_PODS, namespace }, signal).catch(unlessForbidden);

@@ -1,3 +1,4 @@
+import type { NameSpelling } from '../name-spelling.ts';
 import { oneLine } from '../printable.ts';
 import { describeWorkload } from '../workloads.ts';
 import type { WorkloadStatus } from './workload-status.ts';
@@ -11,10 +12,15 @@ function describeRoutes({ routes }: WorkloadStatus): string {
   return routes.map(({ service, routedBy }) => `${service}=${routedBy}`).join(',') || '-';
 }
 
-const COLUMNS: [heading: string, cell: (row: WorkloadStatus) => string][] = [
+export type Column<Row> = [heading: string, cell: (row: Row) => string];
+
+/** With namespaces on, the name that users write is not the one that Consul has. */
+export const nameHeading = ({ namespaces }: NameSpelling): string => (namespaces ? 'NAME' : 'NAME IN CONSUL');
+
+const columnsFor = (names: NameSpelling): Column<WorkloadStatus>[] => [
   ['NAMESPACE', ({ namespace }) => namespace],
   ['WORKLOAD', describeWorkload],
-  ['NAME IN CONSUL', ({ service }) => service ?? '-'],
+  [nameHeading(names), ({ meshName }) => meshName ?? '-'],
   ['PORT', ({ ports }) => ports.join(',') || '-'],
   ['IN ROTATION', ({ inRotation, pods, outboundOnly }) => (outboundOnly ? 'outbound-only' : `${inRotation}/${pods}`)],
   ['HELD', ({ held }) => String(held)],
@@ -24,7 +30,7 @@ const COLUMNS: [heading: string, cell: (row: WorkloadStatus) => string][] = [
 ];
 
 /** The lines of a table in kubectl's style. */
-export function tableOf<Row>(rows: Row[], shown: [heading: string, cell: (row: Row) => string][]): string[] {
+export function tableOf<Row>(rows: Row[], shown: Column<Row>[]): string[] {
   const columns = shown.map(([heading, cell]) => {
     const cells = [heading, ...rows.map((row) => oneLine(cell(row)))];
     const width = cells.reduce((widest, { length }) => Math.max(widest, length), 0) + COLUMN_GAP;
@@ -39,8 +45,8 @@ export function tableOf<Row>(rows: Row[], shown: [heading: string, cell: (row: R
 }
 
 /** A table, and under it the reasons. */
-export function formatStatus(rows: WorkloadStatus[], allNamespaces: boolean): string {
-  const table = tableOf(rows, COLUMNS.slice(allNamespaces ? 0 : 1));
+export function formatStatus(rows: WorkloadStatus[], names: NameSpelling, allNamespaces: boolean): string {
+  const table = tableOf(rows, columnsFor(names).slice(allNamespaces ? 0 : 1));
   const notes = rows.flatMap((row) => {
     const subject = `${allNamespaces ? `${row.namespace} ` : ''}${describeWorkload(row)}`;
     const messages = [...row.notices.map(({ message }) => message), ...(row.restartReason ? [row.restartReason] : [])];

@@ -2,7 +2,6 @@ import type { V1Pod } from '@kubernetes/client-node';
 import type { RoutingOutcome, ServiceRoute } from '../../inject/routing.ts';
 import type { InjectionSettings } from '../../inject/settings.ts';
 import type { Subject } from '../../inject/subject.ts';
-import { hasStatus } from '../../kube/client.ts';
 import { ENDPOINT_SLICES, LIMIT_RANGES, NAMESPACES, SERVICES } from '../../kube/resources.ts';
 import { RECORD_ANNOTATION } from '../../mesh/keys.ts';
 import { hasConsulPrefix } from '../../mesh/annotations/read.ts';
@@ -12,8 +11,10 @@ import { namespaceFacts, type ServiceFacts, selects, serviceFacts } from '../../
 import type { Notice } from '../../mesh/routing/notices.ts';
 import { takesCalls } from '../../mesh/routing/placement.ts';
 import { resourceBounds } from '../../mesh/values/limit-range.ts';
+import { unlessForbidden } from '../forbidden.ts';
 import { type Installation, livePods, requireDeployment } from '../installation.ts';
 import { LiveRouting } from '../live-routing.ts';
+import { NameSpelling } from '../name-spelling.ts';
 import { readStoredRoutes, StoredRoutes } from '../stored-routes.ts';
 import { couldNotCheck } from '../trace/step.ts';
 import { proxyContainers } from '../trace/traced-pod.ts';
@@ -25,6 +26,8 @@ export interface WorkloadStatus extends Workload {
   namespace: string;
   /** Its name in Consul. Null if its record cannot be read. */
   service: string | null;
+  /** That name as the workload's own namespace writes it. */
+  meshName: string | null;
   /** Several during a rollout that changes the port; none for a pod that takes no calls. */
   ports: number[];
   pods: number;
@@ -104,6 +107,7 @@ function summarize(
   placed: PlacedPod[],
   judge: (pod: V1Pod) => Restart,
   stored: StoredRoutes,
+  spell: (consulName: string) => string,
 ): Omit<WorkloadStatus, keyof Workload | 'namespace'> {
   const placements = placed.flatMap(({ outcome }) => outcome?.placement ?? []);
   const pods = placed.map(({ pod }) => pod);
@@ -119,6 +123,7 @@ function summarize(
   const routes = placed.flatMap(({ outcome }) => outcome?.routes ?? []);
   return {
     service: name ?? null,
+    meshName: name === undefined ? null : spell(name),
     ports: distinct(placements.filter(({ role }) => role !== 'outbound-only').flatMap(({ port }) => port || [])),
     pods: placed.length,
     inRotation: placed.filter(({ pod, outcome }) => outcome && takesCalls(outcome.placement) && isReady(pod)).length,
@@ -138,11 +143,9 @@ export async function* workloadStatuses(
   only: string | undefined,
   signal: AbortSignal,
 ): AsyncGenerator<WorkloadStatus> {
-  const unlessForbidden = (error: unknown): undefined => {
-    if (!hasStatus(error, 403)) throw error;
-  };
   const { kube, settings } = installation;
   const routes = (await readStoredRoutes(installation, signal).catch(unlessForbidden)) ?? new StoredRoutes();
+  const names = new NameSpelling(settings.consulNamespaces);
   for await (const pods of podsByNamespace(installation, only, signal)) {
     const namespace = pods[0]?.metadata?.namespace ?? '';
     const services = (await kube.list(SERVICES, { namespace }, signal)).map(serviceFacts);
@@ -161,6 +164,6 @@ export async function* workloadStatuses(
       }
     }
     for (const { workload, placed } of rows.values())
-      yield { namespace, ...workload, ...summarize(placed, judge, routes) };
+      yield { namespace, ...workload, ...summarize(placed, judge, routes, (name) => names.within(namespace, name)) };
   }
 }

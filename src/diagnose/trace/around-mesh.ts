@@ -64,6 +64,9 @@ export async function aroundMesh(
   const unguarded = `${plain}, with no mTLS or intentions`;
   const verdict = outsider
     ? warn(`${unguarded}: pod ${outsider.name} is not injected`, howToInject(outsider))
-    : warn(permissive ? `${unguarded}: the mutualTLSMode of ${permissive} is permissive` : unguarded, '');
+    : warn(
+        permissive ? `${unguarded}: the mutualTLSMode of ${sources.names.of(permissive)} is permissive` : unguarded,
+        '',
+      );
   return { kind: 'plain', verdict, endpoints: backends, ignoresReadiness: ignoresReadiness(located) };
 }

@@ -14,7 +14,8 @@ export function notInjected(caller: TracedPod): Verdict {
 async function checkRegistration(sources: Sources, caller: TracedPod, id: string): Promise<Verdict> {
   const name = sourceName(caller);
   const proxies = await sources.proxies(name);
-  if (proxies.some(({ Service }) => Service.ID === id)) return pass(`pod ${caller.name} is in the mesh as ${name}`);
+  if (proxies.some(({ Service }) => Service.ID === id))
+    return pass(`pod ${caller.name} is in the mesh as ${sources.names.of(name)}`);
   return warn(
     `pod ${caller.name} is not in Consul's catalog, so its proxy gets no configuration`,
     `See its Events in ${kubectlFor(caller)} describe pod ${caller.name}, and run consul-injector doctor.`,

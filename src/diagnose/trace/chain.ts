@@ -1,3 +1,4 @@
+import type { NameSpelling } from '../name-spelling.ts';
 import type { HttpRequest } from './dialed.ts';
 import { type HttpMatch, matchesRequest } from './http-match.ts';
 
@@ -83,6 +84,7 @@ export function leadsElsewhere({ ServiceName, Datacenter, Targets }: DiscoveryCh
   );
 }
 
-export function describeTarget({ Service, ServiceSubset }: ChainTarget): string {
-  return ServiceSubset ? `subset ${ServiceSubset} of ${Service}` : Service;
+export function describeTarget(names: NameSpelling, { Service, ServiceSubset, Peer }: ChainTarget): string {
+  const name = Peer ? Service : names.of(Service);
+  return ServiceSubset ? `subset ${ServiceSubset} of ${name}` : name;
 }

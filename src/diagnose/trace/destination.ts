@@ -3,6 +3,7 @@ import { ANNOTATIONS } from '../../mesh/annotations/table.ts';
 import type { CatalogUpstream } from '../../mesh/catalog/types.ts';
 import { PORTS } from '../../mesh/pods/contract.ts';
 import { hostAndPort } from '../../consul/servers.ts';
+import type { NameSpelling } from '../name-spelling.ts';
 import { catalogNames, nearService } from '../near-miss.ts';
 import { notInjected, sourceName } from './caller.ts';
 import { leadsElsewhere } from './chain.ts';
@@ -26,26 +27,38 @@ import { endsAt, meshDestinationsOnly, type Way, whyNotRedirected, whyNotToItsel
 const UPSTREAMS = ANNOTATIONS.upstreams.key;
 const LOOPBACK = /^(localhost|127(\.\d+){3}|::1)$/;
 
+/** Where the user has written a name, and the form that names have there. */
+interface Mention {
+  place: string;
+  spell: (consulName: string) => string;
+}
+
+/** A query's name, and the name of a peer's service, belong to no namespace of this cluster. */
+function describeUpstream(names: NameSpelling, upstream: CatalogUpstream): string {
+  const { DestinationName: name, DestinationType, DestinationPeer } = upstream;
+  return DestinationType === 'prepared_query' || DestinationPeer ? name : names.of(name);
+}
+
 /** Why Consul knows nothing of a name, or undefined if it does or if the `instances` step has the better answer. */
-async function whyNoSuchName(sources: Sources, name: string, howToCorrect: string): Promise<Verdict | undefined> {
+async function whyNoSuchName(sources: Sources, name: string, { place, spell }: Mention): Promise<Verdict | undefined> {
   if (leadsElsewhere(await sources.chain(name)) || (await sources.proxies(name)).length > 0) return undefined;
-  const missing = `Consul has no service named ${name} in the mesh`;
+  const missing = `Consul has no service named ${sources.names.of(name)} in the mesh`;
   const [service] = await sources.servicesNamed(name);
   if (service) {
     const pods = (await sources.podsBehind(service)).map(tracedPod);
     const [pod] = pods;
     const names = pods.flatMap(({ mesh }) => mesh?.record.services.map((each) => each.name) ?? []);
     if (!pod || names.includes(name)) return undefined;
-    const behind = `the pods of Service ${service.namespace}/${name}`;
+    const behind = `the pods of Service ${service.namespace}/${service.name}`;
     if (!names[0]) return fail(`${missing}: ${behind} are not injected`, howToInject(pod));
-    return fail(`${missing}: ${behind} are there as ${names[0]}`, `Write ${names[0]} ${howToCorrect}.`);
+    return fail(
+      `${missing}: ${behind} are there as ${sources.names.of(names[0])}`,
+      `Write ${spell(names[0])} ${place}.`,
+    );
   }
-  const near = nearService(name, await catalogNames(await sources.consul(), sources.signal));
-  if (near) return fail(missing, `Did you mean ${near}? Write that ${howToCorrect}.`);
-  return fail(
-    missing,
-    `Start that service, or correct the name ${howToCorrect}. consul-injector status -A lists the names.`,
-  );
+  const near = nearService(sources.names, name, await catalogNames(await sources.consul(), sources.signal));
+  if (near) return fail(missing, `Did you mean ${spell(near)}? Write that ${place}.`);
+  return fail(missing, `Start that service, or correct the name ${place}. consul-injector status -A lists the names.`);
 }
 
 function findUpstream({ mesh }: TracedPod, { host, port }: Dialed): CatalogUpstream | undefined {
@@ -58,7 +71,7 @@ function findUpstream({ mesh }: TracedPod, { host, port }: Dialed): CatalogUpstr
 
 async function followUpstream(sources: Sources, caller: TracedPod, upstream: CatalogUpstream): Promise<Way> {
   const { DestinationName: name, DestinationType, DestinationPeer, Datacenter, LocalBindPort } = upstream;
-  const local = `local port ${LocalBindPort} is the upstream ${name}`;
+  const local = `local port ${LocalBindPort} is the upstream ${describeUpstream(sources.names, upstream)}`;
   const isElsewhere = DestinationPeer || (Datacenter && Datacenter !== (await sources.chain(name)).Datacenter);
   if (DestinationType === 'prepared_query' || isElsewhere) {
     return endsAt(unknown(`${local}; prepared queries, peers and other datacenters are not followed`));
@@ -70,12 +83,15 @@ async function followUpstream(sources: Sources, caller: TracedPod, upstream: Cat
       fail(`${local}, which was listed after the builtin proxy started`, `To apply it, ${howToRestart(caller)}.`),
     );
   }
-  const missing = await whyNoSuchName(sources, name, `in ${UPSTREAMS} of ${ownerOf(caller)}`);
+  const missing = await whyNoSuchName(sources, name, {
+    place: `in ${UPSTREAMS} of ${ownerOf(caller)}`,
+    spell: (each) => sources.names.of(each),
+  });
   if (missing) return endsAt({ ...missing, message: `${local}, but ${missing.message}` });
   return { kind: 'mesh', name, isListed: true, verdict: pass(local) };
 }
 
-function noSuchUpstream(caller: TracedPod, { host, port }: Dialed): Way {
+function noSuchUpstream(names: NameSpelling, caller: TracedPod, { host, port }: Dialed): Way {
   if (port === undefined)
     return endsAt(unknown(`${host} needs a port to be followed`, `Give one, as in ${host}:1234.`));
   const ownPorts = caller.object.spec?.containers.flatMap(({ ports = [] }) => ports) ?? [];
@@ -85,7 +101,7 @@ function noSuchUpstream(caller: TracedPod, { host, port }: Dialed): Way {
   if (!caller.mesh) return endsAt(notInjected(caller), 'caller');
   const listed = (caller.mesh.options.upstreams ?? []).map(
     ({ catalog }) =>
-      `${catalog.DestinationName} at ${hostAndPort(catalog.LocalBindAddress ?? 'localhost', catalog.LocalBindPort)}`,
+      `${describeUpstream(names, catalog)} at ${hostAndPort(catalog.LocalBindAddress ?? 'localhost', catalog.LocalBindPort)}`,
   );
   const ignored = caller.mesh.problems.map((problem) => `; ignored: ${problem}`).join('');
   return endsAt(
@@ -100,17 +116,23 @@ async function followConsulName(sources: Sources, caller: TracedPod, { host, por
   const name = /^([^.]+)\.virtual\.consul$/.exec(host)?.[1];
   if (!name) return endsAt(unknown(`of Consul's names, only NAME.virtual.consul is followed`));
   if (!caller.mesh) return endsAt(notInjected(caller), 'caller');
-  const obstacle = whyNotRedirected(caller, name, undefined, port);
+  const obstacle = whyNotRedirected(sources.names, caller, name, undefined, port);
   if (obstacle) return endsAt(obstacle);
-  if (name === sourceName(caller)) return endsAt(whyNotToItself(caller));
+  if (name === sourceName(caller)) return endsAt(whyNotToItself(sources.names, caller));
   if (!caller.init?.redirection?.dns) {
     const remedy = `Dial the Service's name, or annotate the pods of ${ownerOf(caller)} with ${ANNOTATIONS.consulDns.key}: "true".`;
     return endsAt(fail(`pod ${caller.name} has Consul DNS off, so ${host} does not resolve`, remedy));
   }
-  const missing = await whyNoSuchName(sources, name, 'before .virtual.consul');
+  // Consul's DNS knows only Consul's own names.
+  const missing = await whyNoSuchName(sources, name, { place: 'before .virtual.consul', spell: (each) => each });
   if (missing) return endsAt(missing);
   if (await dataplaneResolves(sources, caller, host)) {
-    return { kind: 'mesh', name, isListed: false, verdict: pass(`${host} is Consul's address for ${name}`) };
+    return {
+      kind: 'mesh',
+      name,
+      isListed: false,
+      verdict: pass(`${host} is Consul's address for ${sources.names.of(name)}`),
+    };
   }
   return endsAt(
     fail(
@@ -130,21 +152,26 @@ async function followOutside(sources: Sources, caller: TracedPod, host: string, 
   const defaults = await sources.fromConsul<Defaults>('/v1/config/service-defaults');
   const destination = defaults?.find(({ Destination }) => Destination?.Addresses?.includes(host));
   if (destination) {
-    return unknown(`${host} is the destination ${destination.Name}; terminating gateways are not followed`);
+    return unknown(
+      `${host} is the destination ${sources.names.of(destination.Name)}; terminating gateways are not followed`,
+    );
   }
   // The name is not resolved here, so it may have an address that is excluded.
   if (!isIP(host) && caller.init?.redirection?.excludeOutboundCidrs.length) {
     return unknown(`${outside}, and may be among the addresses that bypass the proxy; ${untested}`);
   }
   const closed = await meshDestinationsOnly(sources, caller, outside, port);
-  return closed ?? unknown(`${outside}, so the proxy of ${sourceName(caller)} passes the call through; ${untested}`);
+  return (
+    closed ??
+    unknown(`${outside}, so the proxy of ${sources.names.of(sourceName(caller))} passes the call through; ${untested}`)
+  );
 }
 
 /** What the dialled address stands for, as seen from the caller. */
 export async function findWay(sources: Sources, caller: TracedPod, dialed: Dialed): Promise<Way> {
   const upstream = findUpstream(caller, dialed);
   if (upstream) return followUpstream(sources, caller, upstream);
-  if (LOOPBACK.test(dialed.host)) return noSuchUpstream(caller, dialed);
+  if (LOOPBACK.test(dialed.host)) return noSuchUpstream(sources.names, caller, dialed);
   if (dialed.host.endsWith('.consul')) return followConsulName(sources, caller, dialed);
   const located = await locate(sources, caller, dialed.host);
   if (located.kind === 'nothing') return endsAt(located.verdict);

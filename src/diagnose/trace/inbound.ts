@@ -29,7 +29,7 @@ export async function exposedListener(
 ): Promise<Verdict | undefined> {
   if (!(await sources.inboundSettings(name)).exposedPorts.includes(port)) return undefined;
   return unknown(
-    `Consul's configuration exposes port ${port} of ${name}, which is open if pod ${pod.name} started after that was set; exposed paths are not followed`,
+    `Consul's configuration exposes port ${port} of ${sources.names.of(name)}, which is open if pod ${pod.name} started after that was set; exposed paths are not followed`,
   );
 }
 
@@ -50,7 +50,7 @@ export async function whyHandshakeReachesApp(
   }
   if (port !== namePort || !(await sources.inboundSettings(name)).isPermissive) return undefined;
   return fail(
-    `${opens}, but ${name} is permissive, so its proxy hands the TLS handshake on to the app`,
-    `Dial a Service that has a ClusterIP, or set mutualTLSMode: strict in the ServiceDefaults ${name}, or ${bypass}.`,
+    `${opens}, but ${sources.names.of(name)} is permissive, so its proxy hands the TLS handshake on to the app`,
+    `Dial a Service that has a ClusterIP, or set mutualTLSMode: strict in the ServiceDefaults ${sources.names.resourceOf(name)}, or ${bypass}.`,
   );
 }

@@ -81,7 +81,7 @@ function howToMakeReady(pod: TracedPod): string {
 
 export async function checkInstances(sources: Sources, leg: Leg): Promise<Verdict> {
   const { instances, inRotation } = leg;
-  const target = describeTarget(leg.target);
+  const target = describeTarget(sources.names, leg.target);
   const others = instances.filter((instance) => !inRotation.includes(instance));
   const reasons = listReasons(others.map(reasonOf));
   const count = `${target} has ${inRotation.length} of ${instances.length} instances in rotation`;

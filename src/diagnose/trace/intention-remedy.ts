@@ -2,6 +2,7 @@ import { stringify } from 'yaml';
 import { resourceOf, specOf } from '../../mesh/config-entries/export.ts';
 import { CONFIG_API_VERSION, CONFIG_KINDS } from '../../mesh/config-entries/kinds.ts';
 import { isSynced } from '../../mesh/config-entries/resource.ts';
+import type { WrittenName } from '../name-spelling.ts';
 import type { HttpRequest } from './dialed.ts';
 import { describeRequest } from './http-match.ts';
 import { whyNotSynced } from './route.ts';
@@ -11,36 +12,53 @@ import { couldNotCheck, fail, type Verdict } from './step.ts';
 export interface IntentionPair {
   source: string;
   destination: string;
-  /** Where a new resource belongs. */
+  /** Where a new resource belongs, if the destination's name does not say. */
   namespace: string;
 }
 
 interface IntentionSource {
   name?: string;
+  namespace?: string;
   peer?: string;
   action?: string;
   permissions?: object[];
 }
 
 interface IntentionsManifest {
-  metadata: { name: string; namespace?: string; annotations?: Record<string, string> };
+  metadata: { name: string; namespace: string; annotations?: Record<string, string> };
   spec: { sources?: IntentionSource[] };
 }
 
 const KIND = 'ServiceIntentions';
 
-/** The sources, changed as little as it takes for `source` to be let through. `request` is given where permissions decide. */
-export function allowing(sources: IntentionSource[], source: string, request?: HttpRequest): IntentionSource[] {
-  const named = (name: string): IntentionSource | undefined => sources.find((each) => each.name === name && !each.peer);
-  const own = named(source);
-  // A source of its own takes the place of the wildcard for this caller, so it inherits the wildcard's permissions.
-  const earlier = (own ?? named('*'))?.permissions ?? [];
-  const permission = request && { action: 'allow', http: { pathExact: request.path, methods: [request.method] } };
-  const rule = permission
-    ? { action: undefined, permissions: [permission, ...earlier] }
+/** A request that the permissions of an intention do not let through. */
+export interface DeniedRequest {
+  request: HttpRequest;
+  /** As Consul has them. They may be a wildcard's, whose place a source of the caller's own takes. */
+  permissions: object[];
+}
+
+function permissionsAllowing({ request, permissions }: DeniedRequest): object[] {
+  const earlier = specOf({ Kind: '', Permissions: permissions, CreateIndex: 0, ModifyIndex: 0 })
+    .permissions as object[];
+  return [{ action: 'allow', http: { pathExact: request.path, methods: [request.method] } }, ...earlier];
+}
+
+/** The sources of a resource in `namespace`, changed as little as it takes for `caller` to be let through. */
+export function allowing(
+  sources: IntentionSource[],
+  caller: WrittenName,
+  namespace: string,
+  denied?: DeniedRequest,
+): IntentionSource[] {
+  const isInCallersNamespace = (source: IntentionSource): boolean =>
+    caller.namespace === undefined || caller.namespace === (source.namespace || namespace);
+  const own = sources.find((each) => each.name === caller.name && !each.peer && isInCallersNamespace(each));
+  const rule = denied
+    ? { action: undefined, permissions: permissionsAllowing(denied) }
     : { action: 'allow', permissions: undefined };
-  const allowed = { ...own, name: source, ...rule };
-  return own ? sources.map((each) => (each === own ? allowed : each)) : [...sources, allowed];
+  if (own) return sources.map((each) => (each === own ? { ...own, ...rule } : each));
+  return [...sources, { ...(caller.namespace === namespace ? { name: caller.name } : caller), ...rule }];
 }
 
 /**
@@ -77,12 +95,15 @@ export async function denial(
   sources: Sources,
   pair: IntentionPair,
   message: string,
-  request?: HttpRequest,
+  denied?: DeniedRequest,
 ): Promise<Verdict> {
+  const { names } = sources;
+  const [source, destination] = [names.of(pair.source), names.of(pair.destination)];
   try {
     const present = await presentIntentions(sources, pair);
     if (!present) {
-      const what = request ? `${describeRequest(request)} from ${pair.source}` : `the source ${pair.source}`;
+      // Consul itself knows only its own names.
+      const what = denied ? `${describeRequest(denied.request)} from ${pair.source}` : `the source ${pair.source}`;
       return fail(
         message,
         `Allow ${what} in the intentions of ${pair.destination}, in Consul itself: config entries are turned off, so a ${KIND} would not be synced.`,
@@ -90,7 +111,10 @@ export async function denial(
     }
     if ('status' in present) return fail(`${message}; ${present.message}`, present.remedy);
     const { metadata, spec } = present;
-    const allowed = { ...spec, sources: allowing(spec.sources ?? [], pair.source, request) };
+    const allowed = {
+      ...spec,
+      sources: allowing(spec.sources ?? [], names.split(pair.source), metadata.namespace, denied),
+    };
     const manifest = stringify(
       { apiVersion: CONFIG_API_VERSION, kind: KIND, metadata, spec: allowed },
       { version: '1.1' },
@@ -99,6 +123,6 @@ export async function denial(
   } catch (error) {
     // A manifest that left out the present sources would lock those callers out.
     const { message: cause } = couldNotCheck('its present sources', error);
-    return fail(message, `Allow the source ${pair.source} in the ${KIND} of ${pair.destination}; ${cause}.`);
+    return fail(message, `Allow the source ${source} in the ${KIND} of ${destination}; ${cause}.`);
   }
 }

@@ -1,3 +1,4 @@
+import type { NameSpelling } from '../name-spelling.ts';
 import { describeRequest, type HttpMatch, matchesRequest, Undecidable } from './http-match.ts';
 import type { HttpRequest } from './dialed.ts';
 import { denial, type IntentionPair } from './intention-remedy.ts';
@@ -23,8 +24,8 @@ export interface IntentionQuestion extends IntentionPair {
 /** No service has this name, so no intention names it. */
 const NOBODY = 'consul-injector-nobody-sidecar-proxy';
 
-const describeIntention = ({ SourceName, DestinationName }: Intention): string =>
-  `the intention ${SourceName} => ${DestinationName}`;
+const describeIntention = (names: NameSpelling, { SourceName, DestinationName }: Intention): string =>
+  `the intention ${names.of(SourceName)} => ${names.of(DestinationName)}`;
 
 /** Consul's own answer, default included. It is false for any intention that has permissions. */
 async function isAllowed(sources: Sources, source: string, destination: string): Promise<boolean> {
@@ -55,10 +56,11 @@ async function judgeRequest(
   all: Intention[],
 ): Promise<Verdict> {
   const { request, destination } = question;
-  const [call, by] = [describeRequest(request), describeIntention(intention)];
+  const [call, by] = [describeRequest(request), describeIntention(sources.names, intention)];
   const position = intention.Permissions?.findIndex(({ HTTP }) => matchesRequest(HTTP, request)) ?? -1;
   const permission = intention.Permissions?.[position];
-  const denied = (message: string): Promise<Verdict> => denial(sources, question, message, request);
+  const denied = (message: string): Promise<Verdict> =>
+    denial(sources, question, message, { request, permissions: intention.Permissions ?? [] });
   if (permission?.JWT) return unknown(`permission ${position + 1} of ${by} asks for a JWT, which is not checked`);
   if (permission?.Action === 'allow') return pass(`permission ${position + 1} of ${by} allows ${call}`);
   if (permission) return denied(`permission ${position + 1} of ${by} denies ${call}`);
@@ -67,31 +69,30 @@ async function judgeRequest(
     return unknown(`${unmatched}, so Consul's default decides, which the intention * => * hides from this check`);
   }
   if (await isAllowed(sources, NOBODY, NOBODY))
-    return pass(`${unmatched}, and the default allows calls to ${destination}`);
+    return pass(`${unmatched}, and the default allows calls to ${sources.names.of(destination)}`);
   return denied(`${unmatched}, and the default is to deny`);
 }
 
 export async function checkIntention(sources: Sources, question: IntentionQuestion): Promise<Verdict> {
   const { source, destination, request } = question;
+  const [from, to] = [sources.names.of(source), sources.names.of(destination)];
   const all = await intentionsTo(sources, destination);
   const intention = firstFrom(source, all);
-  const by = intention && describeIntention(intention);
+  const by = intention && describeIntention(sources.names, intention);
   if (!intention?.Permissions?.length) {
     if (!(await isAllowed(sources, source, destination))) {
       const message = by
         ? `${by} denies the call`
-        : `no intention allows ${source} to call ${destination}, and the default is to deny`;
+        : `no intention allows ${from} to call ${to}, and the default is to deny`;
       return denial(sources, question, message);
     }
     if (intention?.JWT && request) return unknown(`${by} asks for a JWT, which is not checked`);
-    return pass(
-      by ? `${by} allows the call` : `no intention covers ${source} => ${destination}, and the default is to allow`,
-    );
+    return pass(by ? `${by} allows the call` : `no intention covers ${from} => ${to}, and the default is to allow`);
   }
   if (await question.isBuiltin()) {
     return denial(sources, question, `${by} has permissions, and the builtin proxy reads no HTTP`);
   }
-  if (!request) return pass(`${by} lets the caller's proxy know of ${destination}`);
+  if (!request) return pass(`${by} lets the caller's proxy know of ${to}`);
   try {
     const verdict = await judgeRequest(sources, { ...question, request }, intention, all);
     return verdict.status === 'pass' && intention.JWT ? unknown(`${by} asks for a JWT, which is not checked`) : verdict;

@@ -1,4 +1,5 @@
 import { isVirtual } from '../../mesh/routing/stored-route.ts';
+import type { NameSpelling } from '../name-spelling.ts';
 import { type Backend, type ClusterAddress, givenOut, noticeAbout } from './cluster-address.ts';
 import { deliveryOf } from './delivery.ts';
 import { whyHandshakeReachesApp } from './inbound.ts';
@@ -59,7 +60,7 @@ async function whyNoProxy(
   const { pod, port, outcome } = backend;
   if (outcome?.name !== name) {
     return fail(
-      `${subject} stands for ${name}, but also leads to pod ${pod.name}, which is not of that name, so the calls that go there fail`,
+      `${subject} stands for ${sources.names.of(name)}, but also leads to pod ${pod.name}, which is not of that name, so the calls that go there fail`,
       'Keep the Service to the pods of one name.',
     );
   }
@@ -104,12 +105,14 @@ async function whyNotInCatalog(
   // Until a pod is registered there is no address in Consul, and the `instances` step says why.
   if (backends.length > 0 && (await sources.proxies(name)).length === 0) return undefined;
   if (await formInCatalog(sources, name, ip)) return undefined;
-  const message = `${subject} should stand for ${name}, but Consul does not have its address ${ip}`;
+  const message = `${subject} should stand for ${sources.names.of(name)}, but Consul does not have its address ${ip}`;
   if (isChanging) return unknown(`${message}, as the route is changing`, TRY_AGAIN);
   return fail(message, 'See the Events of the Service and its pods, and run consul-injector doctor.');
 }
 
-function describe({ located, subject, port }: ClusterAddress, { name, isDirect, isChanging }: Claim): Verdict {
+function describe(names: NameSpelling, { located, subject, port }: ClusterAddress, claim: Claim): Verdict {
+  const { isDirect, isChanging } = claim;
+  const name = names.of(claim.name);
   if (located.kind === 'pods') return pass(`${subject} is dialled directly through the mesh, as ${name}`);
   const message = `port ${port} of ${subject} stands for ${name}${isDirect ? ', and Kubernetes picks the pod' : ''}`;
   if (!isChanging) return pass(message);
@@ -132,7 +135,7 @@ export async function intoMesh(sources: Sources, address: ClusterAddress, claim:
       (instance && isInRotation && whyWrongPort(address, backend, instance, isDirect));
     if (fault) return endsAt(fault);
   }
-  const way: MeshWay = { kind: 'mesh', name, isListed: false, verdict: describe(address, claim) };
+  const way: MeshWay = { kind: 'mesh', name, isListed: false, verdict: describe(sources.names, address, claim) };
   if (isDirect) way.podPorts = new Map(reached.map(({ pod, port }) => [pod.object.status?.podIP ?? '', port]));
   if (located.kind === 'pods') return way;
   const missing = await whyNotInCatalog(sources, address, claim);

@@ -68,7 +68,7 @@ async function toUnlistedPort(sources: Sources, address: ClusterAddress, claim: 
   if (!claim || claim.isDirect) return closed;
   if ((await sources.proxies(claim.name)).some((instance) => !deliveryOf(instance, { authority }))) return closed;
   const way = await intoMesh(sources, { ...address, backends: [] }, claim);
-  const message = `${subject} has no port ${port}, but in the mesh every port of it stands for ${claim.name}`;
+  const message = `${subject} has no port ${port}, but in the mesh every port of it stands for ${sources.names.of(claim.name)}`;
   return way.kind === 'mesh' ? { ...way, verdict: warn(message, remedy) } : way;
 }
 
@@ -76,13 +76,13 @@ async function followAddress(sources: Sources, caller: TracedPod, address: Clust
   const { located, ip, port, backends } = address;
   const claim = caller.mesh && (await findClaim(sources, address));
   const whyNot = claim?.isDirect ? whyNotIntercepted : whyNotRedirected;
-  const obstacle = claim && whyNot(caller, claim.name, ip, port);
+  const obstacle = claim && whyNot(sources.names, caller, claim.name, ip, port);
   const taken = obstacle ? undefined : claim;
   const isOwnName = taken?.name === sourceName(caller);
   if (located.service && backends.length === 0) {
     if (obstacle && !claim.isDirect) return endsAt(obstacle);
     if (!taken || taken.isDirect) return withNoPods(address);
-    return isOwnName ? endsAt(whyNotToItself(caller)) : intoMesh(sources, address, taken);
+    return isOwnName ? endsAt(whyNotToItself(sources.names, caller)) : intoMesh(sources, address, taken);
   }
   if (located.kind === 'service' && !located.service.ports.some((each) => each.port === port))
     return toUnlistedPort(sources, address, isOwnName ? undefined : taken);

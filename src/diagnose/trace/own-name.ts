@@ -17,7 +17,7 @@ async function whyPassedThrough(
   const { settings, home } = (await sources.routes()).get(name) ?? {};
   if (!settings?.callsItself) {
     const pair = { source: name, destination: name, namespace: home?.namespace ?? caller.namespace };
-    const message = `no intention names ${name} as its own source, which a call within a name needs; a wildcard or the default does not count`;
+    const message = `no intention names ${sources.names.of(name)} as its own source, which a call within a name needs; a wildcard or the default does not count`;
     return endsAt(await denial(sources, pair, message), 'intention');
   }
   const placement = routing?.ofPod(caller.object)[0]?.placement;
@@ -29,7 +29,7 @@ async function whyPassedThrough(
   return endsAt(
     fail(
       `the proxy of pod ${caller.name} does not take calls to ${subject} for calls to its own name`,
-      howToListUpstream(caller, name),
+      howToListUpstream(sources.names, caller, name),
     ),
   );
 }

@@ -128,8 +128,8 @@ async function checkProtocol(
   const other = protocol === 'http' ? 'http2' : 'http';
   const spoken = (await speaks(sources, pod, port, other)) ? other : 'tcp';
   return fail(
-    `${listens}, but does not speak ${protocol}, the protocol of ${name}`,
-    `Set protocol: ${spoken} in the ServiceDefaults ${name}.`,
+    `${listens}, but does not speak ${protocol}, the protocol of ${sources.names.of(name)}`,
+    `Set protocol: ${spoken} in the ServiceDefaults ${sources.names.resourceOf(name)}.`,
   );
 }
 

@@ -90,21 +90,22 @@ export async function findLegs(sources: Sources, caller: TracedPod, way: MeshWay
 }
 
 async function checkLeg(sources: Sources, name: string, leg: Leg): Promise<Verdict> {
+  const { names } = sources;
   const { percent, target, instances, isRemote, isFailover } = leg;
-  const goes = `${percent === 100 ? 'the call goes' : `${percent}% of calls go`} to ${describeTarget(target)}`;
+  const goes = `${percent === 100 ? 'the call goes' : `${percent}% of calls go`} to ${describeTarget(names, target)}`;
   if (isRemote) return unknown(`${goes} in ${target.Peer ?? target.Datacenter}, which is not followed`);
-  if (isFailover) return warn(`${goes}, by failover`, `See why ${name} has no instance in rotation.`);
+  if (isFailover) return warn(`${goes}, by failover`, `See why ${names.of(name)} has no instance in rotation.`);
   if (instances.length > 0) return pass(goes);
   if (target.ServiceSubset && (await sources.proxies(target.Service)).length > 0) {
     return fail(
       `${goes}, which is empty: no instance meets ${target.Subset?.Filter}`,
-      `Correct that filter in the ServiceResolver ${target.Service}, or give its pods that meta or tag, or route to another subset.`,
+      `Correct that filter in the ServiceResolver ${names.resourceOf(target.Service)}, or give its pods that meta or tag, or route to another subset.`,
     );
   }
   if (target.Service === name) return pass(goes);
   return fail(
     `${goes}, of which Consul has no instance`,
-    `Start ${target.Service}, or correct the name in the ServiceRouter, ServiceSplitter or ServiceResolver ${name}.`,
+    `Start ${names.of(target.Service)}, or correct the name in the ServiceRouter, ServiceSplitter or ServiceResolver ${names.resourceOf(name)}.`,
   );
 }
 
@@ -145,8 +146,8 @@ export async function checkRoute(
   const protocol = mayBeUnreadable && (await protocolsOnTheWay(sources, caller, way, legs)).find(isHttp);
   if (protocol) {
     return fail(
-      `the protocol of ${way.name} is ${protocol}, so the proxies cannot read a call that the app wraps in TLS`,
-      `Dial http://, which the mesh encrypts, or set protocol: tcp in the ServiceDefaults ${way.name}.`,
+      `the protocol of ${sources.names.of(way.name)} is ${protocol}, so the proxies cannot read a call that the app wraps in TLS`,
+      `Dial http://, which the mesh encrypts, or set protocol: tcp in the ServiceDefaults ${sources.names.resourceOf(way.name)}.`,
     );
   }
   return worstOf(...(await Promise.all(legs.map((leg) => checkLeg(sources, way.name, leg)))));

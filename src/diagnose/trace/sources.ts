@@ -16,6 +16,7 @@ import { consulReader } from '../consul-reader.ts';
 import type { Installation } from '../installation.ts';
 import { isAddressEntry } from '../address-entries.ts';
 import { LiveRouting } from '../live-routing.ts';
+import type { NameSpelling } from '../name-spelling.ts';
 import { readStoredRoutes, type StoredRoutes } from '../stored-routes.ts';
 import { labelSelectorOf, listOnce, MAX_PODS_READ, UNFINISHED } from '../workloads.ts';
 import type { DiscoveryChain } from './chain.ts';
@@ -32,18 +33,20 @@ export interface ProxyInstance {
  */
 export class Sources {
   readonly kube: KubeClient;
+  readonly names: NameSpelling;
   readonly signal: AbortSignal;
-  readonly #findInstallation: () => Promise<Installation>;
+  readonly #installation: Promise<Installation>;
   readonly #answers = new Map<string, Promise<unknown>>();
 
-  constructor(kube: KubeClient, findInstallation: () => Promise<Installation>, signal: AbortSignal) {
+  constructor(kube: KubeClient, installation: Promise<Installation>, names: NameSpelling, signal: AbortSignal) {
     this.kube = kube;
     this.signal = signal;
-    this.#findInstallation = findInstallation;
+    this.names = names;
+    this.#installation = installation;
   }
 
   installation(): Promise<Installation> {
-    return this.#once(['installation'], this.#findInstallation);
+    return this.#installation;
   }
 
   consul(): Promise<ConsulClient> {
@@ -73,9 +76,10 @@ export class Sources {
     return lists.flat();
   }
 
-  /** In all namespaces. */
-  async servicesNamed(name: string): Promise<ServiceFacts[]> {
-    return (await this.list(SERVICES, { fieldSelector: `metadata.name=${name}` })).map(serviceFacts);
+  /** The Services that are named like a name in Consul: in its namespace if it has one, and otherwise in all. */
+  async servicesNamed(consulName: string): Promise<ServiceFacts[]> {
+    const { name, namespace } = this.names.split(consulName);
+    return (await this.list(SERVICES, { namespace, fieldSelector: `metadata.name=${name}` })).map(serviceFacts);
   }
 
   routes(): Promise<StoredRoutes> {

@@ -118,7 +118,8 @@ async function checkCallersView({ sources, caller, way }: MeshCall, legs: Leg[],
   const dialed = way.clusterIp ? [way.clusterIp] : way.podPorts && [...way.podPorts.keys()];
   if (dialed) {
     const known = await readEnvoyAddresses(sources, caller);
-    if (!dialed.some((ip) => known.includes(ip))) return lacks('destination', `this address of ${way.name}`);
+    if (!dialed.some((ip) => known.includes(ip)))
+      return lacks('destination', `this address of ${sources.names.of(way.name)}`);
   }
   const endpointsOf = await readEnvoyEndpoints(sources, caller);
   const isMissed = ({ cluster, inRotation }: Leg): boolean =>
@@ -126,7 +127,7 @@ async function checkCallersView({ sources, caller, way }: MeshCall, legs: Leg[],
     inRotation.some(({ Service }) => Service.Kind === 'connect-proxy') &&
     !endpointsOf(cluster).some((address) => inRotation.some(({ Service }) => Service.Address === address));
   const missed = legs.find(isMissed);
-  return missed ? lacks('instances', `a healthy endpoint of ${describeTarget(missed.target)}`) : {};
+  return missed ? lacks('instances', `a healthy endpoint of ${describeTarget(sources.names, missed.target)}`) : {};
 }
 
 /** The steps after `destination`. `health` is the verdict of the `caller` step, which this may turn into a failure. */
@@ -137,7 +138,7 @@ export async function traceThroughMesh(call: MeshCall, health: Verdict): Promise
     legs = await findLegs(sources, caller, way, dialed);
   } catch (error) {
     if (!(error instanceof Undecidable)) return { route: couldNotCheck('the route', error) };
-    return { route: unknown(`cannot judge the ServiceRouter ${way.name}: ${error.message}`) };
+    return { route: unknown(`cannot judge the ServiceRouter ${sources.names.resourceOf(way.name)}: ${error.message}`) };
   }
   const local = legs.filter(({ isRemote }) => !isRemote);
   const inRotation = [

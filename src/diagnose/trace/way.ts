@@ -1,4 +1,5 @@
 import { ANNOTATIONS } from '../../mesh/annotations/table.ts';
+import type { NameSpelling } from '../name-spelling.ts';
 import { sourceName } from './caller.ts';
 import type { Sources } from './sources.ts';
 import { fail, type Verdict } from './step.ts';
@@ -51,6 +52,7 @@ export const endsAt = (verdict: Verdict, step: DeadEnd['step'] = 'destination'):
 
 /** Why an injected caller's proxy does not take a call to a virtual address of `name` into the mesh, if so. */
 export function whyNotRedirected(
+  names: NameSpelling,
   caller: TracedPod,
   name: string,
   ip: string | undefined,
@@ -61,25 +63,26 @@ export function whyNotRedirected(
   );
   if (listed) {
     return fail(
-      `pod ${caller.name} lists ${name} as an upstream, so its proxy reaches ${name} only at that local port`,
+      `pod ${caller.name} lists ${names.of(name)} as an upstream, so its proxy reaches ${names.of(name)} only at that local port`,
       `Dial localhost:${listed.catalog.LocalBindPort}.`,
     );
   }
-  return whyNotIntercepted(caller, name, ip, port);
+  return whyNotIntercepted(names, caller, name, ip, port);
 }
 
-export function howToListUpstream(caller: TracedPod, name: string): string {
-  return `Add ${name}:1234 to ${ANNOTATIONS.upstreams.key} of ${ownerOf(caller)}, and dial localhost:1234.`;
+export function howToListUpstream(names: NameSpelling, caller: TracedPod, name: string): string {
+  return `Add ${names.of(name)}:1234 to ${ANNOTATIONS.upstreams.key} of ${ownerOf(caller)}, and dial localhost:1234.`;
 }
 
 /** The failure of a call to an address of the caller's own name that Kubernetes leads to no pod. */
-export function whyNotToItself(caller: TracedPod): Verdict {
+export function whyNotToItself(names: NameSpelling, caller: TracedPod): Verdict {
   const name = sourceName(caller);
-  return fail(`Consul does not route calls from ${name} to itself`, howToListUpstream(caller, name));
+  return fail(`Consul does not route calls from ${names.of(name)} to itself`, howToListUpstream(names, caller, name));
 }
 
 /** Why the proxy does not take a call to any address of `name`. Listing the name takes away only its virtual ones. */
 export function whyNotIntercepted(
+  names: NameSpelling,
   caller: TracedPod,
   name: string,
   ip: string | undefined,
@@ -88,12 +91,12 @@ export function whyNotIntercepted(
   if (!caller.init?.redirection) {
     return fail(
       `pod ${caller.name} has transparent proxy off, so only its listed upstreams are in the mesh`,
-      howToListUpstream(caller, name),
+      howToListUpstream(names, caller, name),
     );
   }
   if (redirectsOutbound(caller, ip, port)) return undefined;
   return fail(
-    `pod ${caller.name} excludes this port or address from redirection, and ${name} takes calls only through the mesh`,
+    `pod ${caller.name} excludes this port or address from redirection, and ${names.of(name)} takes calls only through the mesh`,
     `Take it out of ${ANNOTATIONS.excludeOutboundPorts.key} or -cidrs of ${ownerOf(caller)}.`,
   );
 }

@@ -95,15 +95,24 @@ describe('the remedy for a denial', () => {
       { name: 'shop', peer: 'east', action: 'deny' },
       { name: '*', action: 'deny' },
     ];
-    expect(allowing(others, 'shop')).toEqual([...others, { name: 'shop', action: 'allow' }]);
+    expect(allowing(others, { name: 'shop' }, 'prod')).toEqual([...others, { name: 'shop', action: 'allow' }]);
+  });
+
+  it("tells the namespaces' callers of one name apart", () => {
+    const own = { name: 'web', action: 'deny' };
+    const allowed = { name: 'web', namespace: 'staging', action: 'allow' };
+    expect(allowing([own], { name: 'web', namespace: 'staging' }, 'prod')).toEqual([own, allowed]);
+    const both = [{ ...allowed, action: 'deny' }, own];
+    expect(allowing(both, { name: 'web', namespace: 'prod' }, 'prod')).toEqual([both[0], { ...own, action: 'allow' }]);
+    expect(allowing([], { name: 'web', namespace: 'prod' }, 'prod')).toEqual([{ name: 'web', action: 'allow' }]);
   });
 
   it('allows only the traced request, and keeps what the wildcard allowed the caller', () => {
     const everyone = { name: '*', permissions: [{ action: 'allow', http: { pathPrefix: '/public' } }] };
     const added = { action: 'allow', http: { pathExact: '/admin', methods: ['GET'] } };
-    expect(allowing([everyone], 'shop', requestFor('http://web/admin'))).toEqual([
-      everyone,
-      { name: 'shop', permissions: [added, ...everyone.permissions] },
-    ]);
+    const permissions = [{ Action: 'allow', HTTP: { PathPrefix: '/public' }, JWT: null }];
+    expect(
+      allowing([everyone], { name: 'shop' }, 'prod', { request: requestFor('http://web/admin'), permissions }),
+    ).toEqual([everyone, { name: 'shop', permissions: [added, ...everyone.permissions] }]);
   });
 });

@@ -3,23 +3,26 @@ import { SERVICE_IGNORE_LABEL } from '../../../mesh/keys.ts';
 import { readMeshPod } from '../../../mesh/pods/mesh-pod.ts';
 import { type Check, info, warning } from '../check.ts';
 import { indexServices, injectedPods, nameOf } from '../../installation.ts';
+import { NameSpelling } from '../../name-spelling.ts';
 
 export const severalServices: Check = {
   id: 'several-services',
   title: 'no pod is selected by several Services',
   async *run(installation, signal) {
     const services = await indexServices(installation, signal);
+    const spelling = new NameSpelling(installation.settings.consulNamespaces);
     for await (const found of injectedPods(installation, signal)) {
       const read = readMeshPod(found);
       if (read.kind !== 'ours') continue;
       const { namespace, labels, account, options, record } = read.pod;
       const selecting = meshServices(services.selecting(namespace, labels), account, options.kubernetesService);
       if (selecting.length <= record.services.length) continue;
-      const names = (named: { name: string }[]): string => named.map(({ name }) => name).join(', ');
+      const serviceNames = selecting.map(({ name }) => name).join(', ');
+      const meshNames = record.services.map(({ name }) => spelling.of(name)).join(', ');
       // If the pod's name in Consul came from one of the Services, a restart may pick another.
       const isSettled = record.namedBy === 'annotation' || record.namedBy === 'account';
       yield (isSettled ? info : warning)(
-        `${nameOf(found)} is selected by the Services ${names(selecting)}, and is in the mesh as ${names(record.services)}`,
+        `${nameOf(found)} is selected by the Services ${serviceNames}, and is in the mesh as ${meshNames}`,
         `Label the Services that are not meant for the mesh ${SERVICE_IGNORE_LABEL}=true.`,
       );
     }

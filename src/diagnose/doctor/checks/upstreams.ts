@@ -5,6 +5,7 @@ import { MeshPodReader } from '../../../mesh/pods/mesh-pod.ts';
 import { isAddressEntry } from '../../address-entries.ts';
 import { consulReader } from '../../consul-reader.ts';
 import { type Installation, injectedPods } from '../../installation.ts';
+import { NameSpelling } from '../../name-spelling.ts';
 import { catalogNames, nearService } from '../../near-miss.ts';
 import { type DiscoveryChain, leadsElsewhere } from '../../trace/chain.ts';
 import { describeWorkload } from '../../workloads.ts';
@@ -41,6 +42,7 @@ export const upstreams: Check = {
     if (callers.size === 0) return;
     const consul = await consulReader(installation, signal);
     const names = await catalogNames(consul, signal);
+    const spelling = new NameSpelling(installation.settings.consulNamespaces);
     const known = new Set(names);
     for (const [name, workloads] of callers) {
       const [isKnown, hasProxy] = [known.has(name), known.has(name + PROXY_SUFFIX)];
@@ -53,18 +55,18 @@ export const upstreams: Check = {
       if (isKnown) {
         for (const workload of workloads) {
           yield warning(
-            `${workload} lists the upstream ${name}, which is in Consul but not in the mesh`,
-            `Inject the pods of ${name}, or link it to a terminating gateway.`,
+            `${workload} lists the upstream ${spelling.of(name)}, which is in Consul but not in the mesh`,
+            `Inject the pods of ${spelling.of(name)}, or link it to a terminating gateway.`,
           );
         }
         continue;
       }
-      const near = nearService(name, names);
+      const near = nearService(spelling, name, names);
       const remedy = near
-        ? `Did you mean ${near}? Correct ${ANNOTATIONS.upstreams.key}.`
+        ? `Did you mean ${spelling.of(near)}? Correct ${ANNOTATIONS.upstreams.key}.`
         : `Start that service in the mesh, or correct ${ANNOTATIONS.upstreams.key}.`;
       for (const workload of workloads) {
-        yield warning(`${workload} lists the upstream ${name}, which is no service in Consul`, remedy);
+        yield warning(`${workload} lists the upstream ${spelling.of(name)}, which is no service in Consul`, remedy);
       }
     }
   },
