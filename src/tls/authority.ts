@@ -23,11 +23,30 @@ function toPem(certificate: { rawData: ArrayBuffer }, key: webcrypto.CryptoKey):
   };
 }
 
-/** Whether `issueCertificate` can sign with the pair. */
+/** How a CA's key signs, by its curve or else its type. */
+const SIGNING: Record<string, { name: string; hash: string; namedCurve?: string }> = {
+  prime256v1: ALGORITHM,
+  secp384r1: { name: 'ECDSA', namedCurve: 'P-384', hash: 'SHA-384' },
+  secp521r1: { name: 'ECDSA', namedCurve: 'P-521', hash: 'SHA-512' },
+  rsa: { name: 'RSASSA-PKCS1-v1_5', hash: 'SHA-256' },
+};
+
+function keyKindOf(cert: string): string {
+  const { asymmetricKeyType, asymmetricKeyDetails } = new X509Certificate(cert).publicKey;
+  return asymmetricKeyDetails?.namedCurve ?? String(asymmetricKeyType);
+}
+
+/** Why `issueCertificate` cannot sign with the pair, whatever the date. */
+export function whyCannotSign(pair: KeyPair): string | undefined {
+  const problem = whyUnusable(pair);
+  if (problem) return problem;
+  if (!new X509Certificate(pair.cert).ca) return "its certificate is not a CA's";
+  const kind = keyKindOf(pair.cert);
+  return SIGNING[kind] ? undefined : `its key is ${kind}; use RSA, or ECDSA with P-256, P-384 or P-521`;
+}
+
 export function isAuthority(pair: KeyPair): boolean {
-  if (whyUnusable(pair)) return false;
-  const { ca, publicKey } = new X509Certificate(pair.cert);
-  return ca && publicKey.asymmetricKeyDetails?.namedCurve === 'prime256v1';
+  return !whyCannotSign(pair);
 }
 
 export async function createAuthority(now: number, lifetimeMs: number): Promise<KeyPair> {
@@ -55,25 +74,30 @@ export async function issueCertificate(
   hosts: readonly string[],
   now: number,
   lifetimeMs: number,
+  { alsoForClients = false } = {},
 ): Promise<KeyPair> {
   const x509 = await loadX509();
   const issuer = new x509.X509Certificate(authority.cert);
   const issuerKey = createPrivateKey(authority.key).export({ type: 'pkcs8', format: 'der' });
+  const signing = SIGNING[keyKindOf(authority.cert)] ?? ALGORITHM;
+  // Verifiers look for the issuer by this id, and each maker of CAs derives it in its own way.
+  const issuerId = issuer.getExtension(x509.SubjectKeyIdentifierExtension)?.keyId;
+  const { serverAuth, clientAuth } = x509.ExtendedKeyUsage;
   const keys = await generateKeys();
   const certificate = await x509.X509CertificateGenerator.create({
     subject: [{ CN: ['consul-injector'] }],
     issuer: issuer.subjectName,
     notBefore: new Date(now - BACKDATE_MS),
     notAfter: new Date(Math.min(now + lifetimeMs, validityOf(authority.cert).notAfter)),
-    signingAlgorithm: ALGORITHM,
+    signingAlgorithm: signing,
     publicKey: keys.publicKey,
-    signingKey: await webcrypto.subtle.importKey('pkcs8', issuerKey, ALGORITHM, false, ['sign']),
+    signingKey: await webcrypto.subtle.importKey('pkcs8', issuerKey, signing, false, ['sign']),
     extensions: [
       new x509.BasicConstraintsExtension(false, undefined, true),
       new x509.KeyUsagesExtension(x509.KeyUsageFlags.digitalSignature, true),
-      new x509.ExtendedKeyUsageExtension([x509.ExtendedKeyUsage.serverAuth]),
+      new x509.ExtendedKeyUsageExtension(alsoForClients ? [serverAuth, clientAuth] : [serverAuth]),
       new x509.SubjectAlternativeNameExtension(hosts.map((value) => ({ type: isIP(value) ? 'ip' : 'dns', value }))),
-      await x509.AuthorityKeyIdentifierExtension.create(issuer.publicKey),
+      ...(issuerId ? [new x509.AuthorityKeyIdentifierExtension(issuerId)] : []),
     ],
   });
   return toPem(certificate, keys.privateKey);

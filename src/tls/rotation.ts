@@ -59,7 +59,12 @@ async function switchCa(keyring: Keyring, signer: KeyPair, policy: RotationPolic
   return { name: 'switch-ca', keyring: { serving, signer, retired } };
 }
 
-function needsCertificate({ serving }: Keyring, signer: KeyPair, policy: RotationPolicy, now: number): boolean {
+export function needsCertificate(
+  { serving }: Keyring,
+  signer: KeyPair,
+  policy: Pick<RotationPolicy, 'hosts' | 'certLifetimeMs'>,
+  now: number,
+): boolean {
   if (!serving || !isValidAt(serving.cert, now)) return true;
   if (!isSignedBy(serving.cert, signer.cert) || !coversHosts(serving.cert, policy.hosts)) return true;
   const canLastLonger = validityOf(serving.cert).notAfter < validityOf(signer.cert).notAfter;

@@ -59,31 +59,15 @@ theirs). Where both differ from our default, they must agree.
 {{- toYaml $secret }}
 {{- end }}
 
-{{/* The Secret that holds Consul's management token, as YAML. */}}
+{{/* The Secret that holds Consul's management token, as YAML. With our own servers, its default name is consul-k8s's. */}}
 {{- define "injector.bootstrapToken" -}}
-{{- include "injector.eitherSecret" (list
-  "acls.init.bootstrapToken" .Values.acls.init.bootstrapToken (dict "secretName" "consul-bootstrap-acl-token" "secretKey" "token")
-  "global.acls.bootstrapToken" (include "injector.global" . | fromJson).acls.bootstrapToken
-) }}
-{{- end }}
-
-{{/*
-The addresses and caCert of Consul's servers, as YAML. Our default address is that of the official chart's servers, so
-with global.tls.enabled it becomes their https address, with their CA.
-*/}}
-{{- define "injector.consulServers" -}}
-{{- $tls := (include "injector.global" . | fromJson).tls }}
-{{- $addresses := .Values.consul.addresses }}
-{{- $ca := include "injector.eitherSecret" (list
-  "consul.caCert" .Values.consul.caCert (dict "secretName" "" "secretKey" "tls.crt")
-  "global.tls.caCert" (ternary $tls.caCert nil (not (empty $tls.enabled)))
+{{- $default := dict "secretName" "consul-bootstrap-acl-token" "secretKey" "token" }}
+{{- $theirs := (include "injector.global" . | fromJson).acls.bootstrapToken }}
+{{- $secret := include "injector.eitherSecret" (list
+  "acls.init.bootstrapToken" .Values.acls.init.bootstrapToken $default "global.acls.bootstrapToken" $theirs
 ) | fromYaml }}
-{{- if .Values.devConsul.enabled }}
-{{- $form := ternary "http://%s-consul.%s.svc:8500" "https://%s-consul.%s.svc:8501" (empty .Values.devConsul.tls.secretName) }}
-{{- $addresses = list (printf $form (include "injector.name" .) .Release.Namespace) }}
-{{- else if and $tls.enabled (eq (join "," $addresses) "http://consul-server.consul.svc:8500") }}
-{{- $addresses = list "https://consul-server.consul.svc:8501" }}
-{{- if not $ca.secretName }}{{ $ca = merge $ca (dict "secretName" "consul-ca-cert" "namespace" "consul") }}{{ end }}
+{{- if and (include "injector.hasServers" .) (eq $secret.secretName $default.secretName) (not ($theirs).secretName) }}
+{{- $_ := set $secret "secretName" (print (include "injector.consulFullname" .) "-bootstrap-acl-token") }}
 {{- end }}
-{{- toYaml (dict "addresses" $addresses "caCert" $ca) }}
+{{- toYaml $secret }}
 {{- end }}

@@ -102,7 +102,7 @@ ops: {{ dig "ops" 9444 $ports }}
   "allow-namespace" (compact $inject.k8sAllowNamespaces)
   "deny-namespace" (compact (default list $inject.k8sDenyNamespaces))
   "shared-names" (ternary "" $inject.sharedNames (eq $inject.sharedNames "named"))
-  "consul-domain" .Values.dns.consulDomains
+  "consul-domain" (include "injector.consulDomains" . | fromJsonArray)
   "caller-subject" .Values.callers.subjects
   "caller-audience" .Values.callers.audience
   "caller-ca-file" (ternary "" "/secrets/caller-ca/value" (empty .Values.callers.caCert.secretName))
@@ -110,9 +110,9 @@ ops: {{ dig "ops" 9444 $ports }}
 {{- range $switch, $on := dict
   "pause-controller" .Values.controller.paused
   "config-entries-home-namespace-only" (.Values.configEntries).homeNamespaceOnly
-  "dual-stack" .Values.dualStack
+  "dual-stack" (include "injector.isDualStack" .)
   "node-agent" (include "injector.hasNodeAgent" .)
-  "skip-server-watch" .Values.consul.skipServerWatch
+  "skip-server-watch" (include "injector.consulServers" . | fromYaml).skipServerWatch
   "proxy-log-json" .Values.proxy.logJSON
 }}
 {{- if $on }}

@@ -2,7 +2,13 @@
 {{- $init := .Values.acls.init }}
 {{- $bootstrap := include "injector.bootstrapToken" . | fromYaml }}
 {{- $name := include "injector.name" . }}
-{{- $servers := ternary 1 $init.expectServers .Values.devConsul.enabled }}
+{{- $values := include "injector.values" . | fromJson }}
+{{- $isExternal := not (empty (include "injector.hasExternalServers" .)) }}
+{{- $servers := $init.expectServers }}
+{{- if .Values.devConsul.enabled }}{{ $servers = 1 }}
+{{- else if include "injector.hasServers" . }}{{ $servers = int $values.server.replicas }}
+{{- else if $isExternal }}{{ $servers = default 1 $servers }}
+{{- end }}
 backoffLimit: 10
 template:
   metadata:
@@ -31,14 +37,15 @@ template:
             "bootstrap-secret" $bootstrap.secretName
             "bootstrap-secret-key" $bootstrap.secretKey
             "bootstrap-secret-namespace" $bootstrap.namespace
-            "server-tokens" $init.serverTokens
+            "server-tokens" (and $init.serverTokens (not $isExternal))
             "mesh" (not (empty (include "injector.enabled" .)))
             "sync-node" (ternary (default "k8s-sync" (.Values.syncCatalog).consulNodeName) "" (and (empty (include "injector.enabled" .)) (not (empty (include "injector.syncs" .)))))
             "token-secret" (print $name "-acl-token")
             "reviewer-secret" (print $name "-auth-method")
-            "auth-method-host" $init.authMethodHost
+            "auth-method-host" (default $init.authMethodHost (and $isExternal $values.externalServers.k8sAuthMethodHost))
             "auth-method-ca-file" (ternary "" "/secrets/auth-method-ca/value" (empty $init.authMethodCaCert.secretName))
             "binding-rule-selector" .Values.connectInject.aclBindingRuleSelector
+            "shared-names" (ternary "always" "" (eq .Values.connectInject.sharedNames "always"))
           ) | trim | nindent 10 }}
           {{- with include "injector.namespaceFlags" . }}{{ trim . | nindent 10 }}{{ end }}
           {{- if $init.anonymousDns }}
@@ -71,7 +78,8 @@ metadata:
   {{- include "injector.metadata" (list . "acl-init" (print "-acl-init-" (sha256sum $spec | trunc 8))) | nindent 2 }}
 spec:
   {{- $spec | nindent 2 }}
-{{- with .Values.acls.init.schedule }}
+{{- /* A server of ours that gets a new volume has lost its token. */}}
+{{- with default (and (include "injector.hasServers" .) "@hourly") .Values.acls.init.schedule }}
 ---
 apiVersion: batch/v1
 kind: CronJob

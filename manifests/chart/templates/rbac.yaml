@@ -99,6 +99,11 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, list, watch, create, update, delete]
+  {{- else }}
+  # Catalog sync stores the owners of the names that several namespaces ask for.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [list, create, update]
   {{- end }}
   {{- if $selfManaged }}
   - apiGroups: [""]

@@ -1,0 +1,142 @@
+{{/* The files of the servers' ConfigMap. */}}
+
+{{/* server.json of the development Consul. It has only keys that every Consul from 1.7 on accepts. */}}
+{{- define "injector.devConsulConfig" -}}
+{{- $config := merge (include "injector.baseServerConfig" . | fromJson) (dict
+  "bootstrap_expect" 1
+  "datacenter" "dc1"
+  "primary_datacenter" "dc1"
+  "performance" (dict "raft_multiplier" 1)
+  "ports" (dict "http" 8500 "grpc" 8502 "serf_wan" -1)
+) }}
+{{- if .Values.devConsul.tls.secretName }}
+{{- $_ := set $config "ports" (dict "http" -1 "https" 8501 "serf_wan" -1) }}
+{{- $config = merge $config (dict "ca_file" "/consul/tls/ca.crt" "cert_file" "/consul/tls/tls.crt" "key_file" "/consul/tls/tls.key") }}
+{{- end }}
+{{- mergeOverwrite $config .Values.devConsul.extraConfig | toPrettyJson }}
+{{- end }}
+
+{{- define "injector.baseServerConfig" -}}
+{{- $config := dict
+  "server" true
+  "data_dir" "/consul/data"
+  "client_addr" "0.0.0.0"
+  "disable_update_check" true
+  "enable_central_service_config" true
+  "connect" (dict "enabled" true)
+}}
+{{- if include "injector.hasAcls" . }}
+{{- $_ := set $config "acl" (dict "enabled" true "default_policy" "deny" "enable_token_persistence" true) }}
+{{- end }}
+{{- toJson $config }}
+{{- end }}
+
+{{/* The part of server.json that turns TLS on. The files lie where consul-k8s has them. */}}
+{{- define "injector.serverTlsConfig" -}}
+{{- $tls := (include "injector.values" . | fromJson).global.tls }}
+{{- $verify := $tls.verify }}
+ports:
+  http: {{ ternary -1 8500 $tls.httpsOnly }}
+  https: 8501
+  grpc: -1
+  grpc_tls: 8502
+tls:
+  defaults:
+    ca_file: /consul/tls/ca/tls.crt
+    cert_file: /consul/tls/server/tls.crt
+    key_file: /consul/tls/server/tls.key
+    verify_outgoing: {{ $verify }}
+  internal_rpc:
+    verify_incoming: {{ $verify }}
+    verify_server_hostname: {{ $verify }}
+# Consul watches the certificate, and reads the CA again with it.
+auto_reload_config: true
+{{- if or $tls.enableAutoEncrypt (include "injector.hasClients" .) }}
+auto_encrypt: {allow_tls: true}
+{{- end }}
+{{- end }}
+
+{{- define "injector.serverUiConfig" -}}
+{{- $values := include "injector.values" . | fromJson }}
+{{- $ui := $values.ui }}
+enabled: true
+{{- if include "injector.isOn" (list $ui.metrics.enabled $values.global.metrics.enabled) }}
+metrics_provider: {{ quote $ui.metrics.provider }}
+metrics_proxy:
+  base_url: {{ quote $ui.metrics.baseURL }}
+{{- end }}
+{{- with ($ui.dashboardURLTemplates).service }}
+dashboard_url_templates:
+  service: {{ quote . }}
+{{- end }}
+{{- end }}
+
+{{/* server.json of the servers that server.enabled asks for. */}}
+{{- define "injector.serverConfig" -}}
+{{- $server := (include "injector.values" . | fromJson).server }}
+{{- $global := (include "injector.values" . | fromJson).global }}
+{{- $replicas := int $server.replicas }}
+{{- $expected := int (default $replicas $server.bootstrapExpect) }}
+{{- if lt $expected $replicas }}
+{{- fail (printf "server.bootstrapExpect is %d, fewer than the %d of server.replicas, so the servers could form two clusters; remove it" $expected $replicas) }}
+{{- end }}
+{{- $anyAddress := ternary "0.0.0.0" "::" (empty (include "injector.isDualStack" .)) }}
+{{- $limits := default dict ($server.limits).requestLimits }}
+{{- /*
+A server that leaves hands over its leadership first, so no write fails. Consul's default for server_rejoin_age_max
+would stop servers whose volumes were out of use for a week. Only the servers can find client agents again after all
+servers have moved, so they remember them.
+*/}}
+{{- $config := mergeOverwrite (include "injector.baseServerConfig" . | fromJson) (dict
+  "bootstrap_expect" $expected
+  "datacenter" $global.datacenter
+  "domain" $global.domain
+  "bind_addr" $anyAddress
+  "client_addr" $anyAddress
+  "ports" (dict "grpc" 8502 "grpc_tls" -1 "serf_lan" $server.ports.serflan.port)
+  "retry_interval" "3s"
+  "rejoin_after_leave" true
+  "leave_on_terminate" (gt $replicas 1)
+  "autopilot" (dict "min_quorum" (add1 (div $replicas 2)))
+  "server_rejoin_age_max" "87600h"
+  "recursors" (default list $global.recursors)
+  "log_level" (coalesce $server.logLevel $global.logLevel "info" | lower)
+  "log_json" (default false $global.logJSON)
+  "enable_debug" (default false $server.enableAgentDebug)
+  "limits" (dict "request_limits" (dict
+    "mode" (default "disabled" $limits.mode | replace "enforce" "enforcing")
+    "read_rate" (dig "readRate" -1 $limits)
+    "write_rate" (dig "writeRate" -1 $limits)
+  ))
+) }}
+{{- $_ := set $config "connect" (dict "enabled" $server.connect) }}
+{{- if include "injector.hasTls" . }}{{ $config = mergeOverwrite $config (include "injector.serverTlsConfig" . | fromYaml) }}{{ end }}
+{{- if include "injector.hasUi" . }}{{ $_ := set $config "ui_config" (include "injector.serverUiConfig" . | fromYaml) }}{{ end }}
+{{- with include "injector.agentTelemetry" . }}{{ $_ := set $config "telemetry" (fromJson .) }}{{ end }}
+{{- with $global.experiments }}{{ $_ := set $config "experiments" . }}{{ end }}
+{{- toPrettyJson $config }}
+{{- end }}
+
+{{/* server.extraConfig, which is a string of JSON as in consul-k8s, or a map. */}}
+{{- define "injector.serverExtraConfig" -}}
+{{- $given := default dict (include "injector.values" . | fromJson).server.extraConfig }}
+{{- $text := "" }}
+{{- if kindIs "string" $given }}{{ $text = tpl $given . | trim | trimAll "\"" | default "{}" }}{{ else }}{{ $text = toPrettyJson $given }}{{ end }}
+{{- $parsed := fromJson $text }}
+{{- with $parsed.Error }}{{ fail (printf "server.extraConfig is not a JSON object: %s" .) }}{{ end }}
+{{- if regexMatch `"(acl_)?agent_(recovery|master)(_token)?"` $text }}
+{{- fail "server.extraConfig sets the agent recovery token, but each server makes its own, for its readiness probe; remove it" }}
+{{- end }}
+{{- $text }}
+{{- end }}
+
+{{/* Every server's address, one on a line, so that each server can take out its own. */}}
+{{- define "injector.serverPeers" -}}
+{{- $server := (include "injector.values" . | fromJson).server }}
+{{- $name := print (include "injector.consulFullname" .) "-server" -}}
+retry_join = [
+{{- range until (int $server.replicas) }}
+  "{{ $name }}-{{ . }}.{{ $name }}.{{ $.Release.Namespace }}.svc:{{ $server.ports.serflan.port }}",
+{{- end }}
+]
+{{- end }}

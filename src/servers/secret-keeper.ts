@@ -1,0 +1,70 @@
+import type { KubeContext } from '../kube/client.ts';
+import type { SetUp } from '../kube/controller/manager.ts';
+import { SECRETS } from '../kube/resources.ts';
+import { messageOf } from '../runtime/errors.ts';
+import { ensureGossipKey } from './gossip-key.ts';
+import type { SecretName } from './secrets.ts';
+import { type CertificatePlan, ensureServerCertificate } from './server-certificate.ts';
+
+const MAX_INTERVAL_MS = 10 * 60_000;
+
+export interface KeeperPlan {
+  gossipKey: SecretName | undefined;
+  certificate: CertificatePlan | undefined;
+}
+
+interface Duty {
+  name: string;
+  secrets: SecretName[];
+  intervalMs: number;
+  run(signal: AbortSignal): Promise<void>;
+}
+
+function dutiesOf({ gossipKey, certificate }: KeeperPlan, context: KubeContext): Duty[] {
+  const duties: Duty[] = [];
+  if (gossipKey) {
+    duties.push({
+      name: 'gossip-key',
+      secrets: [gossipKey],
+      intervalMs: MAX_INTERVAL_MS,
+      run: (signal) => ensureGossipKey(context, gossipKey, signal),
+    });
+  }
+  if (certificate) {
+    duties.push({
+      name: 'server-certificate',
+      secrets: [certificate.ca.bundle, certificate.ca.key, certificate.secret],
+      intervalMs: Math.min(MAX_INTERVAL_MS, certificate.certLifetimeMs / 12),
+      run: (signal) => ensureServerCertificate(context, certificate, signal),
+    });
+  }
+  return duties;
+}
+
+/** Keeps the Secrets that Consul's servers need. `problem` is undefined while all of them are in order. */
+export function secretKeeper(plan: KeeperPlan, context: KubeContext): { setUp: SetUp; problem(): string | undefined } {
+  const duties = dutiesOf(plan, context);
+  const problems = new Map(duties.map(({ name }) => [name, `has not yet checked the ${name}`]));
+  return {
+    problem: () => [...problems.values()].join('; ') || undefined,
+    setUp(builder) {
+      for (const duty of duties) {
+        const { name, secrets, intervalMs } = duty;
+        builder.controller({
+          name,
+          watches: secrets.map((secret) => builder.watchObject(SECRETS, secret, name)),
+          backoff: { initialMs: 200, maxMs: 30_000 },
+          resync: { keys: () => [name], intervalMs },
+          async reconcile(_, signal) {
+            await duty.run(signal);
+            problems.delete(name);
+          },
+          logFailure(_, error) {
+            problems.set(name, messageOf(error));
+            context.logger.error({ task: name, reason: messageOf(error) }, "cannot keep the servers' Secrets");
+          },
+        });
+      }
+    },
+  };
+}
