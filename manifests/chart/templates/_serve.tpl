@@ -120,7 +120,6 @@ ops: {{ dig "ops" 9444 $ports }}
 {{- end }}
 {{- end }}
 {{- if include "injector.enabled" . }}{{ include "injector.certificateFlags" . }}{{ end }}
-{{- include "injector.namespaceFlags" . }}
 {{- include "injector.syncFlags" . }}
 {{- include "injector.defaultFlags" . }}
 {{- range $inject.extraArgs }}
@@ -130,6 +129,9 @@ ops: {{ dig "ops" 9444 $ports }}
 
 {{- define "injector.serveEnv" -}}
 {{- include "injector.consulEnv" . }}
+{{- if include "injector.namespaceFlags" . }}
+{{- include "injector.env" (dict "CONSUL_INJECTOR_ENABLE_CONSUL_NAMESPACES" "true" "CONSUL_INJECTOR_FLAT_NAMESPACE" .Release.Namespace) }}
+{{- end }}
 {{- include "injector.env" (dict
   "CONSUL_INJECTOR_ACLS" (include "injector.hasAcls" .)
   "CONSUL_INJECTOR_CONSUL_TOKEN_FILE" (ternary "" "/secrets/consul-token/value" (empty (include "injector.consulToken" .)))
