@@ -5,7 +5,7 @@ import { withTimeLimit } from '../runtime/time-limit.ts';
 import { answeredError, ConsulError } from './errors.ts';
 import { type ResolveHost, systemResolver } from './resolver.ts';
 import { type ConsulServer, describeServer, ServerRotation } from './servers.ts';
-import { type HttpResponse, type TlsSettings, Transport } from './transport.ts';
+import { type HttpResponse, type Streams, type TlsSettings, Transport } from './transport.ts';
 
 /** How calls are made. `ConsulClient.with` changes any of it. */
 export interface CallPolicy {
@@ -34,7 +34,7 @@ export interface ConsulClientOptions extends TlsSettings, Partial<CallPolicy> {
   forward?: (server: ConsulServer) => Promise<ConsulServer>;
 }
 
-export interface ConsulRequest {
+export interface ConsulRequest extends Streams {
   method: 'GET' | 'PUT' | 'POST' | 'DELETE';
   /** Pass what a user wrote through `encodeURIComponent`. */
   path: string;
@@ -188,6 +188,8 @@ export class ConsulClient {
       method: request.method,
       target: targetOf(request),
       body: request.body === undefined ? undefined : JSON.stringify(request.body),
+      upload: request.upload,
+      download: request.download,
       token: token(),
       connectTimeoutMs: limited(this.#connectTimeoutMs()),
       answerTimeoutMs: limited(attemptTimeoutMs + (request.holdMs ?? 0)),

@@ -1,6 +1,7 @@
 import { type ClientRequest, Agent as HttpAgent, request as httpRequest, type IncomingHttpHeaders } from 'node:http';
 import { Agent as HttpsAgent, request as httpsRequest } from 'node:https';
 import { isIP } from 'node:net';
+import type { Readable } from 'node:stream';
 import { text as readText } from 'node:stream/consumers';
 import { type ConnectionOptions, checkServerIdentity } from 'node:tls';
 import { formatDuration } from '../runtime/duration.ts';
@@ -8,7 +9,15 @@ import { messageOf } from '../runtime/errors.ts';
 import { ClientCertificateRefused, ConsulError, type ConsulErrorKind, refusesClientCertificate } from './errors.ts';
 import { type ConsulServer, describeServer, hostAndPort } from './servers.ts';
 
-export interface HttpRequest {
+/** For a body that is not text, and may be too large for memory. Each is called anew for each try. */
+export interface Streams {
+  /** Opens the request's body. */
+  upload?: () => Readable;
+  /** Consumes the body of a successful answer. */
+  download?: (body: Readable) => Promise<void>;
+}
+
+export interface HttpRequest extends Streams {
   server: ConsulServer;
   method: string;
   /** The URL's path and query. */
@@ -123,14 +132,17 @@ export class Transport {
       request.on('error', (error) => failWith(connectionError(error, stage, server)));
       request.on('response', (response) => {
         const answer = { status: response.statusCode ?? 0, headers: response.headers };
-        readText(response)
+        const download = answer.status === 200 ? outgoing.download : undefined;
+        (download ? download(response).then(() => '') : readText(response))
           .then((text) => {
             release();
             resolve({ ...answer, text });
           })
-          .catch(() => fail('the answer was cut off'));
+          .catch((error: unknown) => fail(download ? messageOf(error) : 'the answer was cut off'));
       });
-      request.end(outgoing.body);
+      const upload = outgoing.upload?.().on('error', (error) => fail(messageOf(error)));
+      if (upload) upload.pipe(request.on('close', () => upload.destroy()));
+      else request.end(outgoing.body);
     });
   }
 

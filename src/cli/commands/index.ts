@@ -6,6 +6,8 @@ import { exportEntries } from './export.ts';
 import { inject } from './inject.ts';
 import { nodeAgent } from './node-agent.ts';
 import { serve } from './serve.ts';
+import { snapshot } from './snapshot.ts';
+import { snapshotAgent } from './snapshot-agent.ts';
 import { status } from './status.ts';
 import { sweep } from './sweep.ts';
 import { trace } from './trace.ts';
@@ -23,4 +25,6 @@ export const COMMANDS: Command[] = [
   trace,
   sweep,
   exportEntries,
+  snapshot,
+  snapshotAgent,
 ];

@@ -1,5 +1,3 @@
-import { once } from 'node:events';
-import { createInterface } from 'node:readline';
 import { type ClusterAcl, findClusterAcls } from '../../acl/cluster-acls.ts';
 import { deleteAcl } from '../../consul/acl-admin.ts';
 import {
@@ -19,6 +17,7 @@ import { InvalidValue, messageOf, quote, UsageError } from '../../runtime/errors
 import { type Logger, silentLogger } from '../../runtime/logger.ts';
 import { CLUSTER_FLAGS, connectToCluster } from '../wiring/cluster-connection.ts';
 import { defineCommand, type FlagValues, type Terminal } from '../command.ts';
+import { isConfirmed } from '../confirmation.ts';
 import { CONSUL_FLAGS, connectConsul } from '../wiring/consul-connection.ts';
 import { optional, toggle } from '../flags/flag.ts';
 
@@ -101,15 +100,6 @@ async function find(flags: SweepFlags, clients: ClusterClients, { stdout, signal
     );
   }
   return { orphans: [...own.orphans, ...consulK8s.orphans], failures: [...own.failures, ...consulK8s.failures] };
-}
-
-async function isConfirmed(clusterId: string, { stdin, stderr, signal }: Terminal): Promise<boolean> {
-  stderr.write(`If cluster ${clusterId} still runs, this cuts its pods off. Type "yes" to remove all of the above: `);
-  const lines = createInterface({ input: stdin, signal });
-  const [answer] = await Promise.race([once(lines, 'line'), once(lines, 'close')]);
-  lines.close();
-  if (!stdin.isTTY) stderr.write('\n');
-  return String(answer).trim() === 'yes';
 }
 
 /** Goes on past failures, and gives them. */
@@ -205,7 +195,8 @@ export const sweep = defineCommand({
       stdout.write(`Would remove ${tally(orphans, acls)}.\n`);
     }
     if (!flags.dryRun) {
-      if (toConfirm && !(await isConfirmed(toConfirm, terminal))) {
+      const question = `If cluster ${toConfirm} still runs, this cuts its pods off. Type "yes" to remove all of the above: `;
+      if (toConfirm && !(await isConfirmed(question, terminal))) {
         throw new Error('not confirmed, so nothing was removed; answer "yes", or give --yes');
       }
       for (const failure of await remove(orphans, acls, clients, terminal)) failures.push(failure);
