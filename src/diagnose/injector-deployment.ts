@@ -5,12 +5,14 @@ import type { KubeClient } from '../kube/client.ts';
 import type { Resource } from '../kube/resources.ts';
 import { OWN_POD_LABEL } from '../mesh/keys.ts';
 
-const DEPLOYMENTS: Resource<V1Deployment> = { apiVersion: 'apps/v1', plural: 'deployments' };
+export const DEPLOYMENTS: Resource<V1Deployment> = { apiVersion: 'apps/v1', plural: 'deployments' };
 
 /** The Deployment that runs `serve`, from which the installation's settings are learnt. */
 export interface InjectorDeployment {
   namespace: string;
   name: string;
+  /** The name of its Helm release. */
+  release: string;
   pod: V1PodSpec;
   container: V1Container;
 }
@@ -31,7 +33,9 @@ export async function findInjectors(
   return deployments.flatMap(({ metadata, spec }) => {
     const pod = spec?.template.spec;
     const container = pod?.containers.find(({ args }) => args?.includes('serve'));
-    return pod && container ? { namespace: metadata?.namespace ?? '', name: metadata?.name ?? '', pod, container } : [];
+    const { namespace = '', name = '', labels } = metadata ?? {};
+    const release = labels?.['app.kubernetes.io/instance'] ?? name;
+    return pod && container ? { namespace, name, release, pod, container } : [];
   });
 }
 

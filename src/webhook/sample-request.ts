@@ -1,3 +1,4 @@
+import { shellWord } from '../runtime/shell-word.ts';
 import { INJECT_ANNOTATION } from '../mesh/keys.ts';
 
 const SAMPLE_REVIEW = {
@@ -14,8 +15,6 @@ const SAMPLE_REVIEW = {
     },
   },
 };
-
-const shellWord = (text: string): string => `'${text.replaceAll("'", "'\\''")}'`;
 
 /** A command that sends one review to a webhook serving the development certificate. */
 export function sampleCurl(webhookUrl: string, caFile: string): string {

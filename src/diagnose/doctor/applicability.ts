@@ -2,7 +2,14 @@ import { type Installation, requireSettings } from '../installation.ts';
 import { type Check, NotApplicable } from './check.ts';
 
 /** The checks that apply where only catalog sync runs. All others are about the mesh. */
-const WITHOUT_INJECTION = ['kubernetes-version', 'consul-pods', 'consul-servers', 'catalog-sync'];
+const WITHOUT_INJECTION = [
+  'kubernetes-version',
+  'consul-pods',
+  'consul-servers',
+  'server-certificates',
+  'snapshots',
+  'catalog-sync',
+];
 
 /** Has a check about the mesh end at once if injection is off. */
 export function skippedWithoutInjection(check: Check): Check {

@@ -1,5 +1,6 @@
 import { skippedWithoutInjection } from './applicability.ts';
 import type { Check } from './check.ts';
+import { adoption } from './checks/adoption.ts';
 import { agentTokens } from './checks/agent-tokens.ts';
 import { authMethod } from './checks/auth-method.ts';
 import { catalogSync } from './checks/catalog-sync.ts';
@@ -23,7 +24,10 @@ import { nodeAgent } from './checks/node-agent.ts';
 import { openShiftScc } from './checks/openshift-scc.ts';
 import { orphans } from './checks/orphans.ts';
 import { resourceQuotas } from './checks/resource-quotas.ts';
+import { serverCertificates } from './checks/server-certificates.ts';
+import { serverVotes } from './checks/server-votes.ts';
 import { severalServices } from './checks/several-services.ts';
+import { snapshots } from './checks/snapshots.ts';
 import { stuckPods } from './checks/stuck-pods.ts';
 import { upstreams } from './checks/upstreams.ts';
 import { webhookCaBundle } from './checks/webhook-ca-bundle.ts';
@@ -47,6 +51,10 @@ export const CHECKS: Check[] = [
   consulK8sOverlap,
   consulPods,
   consulServers,
+  serverVotes,
+  serverCertificates,
+  snapshots,
+  adoption,
   consulAddress,
   consulVersion,
   consulGrpc,

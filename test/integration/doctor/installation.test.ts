@@ -147,7 +147,16 @@ describe('a healthy installation', () => {
     expect(Object.values(report).flatMap((result) => result.findings)).toEqual([]);
     expect(Object.values(report).filter(({ status }) => status !== 'passed')).toMatchObject([
       { id: 'webhook-endpoints', status: 'not-applicable' },
-      ...['openshift-scc', 'cilium', 'consul-grpc', 'dual-stack', 'catalog-sync', 'node-agent'].map((id) => ({
+      ...[
+        'openshift-scc',
+        'cilium',
+        'snapshots',
+        'adoption',
+        'consul-grpc',
+        'dual-stack',
+        'catalog-sync',
+        'node-agent',
+      ].map((id) => ({
         id,
         status: 'not-applicable',
       })),
@@ -163,7 +172,7 @@ describe('a healthy installation', () => {
     const inPod = { ...env, KUBERNETES_SERVICE_HOST: '127.0.0.1' };
     const { status, stdout } = await runCli(['doctor', args.at(-1), '--skip=agent-tokens'], { env: inPod });
     expect(stdout).toMatch(/^n\/a +dry-run: .*\n +this pod's account may not create pods/m);
-    expect(stdout).toContain('24 passed, 0 failed, 0 could not run, 8 did not apply');
+    expect(stdout).toContain('26 passed, 0 failed, 0 could not run, 10 did not apply');
     expect(status).toBe(0);
   });
 
@@ -172,8 +181,8 @@ describe('a healthy installation', () => {
     const kubeconfig = await cluster.kubeconfigFor('default', 'visitor');
     const address = [`--consul-address=${consul.url}`, `--consul-ca-file=${consul.caFile}`];
     const report = await examine([`--kubeconfig=${kubeconfig}`, `--namespace=${NAMESPACE}`, ...address]);
-    expect(withStatus(report, 'passed')).toEqual(['consul-servers']);
-    expect(withStatus(report, 'could-not-run')).toHaveLength(Object.keys(report).length - 1);
+    expect(withStatus(report, 'passed')).toEqual(['consul-servers', 'server-certificates']);
+    expect(withStatus(report, 'could-not-run')).toHaveLength(Object.keys(report).length - 2);
   });
 
   it('does not pass over tokens when it cannot read whether ACLs are on', async () => {
