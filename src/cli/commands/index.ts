@@ -1,9 +1,12 @@
 import { aclInit } from './acl-init.ts';
+import { clientInit } from './client-init.ts';
+import { clientTokens } from './client-tokens.ts';
 import type { Command } from '../command.ts';
 import { doctor } from './doctor.ts';
 import { explain } from './explain.ts';
 import { exportEntries } from './export.ts';
 import { inject } from './inject.ts';
+import { keepSecrets } from './keep-secrets.ts';
 import { nodeAgent } from './node-agent.ts';
 import { serve } from './serve.ts';
 import { snapshot } from './snapshot.ts';
@@ -16,10 +19,13 @@ import { uninject } from './uninject.ts';
 export const COMMANDS: Command[] = [
   serve,
   nodeAgent,
+  keepSecrets,
   inject,
   uninject,
   explain,
   aclInit,
+  clientInit,
+  clientTokens,
   doctor,
   status,
   trace,
