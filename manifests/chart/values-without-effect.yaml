@@ -17,7 +17,7 @@
     - global.name
     - global.releaseLabel
     - global.datacenter
-    - global.domain
+    - global.experiments
     - global.image
     - global.imagePullPolicy
     - global.imagePullSecrets
@@ -31,6 +31,14 @@
     - global.tls.verify
     - global.tls.httpsOnly
 
+- why: None of server.enabled, client.enabled and externalServers.enabled is true. Set dns.consulDomains or dualStack.
+  unless: knowsAgents
+  paths: [global.domain, global.dualStack]
+
+- why: It decides only for an `enabled` that is "-", and there is none.
+  unless: followsGlobal
+  paths: [global.enabled]
+
 - why: global.tls.enabled is not true.
   unless: tls
   paths: [global.tls, externalServers.useSystemRoots]
@@ -41,7 +49,12 @@
 
 - why: Agents serve metrics only with both global.metrics.enabled and global.metrics.enableAgentMetrics.
   unless: agentMetrics
-  paths: [global.metrics.enableAgentMetrics, global.metrics.agentMetricsRetentionTime]
+  paths:
+    - global.metrics.enableAgentMetrics
+    - global.metrics.agentMetricsRetentionTime
+    - global.metrics.disableAgentHostName
+    - global.metrics.enableHostMetrics
+    - global.metrics.prefixFilter
 
 - why: externalServers.enabled is not true.
   unless: externalServers
@@ -110,18 +123,8 @@
 - why: Set our image with `image`, and the proxy's with proxy.image.
   paths: [global.imageK8S, global.imageConsulDataplane, global.imageEnvoy, connectInject.imageConsul]
 
-- why: Set Consul's own option in server.extraConfig or client.extraConfig.
-  paths:
-    - global.experiments
-    - global.metrics.disableAgentHostName
-    - global.metrics.enableHostMetrics
-    - global.metrics.prefixFilter
-    - global.metrics.datadog
-    - server.enableAgentDebug
-    - server.limits
-
-- why: Set dualStack, for servers that bind an IPv6 address.
-  paths: [global.dualStack]
+- why: Set Consul's `telemetry` in server.extraConfig or client.extraConfig.
+  paths: [global.metrics.datadog]
 
 - why: They describe Jobs and containers of consul-k8s that this chart does not have. acls.init describes its ACL Job.
   paths:
@@ -149,7 +152,7 @@
     - client.containerSecurityContext.tlsInit
     - client.aclInit
 
-- why: A client agent is ready while it knows a leader, and no probe restarts it.
+- why: A client agent is ready while it reaches a server, and no probe restarts it.
   paths: [client.livenessProbe, client.readinessProbe]
 
 - why: They belong to Enterprise, federation, HCP or Vault, which are not supported.

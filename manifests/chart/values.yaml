@@ -62,6 +62,16 @@ global:
     enabled: false
     enableAgentMetrics: false
     agentMetricsRetentionTime: 1m
+    disableAgentHostName: false
+    enableHostMetrics: false
+    prefixFilter:
+      allowList: []
+      blockList: []
+  # Consul's `experiments`.
+  experiments: []
+  dualStack:
+    # The agents bind an IPv6 address. It sets our dualStack too.
+    enabled: false
   openshift:
     # Leaves the agents' user and group to OpenShift.
     enabled: false
@@ -131,6 +141,11 @@ server:
     secretName: null
   # The service mesh.
   connect: true
+  # Serves Go's profiles, to a token with operator:read.
+  enableAgentDebug: false
+  limits:
+    # Each server's calls a second. The mode is disabled, permissive or enforce, and -1 is no limit.
+    requestLimits: {mode: disabled, readRate: -1, writeRate: -1}
   # Servers advertise their node's address, and take their gossip and RPC ports on it.
   exposeGossipAndRPCPorts: false
   ports:
@@ -176,7 +191,7 @@ server:
           labelSelector:
             matchLabels:
               app: {{ include "consul.name" . }}
-              release: {{ quote .Release.Name }}
+              release: {{ include "injector.consulRelease" . | quote }}
               component: server
   tolerations: ""
   topologySpreadConstraints: ""

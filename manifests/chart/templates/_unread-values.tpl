@@ -3,7 +3,10 @@
 {{- $v := include "injector.values" . | fromJson }}
 {{- $servers := include "injector.asksForServers" . }}
 {{- $agents := or $servers (include "injector.hasClients" .) }}
+{{- $switches := list $v.server.enabled $v.client.enabled .Values.connectInject.enabled (.Values.syncCatalog).enabled }}
+{{- if $servers }}{{ $switches = concat $switches (list $v.ui.enabled ($v.ui.service).enabled) }}{{ end }}
 {{- toJson (dict
+  "followsGlobal" (has "-" $switches)
   "servers" $servers
   "clients" (include "injector.hasClients" .)
   "agents" $agents
@@ -37,7 +40,7 @@ has no default is named whole. A switch that turns a part off is left out, as th
 {{- range $key, $value := $given }}
 {{- include "injector.changedPaths" (list (print $path "." $key) $value (index $default $key)) }}
 {{- end }}
-{{- else if and (hasSuffix ".enabled" $path) (eq (toJson $given) "false") (not (kindIs "invalid" $default)) }}
+{{- else if and (hasSuffix ".enabled" $path) (ne $path "global.enabled") (eq (toJson $given) "false") (not (kindIs "invalid" $default)) }}
 {{- else if not (or (kindIs "invalid" $given) (eq (toJson $given) (toJson $default))) }}
 {{ $path }}
 {{- end }}
