@@ -14,11 +14,21 @@ import { isConsulError } from '../consul/errors.ts';
 import type { ConsulServer } from '../consul/servers.ts';
 import { SERVER_SERVICE_ID, supports } from '../consul/version.ts';
 import { messageOf } from '../runtime/errors.ts';
-import { agentPolicy } from './policy-specs.ts';
+import { agentPolicy, MANAGED_MARK, type PolicySpec } from './policy-specs.ts';
 import { ensureToken } from './policies.ts';
 import { isRetryable, NotYet, type Run } from './progress.ts';
 
 const GOAL = "the servers' agent tokens";
+
+/** Like the servers' agent tokens, it names no cluster, and outlives an uninstall. */
+const SERVERS_DNS_POLICY: PolicySpec = {
+  name: 'consul-injector-servers-dns',
+  description: `Lets the servers answer DNS queries. ${MANAGED_MARK}`,
+  rules: `node_prefix "" { policy = "read" }
+query_prefix "" { policy = "read" }
+service_prefix "" { policy = "read" }
+`,
+};
 
 function isLoopback(ip: string): boolean {
   const loopback = new BlockList();
@@ -76,7 +86,18 @@ async function finishDeregistrations({ progress }: Run, agent: Agent, signal: Ab
   }
 }
 
-async function giveAgentToken(run: Run, server: RaftServer, signal: AbortSignal): Promise<void> {
+/** DNS queries carry no token. This one serves only them, where the anonymous token would open the HTTP API too. */
+async function giveDnsToken(run: Run, agent: Agent, signal: AbortSignal): Promise<void> {
+  const token = await ensureToken(run, SERVERS_DNS_POLICY, signal);
+  try {
+    await setAgentToken(agent.client, token, signal, 'dns');
+  } catch (error) {
+    if (!isConsulError(error, 'not-found')) throw error;
+    run.progress.say('warning', `server ${agent.name} is older than 1.17, so its DNS needs --anonymous-dns`);
+  }
+}
+
+async function giveAgentToken(run: Run, server: RaftServer, withDns: boolean, signal: AbortSignal): Promise<void> {
   const agent = await connectToAgent(run.consul, server, signal);
   const token = await ensureToken(run, agentPolicy(agent.name, agent.datacenter), signal);
   // The server must know the token before it gets it. Otherwise the sync that a new token starts could be refused.
@@ -86,6 +107,7 @@ async function giveAgentToken(run: Run, server: RaftServer, signal: AbortSignal)
   const { node } = await nodeServices(asAgent, agent.name, {}, signal);
   if (!agentHasSynced(node)) throw new NotYet('it has not written its node with its token yet');
   await finishDeregistrations(run, agent, signal);
+  if (withDns) await giveDnsToken(run, agent, signal);
   run.progress.say('ok', `server ${agent.name} was given its agent token`);
   if (!agent.persistsTokens) {
     run.progress.say('warning', `server ${agent.name} loses its token on restart; set acl.enable_token_persistence`);
@@ -96,14 +118,14 @@ async function giveAgentToken(run: Run, server: RaftServer, signal: AbortSignal)
 async function giveMissingTokens(
   run: Run,
   done: Set<string>,
-  expected: number,
+  { expected, withDns }: { expected: number; withDns: boolean },
   signal: AbortSignal,
 ): Promise<string[]> {
   const servers = await raftServers(run.consul, signal);
   const problems: string[] = [];
   for (const server of servers.filter(({ name }) => !done.has(name))) {
     try {
-      await giveAgentToken(run, server, signal);
+      await giveAgentToken(run, server, withDns, signal);
       done.add(server.name);
     } catch (error) {
       if (!isRetryable(error)) throw error;
@@ -117,12 +139,12 @@ async function giveMissingTokens(
 }
 
 /** Tries each server once, and returns a function that waits for the rest, so that other steps can run first. */
-export async function offerServersTokens(run: Run, expected: number): Promise<() => Promise<void>> {
+export async function offerServersTokens(run: Run, expected: number, withDns = false): Promise<() => Promise<void>> {
   const done = new Set<string>();
-  await run.progress.until(GOAL, (signal) => giveMissingTokens(run, done, expected, signal));
+  await run.progress.until(GOAL, (signal) => giveMissingTokens(run, done, { expected, withDns }, signal));
   return () =>
     run.progress.until(GOAL, async (signal) => {
-      const problems = await giveMissingTokens(run, done, expected, signal);
+      const problems = await giveMissingTokens(run, done, { expected, withDns }, signal);
       if (problems.length > 0) throw new NotYet(problems.join('; '));
     });
 }

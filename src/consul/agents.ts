@@ -70,8 +70,13 @@ export async function agentSelf(agent: ConsulClient, signal: AbortSignal): Promi
 }
 
 /** Sets an agent's own token. The agent accepts any text, and has no API to read the token back. */
-export async function setAgentToken(agent: ConsulClient, token: string, signal: AbortSignal): Promise<void> {
-  await agent.request({ method: 'PUT', path: '/v1/agent/token/agent', body: { Token: token } }, signal);
+export async function setAgentToken(
+  agent: ConsulClient,
+  token: string,
+  signal: AbortSignal,
+  use: 'agent' | 'dns' = 'agent',
+): Promise<void> {
+  await agent.request({ method: 'PUT', path: `/v1/agent/token/${use}`, body: { Token: token } }, signal);
 }
 
 export async function agentServiceIds(agent: ConsulClient, signal: AbortSignal): Promise<string[]> {
