@@ -1,7 +1,7 @@
 {{/* What the `unless` of values-refused.yaml and values-without-effect.yaml may name, as JSON. */}}
 {{- define "injector.valueConditions" -}}
 {{- $v := include "injector.values" . | fromJson }}
-{{- $servers := include "injector.asksForServers" . }}
+{{- $servers := include "injector.hasServers" . }}
 {{- $agents := or $servers (include "injector.hasClients" .) }}
 {{- $switches := list $v.server.enabled $v.client.enabled .Values.connectInject.enabled (.Values.syncCatalog).enabled }}
 {{- if $servers }}{{ $switches = concat $switches (list $v.ui.enabled ($v.ui.service).enabled) }}{{ end }}

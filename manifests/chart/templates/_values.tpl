@@ -36,7 +36,7 @@ ignoredGlobals lists. Values that are reused from a chart that ran no servers la
 
 {{- define "injector.hasUi" -}}
 {{- $v := include "injector.values" . | fromJson }}
-{{- and (include "injector.asksForServers" .) (include "injector.isOn" (list $v.ui.enabled $v.global.enabled)) }}
+{{- and (include "injector.hasServers" .) (include "injector.isOn" (list $v.ui.enabled $v.global.enabled)) }}
 {{- end }}
 
 {{- define "injector.hasUiService" -}}
@@ -45,7 +45,7 @@ ignoredGlobals lists. Values that are reused from a chart that ran no servers la
 {{- end }}
 
 {{- define "injector.hasDnsService" -}}
-{{- if or (include "injector.asksForServers" .) (include "injector.hasClients" .) }}
+{{- if or (include "injector.hasServers" .) (include "injector.hasClients" .) }}
 {{- include "injector.isOn" (list (include "injector.values" . | fromJson).dns.enabled .Values.connectInject.transparentProxy.defaultEnabled) }}
 {{- end }}
 {{- end }}
