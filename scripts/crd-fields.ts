@@ -40,8 +40,10 @@ const HTTP_MATCH: Fields = {
   methods: texts('Matches any of these methods.'),
   header: objects('Matches when all these do. Each has a name, and one of exact, prefix, suffix, regex and present.'),
 };
+const NAMESPACE = text("With global.enableConsulNamespaces, the service's namespace; by default, the resource's own.");
 const TARGET: Fields = {
   service: text("The service to send to; by default, the resource's own."),
+  namespace: NAMESPACE,
   serviceSubset: text("A subset from that service's ServiceResolver."),
 };
 const PROXY_SETTINGS: Fields = {
@@ -118,10 +120,12 @@ export const SPECS: Record<string, Schema> = {
   }),
   ServiceIntentions: spec('Who may call one service. All the intentions for a destination go in one resource.', {
     destination: object('The service that is called.', {
-      name: text('Its name in Consul, or "*" for all. It cannot be changed.'),
+      name: text('Its name, or "*" for all; with namespaces on, for all of this namespace. It cannot be changed.'),
+      namespace: text('Only that of the resource, or "*" with the name "*" for the whole mesh.'),
     }),
     sources: objects('The callers. An exact name counts before "*".', {
-      name: text('The name in Consul of the caller, or "*" for all.'),
+      name: text('The name of the caller, or "*" for all; with namespaces on, for all of one namespace.'),
+      namespace: text('With namespaces on, that of the caller, or "*" for all. By default, that of the resource.'),
       peer: text('The cluster peer that the caller is in.'),
       action: text('allow or deny, for whole connections. Give either this or permissions.'),
       permissions: objects('Rules for single requests; the first that matches decides. They need an HTTP protocol.', {

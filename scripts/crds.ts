@@ -19,7 +19,7 @@ const STATUS: Schema = {
         type: 'object',
         required: ['type', 'status'],
         properties: {
-          type: text('Synced or Degraded.'),
+          type: text('Synced, Degraded, or Unconfirmed while Consul has not answered a write.'),
           status: text('True, False or Unknown.'),
           reason: text('What is wrong, in one word.'),
           message: text('What is wrong, and what to do.'),
@@ -33,7 +33,7 @@ const STATUS: Schema = {
       type: 'object',
       description: 'What this resource last wrote, by which a change in Consul is noticed.',
       properties: {
-        name: text("The entry's name."),
+        name: text("The entry's name in Consul."),
         hash: text('A hash of what was sent.'),
         modifyIndex: integer("The entry's index in Consul afterwards."),
       },

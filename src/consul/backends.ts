@@ -25,7 +25,10 @@ export class BackendSnapshot {
   async problemOf(resource: ConfigResource): Promise<Problem | undefined> {
     const backends = backendsOf(resource);
     const areThere = await Promise.all(backends.map((backend) => this.#isThere(backend)));
-    return missingBackendsProblem(backends.filter((_, position) => !areThere[position]));
+    return missingBackendsProblem(
+      backends.filter((_, position) => !areThere[position]),
+      resource,
+    );
   }
 
   async #isThere(backend: Backend): Promise<boolean> {

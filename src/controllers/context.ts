@@ -31,4 +31,6 @@ export interface ControllerContext extends ClusterClients {
   sweepIntervalMs: number;
   /** The leader's Lease, which also keeps what the next leader must know. */
   lease: ObjectName;
+  /** Resolves once the intentions with a `*` for a namespace cover these names. Absent with config entries turned off. */
+  awaitIntentions?: (names: readonly { name: string }[], signal: AbortSignal) => Promise<void>;
 }

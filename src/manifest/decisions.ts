@@ -76,7 +76,7 @@ export function decideManifests(
     if (decision.kind === 'skip') addOtherEndpoint(cluster.index, id, namespace.name, pod as V1Pod);
     return { workload, pod, namespace: namespace.name, decision, id };
   });
-  const surroundings = readSurroundings(objects, cluster, settings.sharedNames, report);
+  const surroundings = readSurroundings(objects, cluster, settings, report);
   return decided.map(({ workload, pod, namespace, decision, id }) => {
     const members = decision.kind === 'inject' ? cluster.index.membersOfPod(id) : [];
     const routing = routingOf(members, surroundings.forecast);

@@ -1,5 +1,6 @@
 import type { V1NetworkPolicy } from '@kubernetes/client-node';
 import * as z from 'zod';
+import type { InjectionSettings } from '../inject/settings.ts';
 import type { Surroundings } from '../mesh/closed-ports/closed-port.ts';
 import { networkPolicyFacts } from '../mesh/closed-ports/network-policy.ts';
 import { inboundSettingsIn } from '../mesh/config-entries/inbound-settings.ts';
@@ -7,7 +8,6 @@ import { CONFIG_API_VERSION } from '../mesh/config-entries/kinds.ts';
 import { type ConfigResource, readResource } from '../mesh/config-entries/resource.ts';
 import { nameSettingsIn, ROUTING_KINDS } from '../mesh/config-entries/routing-settings.ts';
 import { Forecast } from '../mesh/routing/forecast.ts';
-import type { SharedNames } from '../mesh/routing/placement.ts';
 import { type ClusterObjects, readShape } from './cluster-objects.ts';
 import { type ManifestObject, nameOf } from './objects.ts';
 import type { Report } from './report.ts';
@@ -39,7 +39,7 @@ const NETWORK_POLICY_SHAPE = z.object({
 export function readSurroundings(
   objects: ManifestObject[],
   cluster: ClusterObjects,
-  sharedNames: SharedNames,
+  { sharedNames, consulNamespaces }: Pick<InjectionSettings, 'sharedNames' | 'consulNamespaces'>,
   report: Report,
 ): Surroundings {
   const resources = new Map<string, ConfigResource>();
@@ -48,7 +48,7 @@ export function readSurroundings(
     if (kind && object.apiVersion === CONFIG_API_VERSION) {
       const spec = valueAt(object.value, ['spec']);
       const metadata = { name: nameOf(object), namespace: cluster.namespaceOf(object).name };
-      const resource = readResource(kind, { metadata, spec: spec && toData(spec) });
+      const resource = readResource(kind, { metadata, spec: spec && toData(spec) }, consulNamespaces);
       resources.set(resource.key, resource);
     } else if (object.kind === 'NetworkPolicy' && object.apiVersion === 'networking.k8s.io/v1') {
       const policy = readShape(object, NETWORK_POLICY_SHAPE, report) as V1NetworkPolicy | undefined;

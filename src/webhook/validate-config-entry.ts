@@ -6,14 +6,17 @@ import type { ConfigResources } from '../kube/cache/config-resources.ts';
 import type { ConsulK8sLease } from '../kube/consul-k8s-lease.ts';
 import { entryOf } from '../mesh/config-entries/entry.ts';
 import { CONFIG_GROUP, CONFIG_KINDS, entryKey } from '../mesh/config-entries/kinds.ts';
+import { namespaceWarnings } from '../mesh/config-entries/namespace-rules.ts';
 import { protocolWarnings, type SpecLookup } from '../mesh/config-entries/request-limit.ts';
 import {
-  CALL_FAILED,
+  conditionOf,
   type ConfigResource,
   describeResource,
   FINALIZER,
   readResource,
   syncedCondition,
+  syncedEntryOf,
+  UNCONFIRMED,
   WAITING,
 } from '../mesh/config-entries/resource.ts';
 import {
@@ -22,8 +25,11 @@ import {
   type NamespacePolicy,
   namespaceProblem,
   type Problem,
+  problemOf,
   specProblem,
 } from '../mesh/config-entries/rules.ts';
+import { inShortNames } from '../mesh/config-entries/translation.ts';
+import type { ConsulNamespaces } from '../mesh/namespaces/names.ts';
 import { messageOf } from '../runtime/errors.ts';
 import type { Logger } from '../runtime/logger.ts';
 import type { AdmissionRequest } from './decode.ts';
@@ -38,7 +44,8 @@ export interface ValidateOptions {
   consul: ConsulClient;
   resources: ConfigResources;
   consulK8s: ConsulK8sLease;
-  policy: NamespacePolicy | undefined;
+  consulNamespaces: ConsulNamespaces | undefined;
+  policy: NamespacePolicy;
   routing: RoutingWarnings;
   logger: Logger;
 }
@@ -68,13 +75,16 @@ const denied = (message: string): AdmissionResponse => ({
 });
 
 /** Undefined for other kinds, subresources and deletions. */
-function resourceUnderReview(request: AdmissionRequest): ConfigResource | undefined {
+function resourceUnderReview(
+  request: AdmissionRequest,
+  { consulNamespaces }: ValidateOptions,
+): ConfigResource | undefined {
   const { operation, subResource, namespace, object } = request;
   const kind = CONFIG_KINDS.find((known) => request.kind.group === CONFIG_GROUP && known.kind === request.kind.kind);
   if (!kind || subResource || !['CREATE', 'UPDATE'].includes(operation)) return undefined;
   const { data } = objectSchema.safeParse(object);
   if (!data) throw new HttpError(400, `request.object: expected the ${kind.kind} to admit`);
-  return readResource(kind, { ...data, metadata: { ...data.metadata, namespace: namespace ?? '' } });
+  return readResource(kind, { ...data, metadata: { ...data.metadata, namespace: namespace ?? '' } }, consulNamespaces);
 }
 
 /**
@@ -87,7 +97,7 @@ function findMove(resource: ConfigResource, { resources }: ValidateOptions): Pro
   if (!before?.finalizers.includes(FINALIZER)) return undefined;
   const condition = syncedCondition(before);
   // After a failed call or a wait, the write may have landed before the status says so.
-  const mayHaveLanded = condition?.reason === WAITING || condition?.message?.startsWith(CALL_FAILED);
+  const mayHaveLanded = condition?.reason === WAITING || conditionOf(before, UNCONFIRMED);
   const wasOnlyRefused = condition && !before.status.lastSyncedTime && !mayHaveLanded;
   return wasOnlyRefused ? undefined : specProblem({ ...resource, entryName: before.entryName });
 }
@@ -95,7 +105,7 @@ function findMove(resource: ConfigResource, { resources }: ValidateOptions): Pro
 /** The resource that has this entry. One that is going, or that the policy forbids, does not count. */
 function ownerOf(key: string, { resources, policy }: ValidateOptions): ConfigResource | undefined {
   const rivals = resources.naming(key).filter((other) => !other.isDeleting && !namespaceProblem(other, policy));
-  return chooseOwner(rivals, policy, ({ status }) => status.entry !== undefined);
+  return chooseOwner(rivals, policy, (rival) => syncedEntryOf(rival) !== undefined);
 }
 
 function findDuplicate(resource: ConfigResource, options: ValidateOptions): Problem | undefined {
@@ -136,14 +146,11 @@ export async function validateConfigEntry(
   request: AdmissionRequest,
   options: ValidateOptions,
 ): Promise<AdmissionResponse> {
-  const resource = resourceUnderReview(request);
+  const resource = resourceUnderReview(request, options);
   // While consul-k8s runs, its own webhook judges the resources.
   if (!resource || resource.isDeleting || options.consulK8s.state === 'held') return allowed();
   const problem =
-    specProblem(resource) ??
-    namespaceProblem(resource, options.policy) ??
-    findMove(resource, options) ??
-    findDuplicate(resource, options);
+    problemOf(resource, options.policy) ?? findMove(resource, options) ?? findDuplicate(resource, options);
   if (problem) return denied(problem.message);
   try {
     const warnings = await askConsul(resource, options);
@@ -151,10 +158,12 @@ export async function validateConfigEntry(
     return allowed(
       ...warnings,
       ...options.routing.forResource(resource),
-      ...protocolWarnings(resource, specsInCluster(options)),
+      ...protocolWarnings(resource, specsInCluster(options)).map((warning) => inShortNames(warning, resource)),
+      ...namespaceWarnings(resource),
     );
   } catch (error) {
-    if (error instanceof EntryRefused) return denied(`spec: Consul refuses this entry: ${error.message}`);
+    if (error instanceof EntryRefused)
+      return denied(`spec: Consul refuses this entry: ${inShortNames(error.message, resource)}`);
     throw error;
   }
 }

@@ -107,7 +107,7 @@ spec:
                     properties:
                       type:
                         type: string
-                        description: Synced or Degraded.
+                        description: Synced, Degraded, or Unconfirmed while Consul has not answered a write.
                       status:
                         type: string
                         description: True, False or Unknown.
@@ -134,7 +134,7 @@ spec:
                   properties:
                     name:
                       type: string
-                      description: The entry's name.
+                      description: The entry's name in Consul.
                     hash:
                       type: string
                       description: A hash of what was sent.

@@ -51,7 +51,10 @@ spec:
                   properties:
                     name:
                       type: string
-                      description: Its name in Consul, or "*" for all. It cannot be changed.
+                      description: Its name, or "*" for all; with namespaces on, for all of this namespace. It cannot be changed.
+                    namespace:
+                      type: string
+                      description: Only that of the resource, or "*" with the name "*" for the whole mesh.
                 sources:
                   type: array
                   description: The callers. An exact name counts before "*".
@@ -61,7 +64,10 @@ spec:
                     properties:
                       name:
                         type: string
-                        description: The name in Consul of the caller, or "*" for all.
+                        description: The name of the caller, or "*" for all; with namespaces on, for all of one namespace.
+                      namespace:
+                        type: string
+                        description: With namespaces on, that of the caller, or "*" for all. By default, that of the resource.
                       peer:
                         type: string
                         description: The cluster peer that the caller is in.
@@ -130,7 +136,7 @@ spec:
                     properties:
                       type:
                         type: string
-                        description: Synced or Degraded.
+                        description: Synced, Degraded, or Unconfirmed while Consul has not answered a write.
                       status:
                         type: string
                         description: True, False or Unknown.
@@ -157,7 +163,7 @@ spec:
                   properties:
                     name:
                       type: string
-                      description: The entry's name.
+                      description: The entry's name in Consul.
                     hash:
                       type: string
                       description: A hash of what was sent.

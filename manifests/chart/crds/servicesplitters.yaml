@@ -57,6 +57,9 @@ spec:
                       service:
                         type: string
                         description: The service to send to; by default, the resource's own.
+                      namespace:
+                        type: string
+                        description: With global.enableConsulNamespaces, the service's namespace; by default, the resource's own.
                       serviceSubset:
                         type: string
                         description: A subset from that service's ServiceResolver.
@@ -80,7 +83,7 @@ spec:
                     properties:
                       type:
                         type: string
-                        description: Synced or Degraded.
+                        description: Synced, Degraded, or Unconfirmed while Consul has not answered a write.
                       status:
                         type: string
                         description: True, False or Unknown.
@@ -107,7 +110,7 @@ spec:
                   properties:
                     name:
                       type: string
-                      description: The entry's name.
+                      description: The entry's name in Consul.
                     hash:
                       type: string
                       description: A hash of what was sent.

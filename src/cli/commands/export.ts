@@ -4,7 +4,7 @@ import { writeYaml } from '../../manifest/write-yaml.ts';
 import { nameOfEntry } from '../../mesh/config-entries/entry.ts';
 import { resourceOf } from '../../mesh/config-entries/export.ts';
 import { CONFIG_KINDS } from '../../mesh/config-entries/kinds.ts';
-import { isRefreshEntry, MARK } from '../../mesh/config-entries/ownership.ts';
+import { isInherited, isRefreshEntry, MARK } from '../../mesh/config-entries/ownership.ts';
 import { readResource } from '../../mesh/config-entries/resource.ts';
 import { specProblem } from '../../mesh/config-entries/rules.ts';
 import { systemClock } from '../../runtime/clock.ts';
@@ -12,6 +12,7 @@ import { quote } from '../../runtime/errors.ts';
 import { silentLogger } from '../../runtime/logger.ts';
 import { defineCommand } from '../command.ts';
 import { toggle } from '../flags/flag.ts';
+import { consulNamespacesOf, NAMESPACE_FLAGS } from '../flags/namespace-flags.ts';
 import { CONSUL_FLAGS, connectConsul } from '../wiring/consul-connection.ts';
 
 export const exportEntries = defineCommand({
@@ -19,10 +20,12 @@ export const exportEntries = defineCommand({
   summary: "Print Consul's config entries as resources that adopt them when applied",
   flags: {
     unmanaged: toggle('Leave out the entries that were written from a resource, in any cluster'),
+    ...NAMESPACE_FLAGS,
     ...CONSUL_FLAGS,
   },
   async run(flags, { env, stdout, stderr, signal }) {
     const { client } = connectConsul(flags, { env, clock: systemClock, logger: silentLogger });
+    const namespaces = consulNamespacesOf(flags);
     const documents: string[] = [];
     const faults: string[] = [];
     for (const kind of CONFIG_KINDS) {
@@ -32,15 +35,17 @@ export const exportEntries = defineCommand({
       for (const entry of answer?.body ?? []) {
         // A resource with such an entry's meta would have its own entry deleted by the next refresh.
         if (isRefreshEntry(entry)) continue;
+        // The resource with the destination `*` makes it again.
+        if (isInherited(entry)) continue;
         if (flags.unmanaged && entry.Meta?.[MARK.source] === 'kubernetes') continue;
-        const resource = resourceOf(kind, entry);
+        const resource = resourceOf(kind, entry, namespaces);
         const subject = `the ${kind.consulKind} ${quote(nameOfEntry(entry))}`;
         if (!resource) {
           faults.push(`left out ${subject}, as no Kubernetes object can have that name`);
           continue;
         }
         documents.push(writeYaml(fromData(resource)));
-        const problem = specProblem(readResource(kind, resource));
+        const problem = specProblem(readResource(kind, resource, namespaces));
         if (problem) faults.push(`${subject} will be refused until you mend it: ${problem.message}`);
       }
     }

@@ -27,12 +27,13 @@ import { CALLER_FLAGS, callerRules } from '../wiring/callers.ts';
 import { createCatalogSync, SYNC_FLAGS } from '../wiring/catalog-sync.ts';
 import { CLUSTER_FLAGS, type ClusterConnection, connectServerToCluster } from '../wiring/cluster-connection.ts';
 import { defineCommand, type FlagValues, type Terminal } from '../command.ts';
-import { CONFIG_ENTRY_FLAGS, createConfigEntries, type Homes } from '../wiring/config-entries.ts';
+import { CONFIG_ENTRY_FLAGS, createConfigEntries } from '../wiring/config-entries.ts';
 import { CONSUL_FLAGS, connectConsul } from '../wiring/consul-connection.ts';
 import { CONTROLLER_FLAGS, createCatalogControllers, createStandbyControllers } from '../wiring/controllers.ts';
 import { defaulted } from '../flags/flag.ts';
 import { INJECTION_FLAGS, injectionSettings } from '../flags/injection-flags.ts';
 import { SERVER_FLAGS } from '../flags/server-flags.ts';
+import { createServerHealth, SERVER_HEALTH_FLAGS } from '../wiring/server-health.ts';
 import { serverLogger } from '../wiring/server-logger.ts';
 import { startCertificates, TLS_FLAGS } from '../wiring/certificates.ts';
 import { sampleCurl } from '../../webhook/sample-request.ts';
@@ -51,6 +52,7 @@ export const SERVE_FLAGS = {
   ...CLUSTER_FLAGS,
   ...CONSUL_FLAGS,
   ...CONTROLLER_FLAGS,
+  ...SERVER_HEALTH_FLAGS,
   ...CONFIG_ENTRY_FLAGS,
   ...SYNC_FLAGS,
   ...INJECTION_FLAGS,
@@ -101,13 +103,6 @@ async function connectCluster(
     lateServices: new LateServices({ view, mesh }, runtime.clock),
     events: new EventRecorder({ ...parts, instance: hostname() }),
     manager: new ControllerManager(parts),
-  };
-}
-
-function homesIn({ mesh }: Cluster): Homes {
-  return {
-    homeNamespaceOf: (name) => (mesh.index.storedRoute(name) ?? mesh.forecast().route(name)).home?.namespace,
-    homesKnown: mesh.synced,
   };
 }
 
@@ -171,8 +166,7 @@ async function serveMesh(flags: FlagValues<typeof SERVE_FLAGS>, terminal: Termin
   const admitting = new AbortController();
   const certificates = await startCertificates(flags, { cluster, ...runtime }, admitting.signal);
   const metrics = new WebhookMetrics(registry);
-  const configEntries =
-    cluster && createConfigEntries(flags, { ...cluster, ...runtime, consul: consul.client, homes: homesIn(cluster) });
+  const configEntries = cluster && createConfigEntries(flags, { ...cluster, ...runtime, consul: consul.client });
   const admission = cluster && withWarnings(cluster, configEntries?.resources);
   const routes: WebhookOptions['routes'] = {
     '/mutate': (request) => mutate(request, { settings, cluster: admission, logger, metrics }),
@@ -195,13 +189,14 @@ async function serveMesh(flags: FlagValues<typeof SERVE_FLAGS>, terminal: Termin
   if (cluster) {
     const { authMethod } = settings.consul;
     const lease = { namespace: cluster.namespace, name: flags.lease };
-    const needs = { ...cluster, ...runtime, consul: consul.client };
+    const needs = { ...cluster, ...runtime, consul: consul.client, awaitIntentions: configEntries?.awaitIntentions };
     const outages = new OutageTracker(needs);
     const controllers = [
       ...certificates.leaderControllers,
       createCatalogControllers(flags, { ...needs, authMethod, lease, outages }),
       ...(configEntries?.leaderControllers ?? []),
       ...createCatalogSync(flags, { ...cluster, registry, consul: consul.client }),
+      ...createServerHealth(flags, needs, consul),
     ];
     work.push(
       cluster.view.run(admitting.signal),

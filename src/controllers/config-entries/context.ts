@@ -1,9 +1,11 @@
 import type { ConsulClient } from '../../consul/client.ts';
 import type { ConfigResources } from '../../kube/cache/config-resources.ts';
+import type { MeshView } from '../../kube/cache/mesh-view.ts';
 import type { KubeContext } from '../../kube/client.ts';
 import type { ConsulK8sLease } from '../../kube/consul-k8s-lease.ts';
 import type { EventRecorder } from '../../kube/event-recorder.ts';
 import type { NamespacePolicy } from '../../mesh/config-entries/rules.ts';
+import type { ConsulNamespaces } from '../../mesh/namespaces/names.ts';
 import type { ConfigEntryMetrics } from './metrics.ts';
 
 export interface ConfigEntryContext extends KubeContext {
@@ -11,8 +13,9 @@ export interface ConfigEntryContext extends KubeContext {
   clusterId: string;
   resources: ConfigResources;
   consulK8s: ConsulK8sLease;
-  /** Undefined if a resource may be in any namespace. */
-  policy: NamespacePolicy | undefined;
+  consulNamespaces: ConsulNamespaces | undefined;
+  mesh: Pick<MeshView, 'pods' | 'synced'>;
+  policy: NamespacePolicy;
   events: EventRecorder;
   metrics: ConfigEntryMetrics;
 }

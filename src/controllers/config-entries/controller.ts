@@ -1,64 +1,111 @@
-import type { Watch } from '../../kube/controller/controller.ts';
-import type { SetUp } from '../../kube/controller/manager.ts';
-import { CONFIG_KINDS, type ConfigKind } from '../../mesh/config-entries/kinds.ts';
+import type { Controller, ControllerSpec, Watch } from '../../kube/controller/controller.ts';
+import type { Builder, SetUp } from '../../kube/controller/manager.ts';
+import { CONFIG_KINDS, type ConfigKind, entryKey, INTENTIONS_KIND } from '../../mesh/config-entries/kinds.ts';
+import { namespaceOfWildcard } from '../../mesh/config-entries/translation.ts';
 import type { ConfigEntryContext } from './context.ts';
-import { EntryCache } from './entry-cache.ts';
+import { EntryCache, WATCH_BACKOFF } from './entry-cache.ts';
+import { FormerEntries } from './former-entries.ts';
+import { PodNames } from './pod-names.ts';
 import { ConfigEntryReconciler } from './reconciler.ts';
+import { destinationOf } from './wildcard-entries.ts';
+import { type EntryQueue, Wildcards } from './wildcards.ts';
 
-/** Short, so that drift is mended within seconds of Consul's return. */
-const WATCH_BACKOFF = { initialMs: 500, maxMs: 3000 };
+export interface ConfigEntryController {
+  setUp: SetUp;
+  /** Resolves once the intentions with a `*` for a namespace cover these names. Only the leader may call it. */
+  awaitIntentions: (names: readonly { name: string }[], signal: AbortSignal) => Promise<void>;
+}
+
+/** Consul is watched from the first resource on. All kinds are, as an entry may wait for one that has no resource. */
+function watchEntries(builder: Builder, { resources }: ConfigEntryContext, entries: EntryCache): void {
+  let isWatching = false;
+  const firstResource: Watch = (enqueue) => {
+    const start = (): void => {
+      if (isWatching || resources.all().next().done) return;
+      isWatching = true;
+      for (const { consulKind } of CONFIG_KINDS) enqueue(consulKind);
+    };
+    start();
+    return resources.onChange(start);
+  };
+  builder.controller({
+    name: 'watch-config-entries',
+    watches: [firstResource],
+    backoff: WATCH_BACKOFF,
+    async reconcile(key, signal) {
+      const kind = CONFIG_KINDS.find(({ consulKind }) => consulKind === key);
+      return kind && entries.poll(kind, signal);
+    },
+  });
+}
+
+function addController(builder: Builder, context: ConfigEntryContext): Wildcards | undefined {
+  const { resources, consulK8s, consulNamespaces, mesh } = context;
+  /** Those of the resources, and of the entries that follow a namespace's names with no resource of their own. */
+  function keysOf(only?: ConfigKind): string[] {
+    const named = [...resources.all()].filter(({ kind }) => !only || kind === only).map(({ key }) => key);
+    const listed = !only || only === INTENTIONS_KIND ? entries.listed(INTENTIONS_KIND) : [];
+    const following = listed.filter(({ followsNames }) => followsNames);
+    return [...named, ...following.map(({ name }) => entryKey(INTENTIONS_KIND, name))];
+  }
+  const addAll = (only?: ConfigKind): void => keysOf(only).forEach((key) => queue.add(key));
+  const entries = new EntryCache(context, {
+    changed(keys) {
+      for (const key of keys) if (resources.naming(key).length > 0 || destinationOf(key)) queue.add(key);
+      for (const key of reconciler.waiting) queueOf(key).add(key, 'background');
+    },
+    reset: addAll,
+  });
+
+  // A namespace's `*` destination waits for the entries of its names, so it must not take their place in a queue.
+  const queueOf = (key: string): Controller => (namespaceOfWildcard(destinationOf(key) ?? '') ? spreading : plain);
+  const queue: EntryQueue = {
+    add: (key) => queueOf(key).add(key),
+    async settle(key) {
+      const attempt = queueOf(key).attempt(key);
+      queue.add(key);
+      return (await attempt) && !reconciler.unsettled.has(key);
+    },
+  };
+  const pods = new PodNames(mesh.pods, consulNamespaces);
+  const wildcards =
+    consulNamespaces && new Wildcards(builder, context, consulNamespaces, { cache: entries, pods, queue });
+  const former = new FormerEntries(context, entries, pods);
+  const reconciler = new ConfigEntryReconciler(context, { entries, former, wildcards });
+
+  const spec: ControllerSpec = {
+    name: 'config-entry',
+    // Before that, a name may only seem to have no owner and no pod.
+    startAfter: [mesh.synced],
+    reconcile: (key, signal) => reconciler.reconcile(key, signal),
+  };
+  const [plain, spreading] = [builder.controller(spec), builder.controller(spec)];
+  for (const resource of resources.all()) wildcards?.names.noteResource(resource, undefined);
+  for (const key of keysOf()) queueOf(key).add(key, 'background');
+  const stops = [
+    resources.onChange((now, before) => {
+      // Having written one entry gives a resource no right to another that it comes to name.
+      if (before && (before.uid !== now?.uid || before.key !== now.key)) reconciler.forget(before);
+      wildcards?.names.noteResource(now, before);
+      for (const resource of [before, now]) if (resource) queue.add(resource.key);
+    }),
+    pods.follow({ changed: (name) => wildcards?.podsChanged(name), switched: addAll }),
+    consulK8s.onChange(() => addAll()),
+  ];
+  for (const stop of stops) builder.signal.addEventListener('abort', stop);
+  watchEntries(builder, context, entries);
+  return wildcards;
+}
 
 /** Keeps Consul's config entries true to this cluster's resources. */
-export function configEntryController(context: ConfigEntryContext): SetUp {
-  const { resources, consulK8s, consul, clock } = context;
-  const keysOf = (only?: ConfigKind): string[] =>
-    [...resources.all()].filter(({ kind }) => !only || kind === only).map(({ key }) => key);
-  const hasResources = (): boolean => !resources.all().next().done;
-
-  return (builder) => {
-    const entries = new EntryCache(consul, () => clock.now(), {
-      changed(keys) {
-        for (const key of keys) if (resources.naming(key).length > 0) queue.add(key);
-        for (const key of reconciler.waiting) queue.add(key, 'background');
-      },
-      reset: (kind) => keysOf(kind).forEach((key) => queue.add(key)),
-    });
-    const reconciler = new ConfigEntryReconciler(context, entries);
-
-    const resourceChanges: Watch = (enqueue) =>
-      resources.onChange((now, before) => {
-        // Having written one entry gives a resource no right to another that it comes to name.
-        if (before && (before.uid !== now?.uid || before.key !== now.key)) reconciler.forget(before);
-        for (const resource of [before, now]) if (resource) enqueue(resource.key);
-      });
-    const handovers: Watch = (enqueue) => consulK8s.onChange(() => keysOf().forEach(enqueue));
-    const queue = builder.controller({
-      name: 'config-entry',
-      startAfter: context.policy ? [context.policy.homesKnown] : [],
-      watches: [resourceChanges, handovers],
-      resync: { keys: keysOf },
-      reconcile: (key, signal) => reconciler.reconcile(key, signal),
-    });
-
-    // Consul is watched from the first resource on. All kinds are, as an entry may wait for one that has no resource.
-    let isWatching = false;
-    const firstResource: Watch = (enqueue) => {
-      const start = (): void => {
-        if (isWatching || !hasResources()) return;
-        isWatching = true;
-        for (const { consulKind } of CONFIG_KINDS) enqueue(consulKind);
-      };
-      start();
-      return resources.onChange(start);
-    };
-    builder.controller({
-      name: 'watch-config-entries',
-      watches: [firstResource],
-      backoff: WATCH_BACKOFF,
-      async reconcile(key, signal) {
-        const kind = CONFIG_KINDS.find(({ consulKind }) => consulKind === key);
-        return kind && entries.poll(kind, signal);
-      },
-    });
+export function configEntryController(context: ConfigEntryContext): ConfigEntryController {
+  let wildcards: Wildcards | undefined;
+  return {
+    setUp(builder) {
+      wildcards = addController(builder, context);
+    },
+    async awaitIntentions(names, signal) {
+      await Promise.all(names.map(async ({ name }) => wildcards?.cover(name, signal)));
+    },
   };
 }

@@ -4,8 +4,15 @@ import { findEntry, removeEntry } from '../../consul/unreadable-entries.ts';
 import { type EntryBody, entryOf, hashOf, type StoredEntry } from '../../mesh/config-entries/entry.ts';
 import { specOf } from '../../mesh/config-entries/export.ts';
 import { CONFIG_KINDS, type ConfigKind } from '../../mesh/config-entries/kinds.ts';
-import { type ConsulFacts, isMarkedBy, markOf, otherOwnerOf } from '../../mesh/config-entries/ownership.ts';
-import { type ConfigResource, describeResource, FINALIZER } from '../../mesh/config-entries/resource.ts';
+import {
+  type ConsulFacts,
+  isInherited,
+  isSameMarker,
+  markerOf,
+  markOf,
+  otherOwnerOf,
+} from '../../mesh/config-entries/ownership.ts';
+import { type ConfigResource, describeResource, FINALIZER, syncedEntryOf } from '../../mesh/config-entries/resource.ts';
 import { withWholePaths } from '../../mesh/config-entries/route-paths.ts';
 import type { ConfigEntryContext } from './context.ts';
 import type { EntryCache } from './entry-cache.ts';
@@ -82,7 +89,7 @@ export class EntryWriter {
     // The finalizer comes before any write, or a resource deleted in between would leave its entry behind.
     const isNew = !resource.finalizers.includes(FINALIZER);
     if (isNew) await this.#kubernetes.addFinalizer(resource, signal);
-    const cachedIndex = this.#entries.modifyIndexOf(resource);
+    const cachedIndex = this.#entries.at(resource.kind, resource.key)?.modifyIndex;
     if (last?.hash === hash && cachedIndex !== undefined && cachedIndex === last.modifyIndex)
       return settle(cachedIndex);
 
@@ -116,7 +123,7 @@ export class EntryWriter {
   async delete(resource: ConfigResource, facts: ConsulFacts, signal: AbortSignal): Promise<void> {
     const stored = await this.#read(resource, signal);
     const mayBeUnmarked = this.hasWritten(resource) && !this.#deleted.has(resource.uid);
-    if (stored && otherOwnerOf(stored, this.#context.clusterId, facts, mayBeUnmarked)) return;
+    if (stored && (isInherited(stored) || otherOwnerOf(stored, this.#context.clusterId, facts, mayBeUnmarked))) return;
     if (stored) await this.#remove(resource, stored, signal);
     this.#deleted.add(resource.uid);
   }
@@ -140,8 +147,8 @@ export class EntryWriter {
     logger.info({ entry: resource.key, resource: describeResource(resource) }, `${result} a config entry`);
   }
 
-  #lastWrite({ uid, status }: ConfigResource): Written | undefined {
-    return this.#written.get(uid) ?? status.entry;
+  #lastWrite(resource: ConfigResource): Written | undefined {
+    return this.#written.get(resource.uid) ?? syncedEntryOf(resource);
   }
 
   #read({ kind, entryName }: ConfigResource, signal: AbortSignal): Promise<StoredEntry | undefined> {
@@ -150,7 +157,7 @@ export class EntryWriter {
 
   async #readMarked(resource: ConfigResource, signal: AbortSignal): Promise<StoredEntry | undefined> {
     const stored = await this.#read(resource, signal);
-    return stored && isMarkedBy(stored, resource, this.#context.clusterId) ? stored : undefined;
+    return stored && isSameMarker(markerOf(stored, this.#context.clusterId), resource) ? stored : undefined;
   }
 
   async #create(resource: ConfigResource, body: EntryBody, hash: string, signal: AbortSignal): Promise<boolean> {

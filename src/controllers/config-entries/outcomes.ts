@@ -2,13 +2,13 @@ import type { EntryRefused } from '../../consul/config-entries.ts';
 import { isConsulError } from '../../consul/errors.ts';
 import type { ConsulFacts } from '../../mesh/config-entries/ownership.ts';
 import {
-  CALL_FAILED,
   type ConfigResource,
   MIGRATE_ANNOTATION,
   type SyncedEntry,
   WAITING,
 } from '../../mesh/config-entries/resource.ts';
 import type { Problem } from '../../mesh/config-entries/rules.ts';
+import { inShortNames } from '../../mesh/config-entries/translation.ts';
 import { messageOf } from '../../runtime/errors.ts';
 
 /** What the `Synced` condition says. Where consul-k8s has a reason for the same thing, it is used. */
@@ -46,8 +46,10 @@ export function ownedByOther(owner: string, hasWritten: boolean): Problem {
   };
 }
 
-export function refused({ kind, isDeleting }: ConfigResource, refusal: EntryRefused): Problem {
-  const { message: said, needs } = refusal;
+export function refused(resource: ConfigResource, refusal: EntryRefused): Problem {
+  const { kind, isDeleting } = resource;
+  const { needs } = refusal;
+  const said = inShortNames(refusal.message, resource);
   if (refusal.kind === 'unknown-kind') {
     const message = `Consul's servers are too old for a ${kind.kind}; upgrade them to ${kind.since} or later`;
     return { reason: 'ConsulTooOld', message };
@@ -70,6 +72,7 @@ export function failed(error: unknown): Problem {
   const cause = isConsulError(error) ? error.kind : messageOf(error);
   return {
     reason,
-    message: `${CALL_FAILED} (${cause}), and will be tried again; the injector's log has more`,
+    message: `the call to Consul failed (${cause}), and will be tried again; the injector's log has more`,
+    isUnconfirmed: true,
   };
 }

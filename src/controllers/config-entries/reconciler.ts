@@ -2,36 +2,54 @@ import { EntryRefused } from '../../consul/config-entries.ts';
 import { isConsulError } from '../../consul/errors.ts';
 import type { Requeue } from '../../kube/controller/controller.ts';
 import { backendsOf } from '../../mesh/config-entries/backends.ts';
+import { INTENTIONS_KIND } from '../../mesh/config-entries/kinds.ts';
 import { UNPRINTABLE } from '../../mesh/config-entries/name-rules.ts';
 import type { ConsulFacts } from '../../mesh/config-entries/ownership.ts';
 import { type ConfigResource, describeResource, FINALIZER, isSynced } from '../../mesh/config-entries/resource.ts';
-import { chooseOwner, duplicateProblem, namespaceProblem, specProblem } from '../../mesh/config-entries/rules.ts';
+import { chooseOwner, duplicateProblem, problemOf } from '../../mesh/config-entries/rules.ts';
+import { namespaceOfWildcard } from '../../mesh/config-entries/translation.ts';
 import { BackendCheck } from './backend-check.ts';
 import type { ConfigEntryContext } from './context.ts';
 import type { EntryCache } from './entry-cache.ts';
 import { EntryWriter } from './entry-writer.ts';
+import type { FormerEntries } from './former-entries.ts';
 import { degradedBy, failed, refused } from './outcomes.ts';
 import { Outdated, ResourceWriter } from './resource-writer.ts';
+import { destinationOf } from './wildcard-entries.ts';
+import type { Wildcards } from './wildcards.ts';
 
-/** Nothing tells us when Consul is upgraded or a name's home moves, and either can end a refusal. */
+/** Nothing tells us when Consul is upgraded or a name changes its owner, and either can end a refusal. */
 const AFTER_REFUSAL: Requeue = { requeueAfterMs: 30_000 };
 /** Nothing tells us when a gateway or a service that an entry needs comes or goes. */
 const AFTER_BACKEND_CHECK: Requeue = { requeueAfterMs: 15_000 };
 const AFTER_OUTDATED: Requeue = { requeueAfterMs: 500 };
 
+export interface ReconcilerParts {
+  entries: EntryCache;
+  former: FormerEntries;
+  /** Undefined with flat names. */
+  wildcards: Wildcards | undefined;
+}
+
 /** The one reconciler for all kinds. A key is an entry in Consul, since several resources may name the same one. */
 export class ConfigEntryReconciler {
   /** Keys whose write may need another entry to change first. Any change in Consul is a reason to try them again. */
   readonly waiting = new Set<string>();
+  /** Keys whose last reconcile came to no verdict, although it did not fail. */
+  readonly unsettled = new Set<string>();
   readonly #context: ConfigEntryContext;
   readonly #entries: EntryCache;
+  readonly #former: FormerEntries;
+  readonly #wildcards: Wildcards | undefined;
   readonly #kubernetes: ResourceWriter;
   readonly #consul: EntryWriter;
   readonly #backends: BackendCheck;
 
-  constructor(context: ConfigEntryContext, entries: EntryCache) {
+  constructor(context: ConfigEntryContext, { entries, former, wildcards }: ReconcilerParts) {
     this.#context = context;
     this.#entries = entries;
+    this.#former = former;
+    this.#wildcards = wildcards;
     this.#kubernetes = new ResourceWriter(context);
     this.#consul = new EntryWriter(context, entries, this.#kubernetes);
     this.#backends = new BackendCheck(context);
@@ -43,31 +61,50 @@ export class ConfigEntryReconciler {
   }
 
   async reconcile(key: string, signal: AbortSignal): Promise<Requeue> {
-    const { resources, consulK8s, policy } = this.#context;
+    const { resources, consulK8s } = this.#context;
     this.waiting.delete(key);
+    this.unsettled.delete(key);
     const naming = resources
       .naming(key)
       .map((resource) => this.#kubernetes.latest(resource))
       .filter(({ isDeleting, finalizers }) => !isDeleting || finalizers.includes(FINALIZER));
-    if (consulK8s.state !== 'free') return this.#standBy(naming);
-    const owner = chooseOwner(naming, policy, (resource) => this.#consul.hasWritten(resource));
-    if (!owner) return undefined;
+    if (consulK8s.state !== 'free') return this.#standBy(key, naming);
     try {
-      const requeue = await this.#reconcileOwner(owner, signal).catch(async (error: unknown) => {
-        if (isConsulError(error)) await this.#kubernetes.report(owner, failed(error), signal);
-        throw error;
-      });
-      for (const other of naming) if (other !== owner) await this.#reconcileDuplicate(other, owner, signal);
-      return requeue ?? (naming.length > 1 ? AFTER_REFUSAL : undefined);
+      const requeue = await this.#reconcileResources(naming, signal);
+      await this.#reconcileUnwritten(key, signal);
+      return requeue;
     } catch (error) {
-      if (error instanceof Outdated) return AFTER_OUTDATED;
-      throw error;
+      if (!(error instanceof Outdated)) throw error;
+      this.unsettled.add(key);
+      return AFTER_OUTDATED;
     }
   }
 
+  async #reconcileResources(naming: ConfigResource[], signal: AbortSignal): Promise<Requeue> {
+    const owner = chooseOwner(naming, this.#context.policy, (resource) => this.#consul.hasWritten(resource));
+    if (!owner) return undefined;
+    const requeue = await this.#reconcileOwner(owner, signal).catch(async (error: unknown) => {
+      if (isConsulError(error)) await this.#kubernetes.report(owner, failed(error), signal);
+      throw error;
+    });
+    for (const other of naming) if (other !== owner) await this.#reconcileDuplicate(other, owner, signal);
+    return requeue ?? (naming.length > 1 ? AFTER_REFUSAL : undefined);
+  }
+
+  /** What wildcards put into an entry follows the names, whether or not a resource has the entry and may write it. */
+  async #reconcileUnwritten(key: string, signal: AbortSignal): Promise<void> {
+    if (!this.#wildcards) return this.#former.retireInherited(key, signal);
+    const destination = destinationOf(key);
+    if (destination === undefined) return;
+    // Before Consul's first list, a wildcard may only seem to be gone.
+    if (!this.#entries.factsFor(INTENTIONS_KIND)) return void this.unsettled.add(key);
+    const namespace = namespaceOfWildcard(destination);
+    await (namespace ? this.#wildcards.spread(namespace, signal) : this.#wildcards.entries.refresh(key, signal));
+  }
+
   /** The status is left to consul-k8s too, which would undo any change to it. */
-  #standBy(resources: ConfigResource[]): undefined {
-    if (this.#context.consulK8s.state !== 'held') return;
+  #standBy(key: string, resources: ConfigResource[]): undefined {
+    if (this.#context.consulK8s.state !== 'held') return void this.unsettled.add(key);
     for (const resource of resources) {
       this.#kubernetes.record(
         resource,
@@ -80,29 +117,42 @@ export class ConfigEntryReconciler {
 
   async #reconcileDuplicate(resource: ConfigResource, owner: ConfigResource, signal: AbortSignal): Promise<void> {
     this.#consul.forget(resource);
-    if (resource.isDeleting) await this.#kubernetes.removeFinalizer(resource, signal);
+    if (resource.isDeleting) await this.#release(resource, signal);
     else await this.#kubernetes.report(resource, duplicateProblem(resource, owner), signal);
+  }
+
+  /** Lets go of a resource that has no entry now. It may have one from before the change of namespaces. */
+  async #release(resource: ConfigResource, signal: AbortSignal): Promise<void> {
+    // The key comes back with Consul's first answer.
+    if (resource.formerName !== undefined && !this.#entries.factsFor(resource.kind)) return;
+    if (this.#former.has(resource) && !(await this.#isCrdGoing(resource, signal)))
+      await this.#former.remove(resource, signal);
+    await this.#kubernetes.removeFinalizer(resource, signal);
   }
 
   async #reconcileOwner(resource: ConfigResource, signal: AbortSignal): Promise<Requeue> {
     const { kind, key, isDeleting } = resource;
-    if (isDeleting && (await this.#keepsEntry(resource, signal))) {
+    if (isDeleting && (await this.#isCrdGoing(resource, signal))) {
       await this.#kubernetes.removeFinalizer(resource, signal);
       return undefined;
     }
-    const problem = isDeleting
-      ? undefined
-      : (specProblem(resource) ?? namespaceProblem(resource, this.#context.policy));
+    if (isDeleting && !(await this.#mayHaveWritten(resource, signal))) {
+      await this.#release(resource, signal);
+      return undefined;
+    }
+    const problem = isDeleting ? undefined : problemOf(resource, this.#context.policy);
     if (problem) {
       // An earlier release wrote such names, which can keep proxies from starting and which no real service has.
       if (UNPRINTABLE.test(resource.entryName) && resource.finalizers.includes(FINALIZER))
         await this.#consul.withdraw(resource, signal);
       await this.#kubernetes.report(resource, problem, signal);
+      await this.#former.removeIfTrespassing(resource, signal);
       return AFTER_REFUSAL;
     }
     const facts = this.#entries.factsFor(kind);
     if (!facts) {
       // The key comes back with Consul's first answer. Until then, what was synced is taken to be so still.
+      this.unsettled.add(key);
       const failure = this.#entries.failureOf(kind);
       if (failure && !isSynced(resource)) await this.#kubernetes.report(resource, failed(failure), signal);
       return undefined;
@@ -113,7 +163,7 @@ export class ConfigEntryReconciler {
       const requeue = isDeleting
         ? await this.#delete(resource, facts, signal)
         : await this.#sync(resource, facts, signal);
-      this.waiting.delete(key);
+      if (!this.#former.isDue(resource)) this.waiting.delete(key);
       return requeue;
     } catch (error) {
       if (!(error instanceof EntryRefused && error.kind === 'depends')) this.waiting.delete(key);
@@ -125,38 +175,54 @@ export class ConfigEntryReconciler {
     }
   }
 
-  /** Whether a resource that is being deleted goes without its entry. No answer comes from a cache. */
-  async #keepsEntry(resource: ConfigResource, signal: AbortSignal): Promise<boolean> {
-    const { policy, logger } = this.#context;
+  /** For a resource that is being deleted, which then goes without its entries. No answer comes from a cache. */
+  async #isCrdGoing(resource: ConfigResource, signal: AbortSignal): Promise<boolean> {
     await this.#kubernetes.confirm(resource, signal);
-    if (await this.#kubernetes.isCrdBeingDeleted(resource, signal)) {
-      logger.info({ resource: describeResource(resource) }, 'its CRD is being deleted, so its entry stays in Consul');
-      return true;
-    }
-    const isRefused = (specProblem(resource) ?? namespaceProblem(resource, policy)) !== undefined;
-    if (!isRefused || this.#consul.hasWritten(resource)) return false;
-    // Anyone can put the finalizer on a resource that was never allowed to write.
-    return !(await this.#consul.hasMarked(resource, signal));
+    if (!(await this.#kubernetes.isCrdBeingDeleted(resource, signal))) return false;
+    const about = { resource: describeResource(resource) };
+    this.#context.logger.info(about, 'its CRD is being deleted, so its entry stays in Consul');
+    return true;
+  }
+
+  /** Anyone can put the finalizer on a resource that was never allowed to write. */
+  async #mayHaveWritten(resource: ConfigResource, signal: AbortSignal): Promise<boolean> {
+    if (!problemOf(resource, this.#context.policy) || this.#consul.hasWritten(resource)) return true;
+    return this.#consul.hasMarked(resource, signal);
   }
 
   async #delete(resource: ConfigResource, facts: ConsulFacts, signal: AbortSignal): Promise<Requeue> {
     const requeueAfterMs = this.#consul.lateWrites.remainingMs(resource.uid);
+    await this.#wildcards?.entries.refresh(resource.key, signal, resource);
     await this.#consul.delete(resource, facts, signal);
+    await this.#former.remove(resource, signal);
+    await this.#spread(resource, signal);
     // A late write would create the entry again, and without its resource nothing would delete it.
     if (requeueAfterMs > 0) return { requeueAfterMs };
     await this.#kubernetes.removeFinalizer(resource, signal);
     return undefined;
   }
 
-  async #sync(resource: ConfigResource, facts: ConsulFacts, signal: AbortSignal): Promise<Requeue> {
+  async #sync(written: ConfigResource, facts: ConsulFacts, signal: AbortSignal): Promise<Requeue> {
+    const resource = (await this.#wildcards?.entries.expand(written, signal)) ?? written;
     const outcome = await this.#consul.sync(resource, facts, signal);
     // A status costs more than an entry, so a new entry's status waits in the background for other entries' writes.
     if (outcome === 'created') return { requeueAfterMs: 0 };
-    if ('reason' in outcome || backendsOf(resource).length === 0) {
+    if ('reason' in outcome) {
       await this.#kubernetes.report(resource, outcome, signal);
       return undefined;
     }
-    await this.#kubernetes.report(resource, degradedBy(await this.#backends.problemOf(resource), outcome), signal);
-    return AFTER_BACKEND_CHECK;
+    await this.#spread(resource, signal);
+    const hasBackends = backendsOf(resource).length > 0;
+    const problem = hasBackends ? await this.#backends.problemOf(resource) : this.#wildcards?.problemOf(resource);
+    const kept = await this.#former.retire(resource, signal);
+    const message = kept ? `${outcome.message}. ${kept}` : outcome.message;
+    await this.#kubernetes.report(resource, degradedBy(problem, { ...outcome, message }), signal);
+    return hasBackends || kept ? AFTER_BACKEND_CHECK : undefined;
+  }
+
+  /** A namespace's `*` destination counts as synced, or as deleted, only once each of its names has followed. */
+  async #spread({ entryName }: ConfigResource, signal: AbortSignal): Promise<void> {
+    const namespace = namespaceOfWildcard(entryName);
+    if (namespace) await this.#wildcards?.spread(namespace, signal);
   }
 }

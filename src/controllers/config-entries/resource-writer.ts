@@ -4,12 +4,14 @@ import { hasStatus } from '../../kube/client.ts';
 import type { EventType } from '../../kube/event-recorder.ts';
 import { CONFIG_API_VERSION, crdNameOf } from '../../mesh/config-entries/kinds.ts';
 import {
+  type Condition,
   type ConfigResource,
+  conditionOf,
   DEGRADED,
-  degradedCondition,
   FINALIZER,
   readResource,
   syncedCondition,
+  UNCONFIRMED,
   WAITING,
 } from '../../mesh/config-entries/resource.ts';
 import type { ConfigEntryContext } from './context.ts';
@@ -44,7 +46,7 @@ export class ResourceWriter {
     const { kind, uid, generation, isDeleting } = resource;
     const object = await this.#context.kube.get(apiOf(kind), resource, signal);
     if (object?.metadata?.uid !== uid) throw new Outdated();
-    const live = readResource(kind, object);
+    const live = readResource(kind, object, resource.consulNamespaces);
     this.#remember(live);
     if (live.generation !== generation || live.isDeleting !== isDeleting || !live.finalizers.includes(FINALIZER))
       throw new Outdated();
@@ -73,7 +75,12 @@ export class ResourceWriter {
     const reason = 'reason' in outcome ? outcome.reason : undefined;
     const said = { status: reason ? 'False' : 'True', reason, message: outcome.message };
     const before = syncedCondition(resource);
-    const saysSo = before?.status === said.status && before.reason === reason && before.message === said.message;
+    const isUnconfirmed = 'isUnconfirmed' in outcome;
+    const saysSo =
+      before?.status === said.status &&
+      before.reason === reason &&
+      before.message === said.message &&
+      isUnconfirmed === (conditionOf(resource, UNCONFIRMED) !== undefined);
     // A duplicate has lost the entry. Any other resource that fails keeps the record of what it last wrote.
     const keptEntry = reason === 'DuplicateResource' ? undefined : stored.entry;
     const entry = 'entry' in outcome ? outcome.entry : keptEntry;
@@ -84,11 +91,17 @@ export class ResourceWriter {
     // The CRDs of consul-k8s drop the fields that we add, so under them this write repeats and must change nothing.
     const isRepeat = saysSo && stored.observedGeneration === undefined;
     const degraded = 'degraded' in outcome ? outcome.degraded : undefined;
-    const degradedSince = degradedCondition(resource)?.lastTransitionTime ?? now;
+    const standing = (type: string, cause: Partial<Condition>): Condition => ({
+      type,
+      status: 'True',
+      ...cause,
+      lastTransitionTime: conditionOf(resource, type)?.lastTransitionTime ?? now,
+    });
     const status = {
       conditions: [
         { type: 'Synced', ...said, lastTransitionTime },
-        ...(degraded ? [{ type: DEGRADED, status: 'True', ...degraded, lastTransitionTime: degradedSince }] : []),
+        ...(degraded ? [standing(DEGRADED, degraded)] : []),
+        ...(isUnconfirmed ? [standing(UNCONFIRMED, { reason })] : []),
       ],
       observedGeneration: generation,
       entry: entry ?? null,
@@ -120,7 +133,7 @@ export class ResourceWriter {
     const patch = { ...fields, metadata: { ...fields.metadata, resourceVersion } };
     try {
       const patched = await this.#context.kube.patch(apiOf(kind), place, 'merge', patch, signal);
-      this.#remember(readResource(kind, patched));
+      this.#remember(readResource(kind, patched, resource.consulNamespaces));
     } catch (error) {
       if (!hasStatus(error, 404, 409)) throw error;
       this.#newer.delete(uid);

@@ -98,6 +98,9 @@ export class PodReconciler {
     // These are awaited here, so that the pod is read from the cache as late as possible before the writes.
     if (state.pod?.mesh?.podIp && state.pod.deletedAt === undefined) {
       await Promise.all([this.#parts.version.get(signal), this.#parts.routes.ready(signal)]);
+      // Init waits for the registration, so the pod makes no call before the wildcards cover its name.
+      if (state.instances.length === 0)
+        await this.#context.awaitIntentions?.(state.pod?.mesh?.record.services ?? [], signal);
     }
     const cached = state.pod;
     if (cached && looksAlive(cached, clock.now())) return this.#syncLivePod(state, cached, signal);

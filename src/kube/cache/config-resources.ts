@@ -7,6 +7,7 @@ import {
   crdNameOf,
 } from '../../mesh/config-entries/kinds.ts';
 import { type ConfigObject, type ConfigResource, readResource } from '../../mesh/config-entries/resource.ts';
+import type { ConsulNamespaces } from '../../mesh/namespaces/names.ts';
 import type { Clock } from '../../runtime/clock.ts';
 import type { Logger } from '../../runtime/logger.ts';
 import type { KubeClient } from '../client.ts';
@@ -26,6 +27,8 @@ export const apiOf = ({ plural }: ConfigKind): Resource<ConfigObject> => ({
 });
 
 interface Options {
+  /** Undefined with flat names. */
+  consulNamespaces?: ConsulNamespaces;
   kube: KubeClient;
   clock: Clock;
   logger: Logger;
@@ -43,6 +46,9 @@ function uidIfEstablished({ metadata, status }: V1CustomResourceDefinition): str
 
 /** The cluster's config entry resources, by the entry that they name. Each kind is watched while its CRD exists. */
 export class ConfigResources {
+  /** Resolves once each kind whose CRD was there at the start has been listed. */
+  readonly synced: Promise<void>;
+  #markSynced = (): void => {};
   readonly #options: Options;
   readonly #watches = new Map<ConfigKind, KindWatch>();
   /** By the entry's key, and then by UID. */
@@ -51,6 +57,7 @@ export class ConfigResources {
 
   constructor(options: Options) {
     this.#options = options;
+    this.synced = new Promise((resolve) => (this.#markSynced = resolve));
   }
 
   /** The resources that name this entry. There is one, unless duplicates got past the webhook. */
@@ -82,7 +89,12 @@ export class ConfigResources {
       });
       return cache;
     });
-    void Promise.all(crds.map(({ synced }) => synced)).then(() => this.#reportMissingCrds());
+    void Promise.all(crds.map(({ synced }) => synced)).then(async () => {
+      this.#reportMissingCrds();
+      const watches = [...this.#watches.values()];
+      await Promise.all(watches.map(({ cache, stopping }) => Promise.race([cache.synced, aborted(stopping.signal)])));
+      return this.#markSynced();
+    });
     await Promise.all([aborted(signal), ...crds.map((cache) => cache.run(signal))]);
     for (const { stopping } of this.#watches.values()) stopping.abort();
   }
@@ -94,7 +106,8 @@ export class ConfigResources {
   }
 
   #startWatching(kind: ConfigKind): void {
-    const project = (object: ConfigObject): ConfigResource => readResource(kind, object);
+    const project = (object: ConfigObject): ConfigResource =>
+      readResource(kind, object, this.#options.consulNamespaces);
     const cache = new WatchCache({ ...this.#options, resource: apiOf(kind), project });
     const stopping = new AbortController();
     this.#watches.set(kind, { cache, stopping });

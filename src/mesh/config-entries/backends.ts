@@ -1,7 +1,9 @@
 import { quote } from '../../runtime/errors.ts';
+import type { NameScope } from '../namespaces/names.ts';
 import type { ConfigResource } from './resource.ts';
 import type { Problem } from './rules.ts';
 import { textAt, valuesAt } from './spec-fields.ts';
+import { inShortNames } from './translation.ts';
 
 /** Consul accepts an entry whether or not anything runs behind it. These are the things that must. */
 export type Backend =
@@ -68,8 +70,8 @@ function describeMissing(backend: Backend): string {
 }
 
 /** Undefined if no backend is missing. */
-export function missingBackendsProblem(missing: Backend[]): Problem | undefined {
+export function missingBackendsProblem(missing: Backend[], scope: NameScope): Problem | undefined {
   if (missing.length === 0) return undefined;
   const reason = missing.every(({ type }) => type === 'service') ? 'NoInstances' : 'NoGateway';
-  return { reason, message: missing.map(describeMissing).join('. Also, ') };
+  return { reason, message: inShortNames(missing.map(describeMissing).join('. Also, '), scope) };
 }

@@ -1,11 +1,15 @@
 import { createHash } from 'node:crypto';
+import type { ConsulNamespaces } from '../namespaces/names.ts';
 import { isObject } from '../values/json.ts';
 import { DURATION_FIELDS, durationOf } from './durations.ts';
 import { nameOfEntry, type StoredEntry } from './entry.ts';
 import { CONFIG_API_VERSION, type ConfigKind } from './kinds.ts';
 import { FREE_FORM_FIELDS, NAMED_FIELDS } from './map-fields.ts';
-import { MARK } from './ownership.ts';
+import { NAMESPACE_NAME } from './namespace-rules.ts';
+import { isInherited, MARK } from './ownership.ts';
 import { MIGRATE_ANNOTATION } from './resource.ts';
+import { readStoredName, storedNameOf, withShortNames } from './translation.ts';
+import { writtenSourcesIn } from './wildcards.ts';
 
 /** Consul returns these even if they are unset. Any other empty object was written, and can override a default. */
 const ALWAYS_RETURNED = ['meshGateway', 'expose', 'transparentProxy', 'accessLogs', ...FREE_FORM_FIELDS];
@@ -50,19 +54,44 @@ export function specOf(entry: StoredEntry): Record<string, unknown> {
   return { ...(destination && { destination }), ...specFields({ ...entry, Meta }, []) };
 }
 
+/** The entry's name as a resource gives it, and the resource's namespace where the name decides that. */
+function writtenNameOfEntry(
+  kind: ConfigKind,
+  entryName: string,
+  namespaces: ConsulNamespaces | undefined,
+): { name: string; namespace?: string } | undefined {
+  if (!namespaces) return { name: entryName };
+  if (!kind.isAboutService || entryName === '*') return { name: entryName, namespace: namespaces.flatNamespace };
+  const written = readStoredName(entryName, namespaces);
+  const isWhole = NAMESPACE_NAME.test(written.namespace) && storedNameOf(written, namespaces) === entryName;
+  return isWhole ? written : undefined;
+}
+
 /** A resource that adopts the entry. Undefined if the entry's name cannot be that of a resource. */
-export function resourceOf(kind: ConfigKind, entry: StoredEntry): object | undefined {
+export function resourceOf(
+  kind: ConfigKind,
+  entry: StoredEntry,
+  consulNamespaces?: ConsulNamespaces,
+): object | undefined {
   const entryName = nameOfEntry(entry);
-  const { [MARK.namespace]: namespace, [MARK.resourceName]: markedName } = entry.Meta ?? {};
+  const written = writtenNameOfEntry(kind, entryName, consulNamespaces);
+  if (!written) return undefined;
+  const { [MARK.namespace]: markedNamespace, [MARK.resourceName]: markedName } = entry.Meta ?? {};
+  const namespace = written.namespace ?? markedNamespace;
   // An entry that was copied by hand has the original's mark, and must not be printed under the original's name.
-  let name = (kind.nameField && markedName) ?? entryName;
+  let name = (kind.nameField && namespace === markedNamespace && !isInherited(entry) && markedName) || written.name;
   if (!KUBERNETES_NAME.test(name)) {
     if (!kind.nameField) return undefined;
     const digest = createHash('sha256').update(entryName).digest('hex').slice(0, 8);
-    name = `${entryName === '*' ? 'all-services' : kind.consulKind}-${digest}`;
+    name = `${written.name === '*' ? 'all-services' : kind.consulKind}-${digest}`;
   }
-  const spec = specOf(entry);
-  if (name !== entryName && kind.nameField) spec[kind.nameField[0]] = { [kind.nameField[1]]: entryName };
+  const stored = specOf(entry);
+  if (stored.sources) stored.sources = writtenSourcesIn(stored);
+  const spec = withShortNames(kind, stored, { namespace: namespace ?? '', consulNamespaces });
+  if (kind.nameField && (name !== written.name || spec[kind.nameField[0]])) {
+    const isEveryNamespace = consulNamespaces && entryName === '*';
+    spec[kind.nameField[0]] = { [kind.nameField[1]]: written.name, ...(isEveryNamespace && { namespace: '*' }) };
+  }
   const metadata = { name, namespace, annotations: { [MIGRATE_ANNOTATION]: 'true' } };
   return { apiVersion: CONFIG_API_VERSION, kind: kind.kind, metadata, spec };
 }

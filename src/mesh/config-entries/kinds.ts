@@ -71,6 +71,8 @@ export const CONFIG_KINDS: ConfigKind[] = [
   },
 ];
 
+export const INTENTIONS_KIND = CONFIG_KINDS.find(({ kind }) => kind === 'ServiceIntentions') as ConfigKind;
+
 export const crdNameOf = ({ plural }: ConfigKind): string => `${plural}.${CONFIG_GROUP}`;
 
 /** Identifies an entry. Consul takes names that differ only in case for the same. */

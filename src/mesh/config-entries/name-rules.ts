@@ -3,8 +3,8 @@ import { isOurUpstream } from '../catalog/names.ts';
 import { isObject } from '../values/json.ts';
 import { checkRe2 } from '../values/re2.ts';
 import { checkNameLength } from '../values/syntax.ts';
+import type { ConfigKind } from './kinds.ts';
 import { asText, endsIn, type FieldRule } from './map-fields.ts';
-import type { ConfigResource } from './resource.ts';
 
 /**
  * Consul stores any text as a name. It also makes each service that an entry is about an upstream of every transparent
@@ -44,7 +44,7 @@ function checkSourceName(name: string): void {
   if (name !== '*') checkRe2(name);
 }
 
-export function checkEntryName({ kind, entryName }: ConfigResource): void {
+export function checkEntryName(kind: ConfigKind, entryName: string): void {
   if (isOurUpstream(entryName))
     throw new InvalidValue(`${quote(entryName)} is kept for the proxies; choose another name`);
   (kind.isAboutService ? checkTargetName : checkName)(entryName);

@@ -26,10 +26,29 @@ export interface ConsulFacts {
   storesMeta: boolean;
 }
 
+/** Stands in the mark for the resource's name, which it cannot be, on an entry that is made from its namespace's `*`. */
+export const INHERITED = '*';
+
+export function isInherited({ Meta }: StoredEntry): boolean {
+  return Meta?.[MARK.resourceName] === INHERITED;
+}
+
+/** The resource that a mark names. */
+export type Marker = Pick<ConfigResource, 'namespace' | 'name'>;
+
+/** Undefined unless this cluster wrote the entry. Unlike a status, the mark is stored with the write itself. */
+export function markerOf({ Meta = {} }: StoredEntry, clusterId: string): Marker | undefined {
+  const { [MARK.namespace]: namespace, [MARK.resourceName]: name } = Meta;
+  return Meta[MARK.clusterId] === clusterId && namespace && name ? { namespace, name } : undefined;
+}
+
+export const isSameMarker = (marker: Marker | undefined, { namespace, name }: Marker): boolean =>
+  marker?.namespace === namespace && marker.name === name;
+
 export function markOf(
-  { namespace, name }: ConfigResource,
+  { namespace, name }: Marker,
   clusterId: string,
-  consul: ConsulFacts,
+  consul: Pick<ConsulFacts, 'storesMeta'>,
 ): Record<string, string> {
   if (!consul.storesMeta) return {};
   return {
@@ -38,15 +57,6 @@ export function markOf(
     [MARK.namespace]: namespace,
     [MARK.resourceName]: name,
   };
-}
-
-/** Whether the entry's mark names this very resource. Unlike the status, the mark is stored with the write itself. */
-export function isMarkedBy(
-  { Meta = {} }: StoredEntry,
-  { namespace, name }: ConfigResource,
-  clusterId: string,
-): boolean {
-  return Meta[MARK.clusterId] === clusterId && Meta[MARK.namespace] === namespace && Meta[MARK.resourceName] === name;
 }
 
 /**

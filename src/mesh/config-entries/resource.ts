@@ -1,12 +1,15 @@
 import { CONSUL_PREFIX } from '../keys.ts';
+import { type ConsulNamespaces, joinedNameOf, namespacedNameOf, type NameScope } from '../namespaces/names.ts';
 import { isObject } from '../values/json.ts';
 import { type ConfigKind, entryKey } from './kinds.ts';
+import { textAt } from './spec-fields.ts';
+import { storedNameOf, wildcardOf, withConsulNames } from './translation.ts';
 
 /** consul-k8s uses the same finalizer, so either controller can finish a deletion after a handover. */
 export const FINALIZER = 'finalizers.consul.hashicorp.com';
 export const MIGRATE_ANNOTATION = `${CONSUL_PREFIX}migrate-entry`;
-/** How the status begins when Consul gave no verdict. The write may have taken effect all the same. */
-export const CALL_FAILED = 'the call to Consul failed';
+/** The type of a condition that is there only while Consul has given no verdict. A write may have taken effect all the same. */
+export const UNCONFIRMED = 'Unconfirmed';
 /** The reason of a refusal that ends by itself, once another entry changes. */
 export const WAITING = 'WaitingForEntry';
 /** The type of a second condition, which is there only while nothing runs behind a synced entry. */
@@ -53,9 +56,8 @@ export interface ConfigObject {
 }
 
 /** What we keep of a resource. */
-export interface ConfigResource {
+export interface ConfigResource extends NameScope {
   kind: ConfigKind;
-  namespace: string;
   name: string;
   uid: string;
   resourceVersion: string;
@@ -65,10 +67,22 @@ export interface ConfigResource {
   finalizers: string[];
   /** The resource asks to adopt an entry that someone else wrote. */
   migrates: boolean;
+  /** As the user wrote it. */
+  writtenSpec: Record<string, unknown>;
+  /** With the names that Consul has. */
   spec: Record<string, unknown>;
   status: ConfigStatus;
+  /** The entry's name as the user wrote it, with no namespace. */
+  writtenName: string;
+  /** The name in Consul that this comes to. */
+  wantedName: string;
   /** Once an entry is written, the resource stays with it whatever the spec says, so that no entry is abandoned. */
   entryName: string;
+  /** The entry's name under the other setting of `global.enableConsulNamespaces`, if it differs. */
+  formerName: string | undefined;
+  /** With namespaces on, the entry is not one that the resource's namespace may have. */
+  isTrespassing: boolean;
+  /** Identifies the entry. A trespasser has a key of its own, so that it is never the rival of an entry's owner. */
   key: string;
 }
 
@@ -80,14 +94,57 @@ export function nameInSpec({ nameField }: ConfigKind, spec: Record<string, unkno
   return typeof name === 'string' && name !== '' ? name : undefined;
 }
 
-export function readResource(kind: ConfigKind, object: ConfigObject): ConfigResource {
-  const { namespace = '', name = '', uid = '', resourceVersion = '', ...metadata } = object.metadata ?? {};
-  const spec = isObject(object.spec) ? object.spec : {};
-  const status = object.status ?? {};
-  const entryName = status.entry?.name ?? nameInSpec(kind, spec) ?? name;
+/** Whether the resource is about the names of every namespace, or about none. */
+export function isMeshWide({ kind, writtenName, writtenSpec }: WrittenEntry): boolean {
+  return !kind.isAboutService || (writtenName === '*' && textAt(writtenSpec, 'destination.namespace') === '*');
+}
+
+type WrittenEntry = Pick<ConfigResource, 'kind' | 'writtenName' | 'writtenSpec' | keyof NameScope>;
+type EntryNames = Pick<ConfigResource, 'wantedName' | 'entryName' | 'formerName' | 'isTrespassing' | 'key'>;
+
+function formerNameOf(written: WrittenEntry): string {
+  const { writtenName: name, namespace, consulNamespaces } = written;
+  if (consulNamespaces || isMeshWide(written)) return name;
+  return name === '*' ? wildcardOf(namespace) : joinedNameOf({ name, namespace });
+}
+
+function entryNamesOf(written: WrittenEntry, recordedName: string | undefined): EntryNames {
+  const { kind, writtenName: name, namespace, consulNamespaces } = written;
+  const wantedName = isMeshWide(written) ? name : storedNameOf({ name, namespace }, consulNamespaces);
+  const formerName = formerNameOf(written);
+  const isOwn = (consulName: string): boolean =>
+    !consulNamespaces ||
+    namespace ===
+      (kind.isAboutService ? namespacedNameOf(consulName, consulNamespaces).namespace : consulNamespaces.flatNamespace);
+  // A tenant may be able to write the status, so it gives no right to another namespace's entry.
+  const staysWithRecord = recordedName !== undefined && recordedName !== formerName && isOwn(recordedName);
+  const entryName = staysWithRecord ? recordedName : wantedName;
+  const isTrespassing = !isOwn(entryName);
   return {
-    kind,
-    namespace,
+    wantedName,
+    entryName,
+    formerName: formerName === entryName ? undefined : formerName,
+    isTrespassing,
+    key: entryKey(kind, entryName) + (isTrespassing ? `/${namespace}` : ''),
+  };
+}
+
+/** Without `consulNamespaces`, names are flat. */
+export function readResource(
+  kind: ConfigKind,
+  object: ConfigObject,
+  consulNamespaces?: ConsulNamespaces,
+): ConfigResource {
+  const { namespace = '', name = '', uid = '', resourceVersion = '', ...metadata } = object.metadata ?? {};
+  const writtenSpec = isObject(object.spec) ? object.spec : {};
+  const status = object.status ?? {};
+  const writtenName = nameInSpec(kind, writtenSpec) ?? name;
+  const written = { kind, writtenName, writtenSpec, namespace, consulNamespaces };
+  const names = entryNamesOf(written, status.entry?.name);
+  const spec = withConsulNames(kind, writtenSpec, writtenName, written);
+  return {
+    ...written,
+    ...names,
     name,
     uid,
     resourceVersion,
@@ -96,28 +153,29 @@ export function readResource(kind: ConfigKind, object: ConfigObject): ConfigReso
     isDeleting: Boolean(metadata.deletionTimestamp),
     finalizers: metadata.finalizers ?? [],
     migrates: metadata.annotations?.[MIGRATE_ANNOTATION] === 'true',
-    spec,
+    spec: kind.kind === 'ServiceIntentions' ? { ...spec, destination: { name: names.entryName } } : spec,
     status,
-    entryName,
-    key: entryKey(kind, entryName),
   };
+}
+
+/** What the status says that the resource last wrote, unless that was another entry than the one it has now. */
+export function syncedEntryOf({ status, entryName, isTrespassing }: ConfigResource): SyncedEntry | undefined {
+  return status.entry?.name === entryName && !isTrespassing ? status.entry : undefined;
 }
 
 export function describeResource({ kind, namespace, name }: ConfigResource): string {
   return `${kind.kind} ${namespace}/${name}`;
 }
 
-export function syncedCondition({ status }: ConfigResource): Condition | undefined {
-  return status.conditions?.find(({ type }) => type === 'Synced');
+export function conditionOf({ status }: ConfigResource, type: string): Condition | undefined {
+  return status.conditions?.find((condition) => condition.type === type);
 }
 
-export function degradedCondition({ status }: ConfigResource): Condition | undefined {
-  return status.conditions?.find(({ type }) => type === DEGRADED);
-}
+export const syncedCondition = (resource: ConfigResource): Condition | undefined => conditionOf(resource, 'Synced');
 
 /** What the status says is missing behind the entry. */
 export function degradedProblem(resource: ConfigResource): { reason: string; message: string } | undefined {
-  const condition = degradedCondition(resource);
+  const condition = conditionOf(resource, DEGRADED);
   return condition && { reason: condition.reason ?? '', message: condition.message ?? '' };
 }
 
@@ -129,6 +187,7 @@ export function unsyncedCause(resource: ConfigResource): string | undefined {
 
 /** Whether the status says that Consul has the present spec. The CRDs of consul-k8s store no `observedGeneration`. */
 export function isSynced(resource: ConfigResource): boolean {
-  const { observedGeneration = resource.generation } = resource.status;
-  return syncedCondition(resource)?.status === 'True' && observedGeneration === resource.generation;
+  const { observedGeneration = resource.generation, entry } = resource.status;
+  const isAboutPresentEntry = observedGeneration === resource.generation && entry === syncedEntryOf(resource);
+  return syncedCondition(resource)?.status === 'True' && isAboutPresentEntry;
 }

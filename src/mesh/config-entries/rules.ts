@@ -5,7 +5,11 @@ import { sentSpecOf } from './entry.ts';
 import { ENVOY_RULES } from './envoy-rules.ts';
 import { type Check, mapFields } from './map-fields.ts';
 import { checkEntryName, nameRules } from './name-rules.ts';
-import { type ConfigResource, describeResource, nameInSpec } from './resource.ts';
+import { ADDED_SOURCE_RULE, checkNamespaces, checkShortName, destinationNamespaceOf } from './namespace-rules.ts';
+import { referencesIn } from './references.ts';
+import { type ConfigResource, describeResource, isMeshWide, nameInSpec } from './resource.ts';
+import { valuesAt } from './spec-fields.ts';
+import { inShortNames } from './translation.ts';
 import { VALUE_RULES } from './value-rules.ts';
 
 /** The rules that Consul does not judge. The webhook and the controller both apply them, as the webhook may be down. */
@@ -14,21 +18,23 @@ export interface Problem {
   /** The reason of the `Synced` condition. */
   reason: string;
   message: string;
+  /** Consul gave no verdict, so a write may have taken effect. */
+  isUnconfirmed?: true;
 }
 
-/** Keeps each team to its own services. */
+/** Whose flat names are whose. With namespaces on it has no say, as each name then says so itself. */
 export interface NamespacePolicy {
-  /** The one namespace whose resources may affect the whole mesh. */
-  releaseNamespace: string;
-  homeNamespaceOf: (name: string) => string | undefined;
-  /** Resolves once `homeNamespaceOf` knows every home. Before that, a name may only seem to have none. */
-  homesKnown: Promise<void>;
+  /** Set if each team is kept to its own names: the one namespace whose resources may affect the whole mesh. */
+  meshWideNamespace: string | undefined;
+  ownerOf: (name: string) => string | undefined;
 }
 
 const invalid = (message: string): Problem => ({ reason: 'InvalidSpec', message });
 
-function namePathOf({ kind, spec }: ConfigResource): string {
-  return kind.nameField && nameInSpec(kind, spec) ? `spec.${kind.nameField.join('.')}` : 'metadata.name';
+const misplaced = (message: string): Problem => ({ reason: 'WrongNamespace', message });
+
+function namePathOf({ kind, writtenSpec }: ConfigResource): string {
+  return kind.nameField && nameInSpec(kind, writtenSpec) ? `spec.${kind.nameField.join('.')}` : 'metadata.name';
 }
 
 /** Runs a check, and puts the field's path before its complaint. */
@@ -40,17 +46,26 @@ function checkAt<T>(path: string, check: Check<T>, value: T): void {
   }
 }
 
+function checkFields(resource: ConfigResource, entryName: string, spec: Record<string, unknown>): void {
+  const rules = [...nameRules(entryName), ...DURATION_RULES, ...VALUE_RULES, ...ENVOY_RULES, ADDED_SOURCE_RULE];
+  checkAt(namePathOf(resource), (name) => checkEntryName(resource.kind, name), entryName);
+  // This first pass refuses a spec that is too deep for any other.
+  mapFields(spec, ({ value }) => value);
+  mapFields(sentSpecOf({ ...resource, spec }), (field) => {
+    for (const [isAbout, check] of rules) if (isAbout(field)) checkAt(field.path, check, field.value);
+    return field.value;
+  });
+}
+
 /** The first name or value that Consul would store, although it does harm or does nothing. */
 function fieldProblem(resource: ConfigResource): Problem | undefined {
-  const rules = [...nameRules(resource.entryName), ...DURATION_RULES, ...VALUE_RULES, ...ENVOY_RULES];
+  const { kind, writtenName, consulNamespaces } = resource;
   try {
-    checkAt(namePathOf(resource), checkEntryName, resource);
-    // This first pass refuses a spec that is too deep for any other.
-    mapFields(resource.spec, ({ value }) => value);
-    mapFields(sentSpecOf(resource), (field) => {
-      for (const [isAbout, check] of rules) if (isAbout(field)) checkAt(field.path, check, field.value);
-      return field.value;
-    });
+    checkFields(resource, writtenName, resource.writtenSpec);
+    if (consulNamespaces && kind.isAboutService) checkAt(namePathOf(resource), checkShortName, writtenName);
+    checkNamespaces(resource);
+    // A name may be too long only with its namespace.
+    if (consulNamespaces) checkFields(resource, resource.entryName, resource.spec);
     return undefined;
   } catch (error) {
     if (error instanceof InvalidValue) return invalid(error.message);
@@ -59,7 +74,7 @@ function fieldProblem(resource: ConfigResource): Problem | undefined {
 }
 
 export function specProblem(resource: ConfigResource): Problem | undefined {
-  const { kind, name, spec, entryName } = resource;
+  const { kind, name, writtenSpec: spec, wantedName, entryName } = resource;
   if (kind.onlyName && name !== kind.onlyName) {
     return invalid(`metadata.name: Consul has only one ${kind.kind}; name it ${quote(kind.onlyName)}`);
   }
@@ -69,9 +84,12 @@ export function specProblem(resource: ConfigResource): Problem | undefined {
   // The destination is not sent, so Consul would not notice that it names another tenant's service.
   const destination = kind.kind === 'ServiceIntentions' && isObject(spec.destination) ? spec.destination : {};
   const extra = Object.keys(destination).find(
-    (key) => key !== 'name' && !['', 'default'].includes(String(destination[key])),
+    (key) => !['name', 'namespace'].includes(key) && !['', 'default'].includes(String(destination[key])),
   );
-  if (extra) return invalid(`spec.destination.${extra}: a destination has only a name in Consul Community Edition`);
+  if (extra)
+    return invalid(
+      `spec.destination.${extra}: a destination has only a name and a namespace in Consul Community Edition`,
+    );
   // Consul matches keys in any case, so these could override the entry's identity or our mark.
   const reserved = Object.keys(spec).find((key) => /^(kind|name|meta)$/i.test(key) && key !== 'meta');
   if (reserved) return invalid(`spec.${reserved}: the injector sets this field of the entry; remove it`);
@@ -79,31 +97,78 @@ export function specProblem(resource: ConfigResource): Problem | undefined {
   // Consul would store a number or a boolean as text, and the entry would never look like the one that we wrote.
   const notText = Object.entries(spec.meta ?? {}).find(([, value]) => typeof value !== 'string');
   if (notText) return invalid(`spec.meta: the value of ${quote(notText[0])} must be text; put it in quotes`);
-  if ((nameInSpec(kind, spec) ?? name) !== entryName) {
+  if (wantedName !== entryName) {
     return invalid(
-      `${namePathOf(resource)}: this resource has written the entry ${quote(entryName)}, and cannot move to another; make a new resource`,
+      `${namePathOf(resource)}: this resource has written the entry ${quote(inShortNames(entryName, resource))}, and cannot move to another; make a new resource`,
     );
   }
   return fieldProblem(resource);
 }
 
-export function namespaceProblem(resource: ConfigResource, policy: NamespacePolicy | undefined): Problem | undefined {
-  if (!policy) return undefined;
+/** An intention's destination is always of the resource's own namespace, or else the whole mesh. */
+function destinationProblem(resource: ConfigResource): Problem | undefined {
+  const written = destinationNamespaceOf(resource);
+  if (written === undefined || written === resource.namespace || isMeshWide(resource)) return undefined;
+  const remedy = written === '*' ? '"*" goes only with the name "*"' : `apply it in the namespace ${quote(written)}`;
+  return misplaced(`spec.destination.namespace: a resource governs only the names of its own namespace; ${remedy}`);
+}
+
+function mirroredProblem(resource: ConfigResource, flatNamespace: string): Problem | undefined {
+  const { kind, namespace, writtenSpec } = resource;
+  if (namespace === flatNamespace) return undefined;
+  const remedy = `so it is allowed only in the injector's namespace, ${flatNamespace}`;
+  if (resource.isTrespassing)
+    return misplaced(`metadata.namespace: this ${kind.kind} can affect the whole mesh, ${remedy}`);
+  // With an intention of its own, a tenant could have any caller's proxy take over any address.
+  return kind.kind === 'ServiceDefaults' && valuesAt(writtenSpec, 'destination').length > 0
+    ? misplaced(`spec.destination: a destination takes over an address for callers in any namespace, ${remedy}`)
+    : undefined;
+}
+
+/** A flat name is one identity in all namespaces, so a caller that is said to be another's would let its owner in. */
+function callerProblem({ kind, writtenSpec }: ConfigResource, policy: NamespacePolicy): Problem | undefined {
+  for (const { place, path, name = '', namespace } of referencesIn(kind, writtenSpec)) {
+    const owner = place.isCaller && namespace ? policy.ownerOf(name) : undefined;
+    if (owner === undefined || owner === namespace) continue;
+    return invalid(
+      `${path}.namespace: names are flat, and ${quote(name)} is the name of the namespace ${owner}; write that namespace, or turn on global.enableConsulNamespaces`,
+    );
+  }
+  return undefined;
+}
+
+function flatProblem(resource: ConfigResource, { meshWideNamespace, ownerOf }: NamespacePolicy): Problem | undefined {
+  if (meshWideNamespace === undefined) return undefined;
   const { kind, namespace, entryName } = resource;
-  const isMeshWide = !kind.isAboutService || entryName === '*';
-  const allowed = isMeshWide ? policy.releaseNamespace : policy.homeNamespaceOf(entryName.toLowerCase());
+  const affectsAll = !kind.isAboutService || entryName === '*';
+  const allowed = affectsAll ? meshWideNamespace : ownerOf(entryName.toLowerCase());
   if (allowed === undefined || allowed === namespace) return undefined;
-  const why = isMeshWide ? `this ${kind.kind} can affect the whole mesh` : `${quote(entryName)} has its home elsewhere`;
-  return {
-    reason: 'WrongNamespace',
-    message: `metadata.namespace: ${why}, so configEntries.homeNamespaceOnly allows it only in the namespace ${allowed}`,
-  };
+  const why = affectsAll ? `this ${kind.kind} can affect the whole mesh` : `${quote(entryName)} has another owner`;
+  return misplaced(
+    `metadata.namespace: ${why}, so configEntries.homeNamespaceOnly allows it only in the namespace ${allowed}`,
+  );
+}
+
+export function namespaceProblem(resource: ConfigResource, policy: NamespacePolicy): Problem | undefined {
+  const { consulNamespaces } = resource;
+  return consulNamespaces ? mirroredProblem(resource, consulNamespaces.flatNamespace) : flatProblem(resource, policy);
+}
+
+/** Why the resource may not write its entry, as far as that can be said without Consul and other resources. */
+export function problemOf(resource: ConfigResource, policy: NamespacePolicy): Problem | undefined {
+  return (
+    specProblem(resource) ??
+    destinationProblem(resource) ??
+    namespaceProblem(resource, policy) ??
+    (resource.consulNamespaces ? undefined : callerProblem(resource, policy))
+  );
 }
 
 export function duplicateProblem(resource: ConfigResource, owner: ConfigResource): Problem {
+  const scope = resource.consulNamespaces ? '' : ' for all namespaces';
   return {
     reason: 'DuplicateResource',
-    message: `${namePathOf(resource)}: ${describeResource(owner)} already configures ${quote(resource.entryName)}, and Consul has one such entry for all namespaces; edit that resource instead`,
+    message: `${namePathOf(resource)}: ${describeResource(owner)} already configures ${quote(resource.writtenName)}, and Consul has one such entry${scope}; edit that resource instead`,
   };
 }
 
@@ -113,7 +178,7 @@ export function duplicateProblem(resource: ConfigResource, owner: ConfigResource
  */
 export function chooseOwner(
   resources: ConfigResource[],
-  policy: NamespacePolicy | undefined,
+  policy: NamespacePolicy,
   hasWritten: (resource: ConfigResource) => boolean,
 ): ConfigResource | undefined {
   const isForbidden = (resource: ConfigResource): boolean => namespaceProblem(resource, policy) !== undefined;

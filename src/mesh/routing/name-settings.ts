@@ -1,3 +1,4 @@
+import { ADDED_SOURCE } from '../config-entries/wildcards.ts';
 import { isObject } from '../values/json.ts';
 
 export const CHAIN_SHAPES = ['plain', 'custom', 'several-targets'] as const;
@@ -92,8 +93,12 @@ export function nameSettingsOf(name: string, entries: NameEntries): NameSettings
   const protocol = field(own, 'protocol') || field(shared, 'config', 'protocol');
   const chainEntry = entries['service-resolver'] ?? entries['service-router'] ?? entries['service-splitter'];
   const namespace = field(chainEntry, 'meta', 'k8s-namespace');
+  // A namespace's `*` asks for no route to the name itself, just as Consul's own does not.
   const isOwnCaller = (source: unknown): boolean =>
-    field(source, 'name') === name && !field(source, 'peer') && field(source, 'action') !== 'deny';
+    field(source, 'name') === name &&
+    !field(source, 'peer') &&
+    field(source, 'action') !== 'deny' &&
+    field(source, 'description') !== ADDED_SOURCE;
   return {
     isHttp: isHttpProtocol(protocol),
     isPermissive: (field(own, 'mutualtlsmode') || field(shared, 'mutualtlsmode')) === 'permissive',

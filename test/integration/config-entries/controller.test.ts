@@ -420,10 +420,12 @@ it('deletes nothing through a restart with failing lists and no Consul, and judg
     reason: 'ConsulAgentError',
     message: expect.stringContaining('the call to Consul failed'),
   });
+  expect((await m.read(invalid)).status.conditions[1]).toMatchObject({ type: 'Unconfirmed', status: 'True' });
   const unchecked = await m.tryApply(resource('ServiceRouter', 'unchecked'), '&dryRun=All');
   expect(unchecked).toMatchObject({ status: 201, headers: { warning: expect.stringContaining('could not check') } });
   m.consulProxy.fault = () => undefined;
   await m.reports(invalid, { message: expect.stringContaining('weights must be 100') });
+  expect((await m.read(invalid)).status.conditions).toHaveLength(1);
   m.kubeProxy.fault = () => undefined;
   await m.reports(duplicate, { reason: 'DuplicateResource' });
   await eventually(async () => expect(await m.metric('config_entries_not_synced')).toBe(2));

@@ -1,19 +1,18 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
 import { crdFiles } from '../../../scripts/crds.ts';
-import { ConsulError } from '../../../src/consul/errors.ts';
-import { failed } from '../../../src/controllers/config-entries/outcomes.ts';
 import { entryOf } from '../../../src/mesh/config-entries/entry.ts';
 import { resourceOf } from '../../../src/mesh/config-entries/export.ts';
 import { otherOwnerOf } from '../../../src/mesh/config-entries/ownership.ts';
 import { readResource } from '../../../src/mesh/config-entries/resource.ts';
-import { chooseOwner, namespaceProblem, specProblem } from '../../../src/mesh/config-entries/rules.ts';
+import { chooseOwner, namespaceProblem, problemOf, specProblem } from '../../../src/mesh/config-entries/rules.ts';
 import { validateConfigEntry } from '../../../src/webhook/validate-config-entry.ts';
 import { kindOf, resource } from '../../support/config-entries.ts';
 
 const read = (...args: Parameters<typeof resource>) => readResource(kindOf(resource(...args)), resource(...args));
 const intentions = (name: string, metadata: object = {}) =>
   read('ServiceIntentions', 'any', { destination: { name } }, metadata);
+const NO_POLICY = { meshWideNamespace: undefined, ownerOf: () => undefined };
 const INDEXES = { CreateIndex: 1, ModifyIndex: 2 };
 
 it('the CRDs in the chart are what `npm run generate` makes', () => {
@@ -22,9 +21,8 @@ it('the CRDs in the chart are what `npm run generate` makes', () => {
 
 describe('with homeNamespaceOnly', () => {
   const policy = {
-    releaseNamespace: 'mesh',
-    homesKnown: Promise.resolve(),
-    homeNamespaceOf: (name: string) => ({ orders: 'shop' })[name],
+    meshWideNamespace: 'mesh',
+    ownerOf: (name: string) => ({ orders: 'shop' })[name],
   };
 
   it.for([
@@ -39,15 +37,15 @@ describe('with homeNamespaceOnly', () => {
     [read('TerminatingGateway', 'orders', {}, { namespace: 'shop' }), 'mesh'],
   ] as const)('resource %# is allowed, or told its namespace', ([subject, namespace]) => {
     expect(namespaceProblem(subject, policy)?.message.split(' ').at(-1)).toBe(namespace);
-    expect(namespaceProblem(subject, undefined)).toBeUndefined();
+    expect(namespaceProblem(subject, NO_POLICY)).toBeUndefined();
   });
 
   it("the home's resource gets the entry, even from an older one that has written it", () => {
     const squatter = intentions('orders', { namespace: 'blog', creationTimestamp: '2020' });
     const own = intentions('orders', { namespace: 'shop', creationTimestamp: '2021' });
     expect(chooseOwner([squatter, own], policy, (each) => each === squatter)).toBe(own);
-    expect(chooseOwner([own, squatter], undefined, () => false)).toBe(squatter);
-    expect(chooseOwner([squatter, own], undefined, (each) => each === own)).toBe(own);
+    expect(chooseOwner([own, squatter], NO_POLICY, () => false)).toBe(squatter);
+    expect(chooseOwner([squatter, own], NO_POLICY, (each) => each === own)).toBe(own);
   });
 
   it('the webhook refuses a resource in another namespace', async () => {
@@ -67,7 +65,12 @@ it.for([
   ['says that it waits', { conditions: [{ type: 'Synced', status: 'False', reason: 'WaitingForEntry' }] }, 'denied'],
   [
     'says that a write got no answer',
-    { conditions: [{ type: 'Synced', status: 'False', ...failed(new ConsulError('no-answer', 'timed out')) }] },
+    {
+      conditions: [
+        { type: 'Synced', status: 'False' },
+        { type: 'Unconfirmed', status: 'True' },
+      ],
+    },
     'denied',
   ],
 ] as const)('the webhook judges a change of destination when the status %s', async ([, status, verdict]) => {
@@ -77,6 +80,7 @@ it.for([
   const request = { uid: '1', kind: { group: 'consul.hashicorp.com', kind: object.kind }, operation: 'UPDATE', object };
   const options = {
     consulK8s: { state: 'free' },
+    policy: NO_POLICY,
     resources: { all: () => [before], naming: () => [] },
     routing: { forResource: () => [] },
     consul: { request: async () => ({ body: false }) },
@@ -124,8 +128,8 @@ describe('an entry', () => {
 
   it("is not written for another tenant's destination", () => {
     const to = (namespace: string) => read('ServiceIntentions', 'any', { destination: { name: 'db', namespace } });
-    expect(specProblem(to('team'))?.message).toMatch(/^spec.destination.namespace: /);
-    expect(specProblem(to('default'))).toBeUndefined();
+    expect(problemOf(to('team'), NO_POLICY)?.message).toMatch(/^spec.destination.namespace: /);
+    expect(problemOf(to('default'), NO_POLICY)).toBeUndefined();
   });
 
   it('from `consul intention create` is exported without the fields that Consul would refuse', () => {

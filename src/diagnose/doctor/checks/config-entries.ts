@@ -2,10 +2,10 @@ import { refusedAccess } from '../../../consul/acl-admin.ts';
 import { listEntries } from '../../../consul/config-entries.ts';
 import { apiOf, CRDS } from '../../../kube/cache/config-resources.ts';
 import { expiryOf, readConsulK8sLeases } from '../../../kube/consul-k8s-lease.ts';
-import { nameOfEntry } from '../../../mesh/config-entries/entry.ts';
+import { nameOfEntry, type StoredEntry } from '../../../mesh/config-entries/entry.ts';
 import { APPLY_CRDS, CONFIG_KINDS, type ConfigKind, crdNameOf, entryKey } from '../../../mesh/config-entries/kinds.ts';
 import { UNPRINTABLE } from '../../../mesh/config-entries/name-rules.ts';
-import { MARK } from '../../../mesh/config-entries/ownership.ts';
+import { isInherited, isSameMarker, MARK, markerOf } from '../../../mesh/config-entries/ownership.ts';
 import {
   type ConfigResource,
   degradedProblem,
@@ -63,6 +63,13 @@ function leftoverFinding({ consulKind }: ConfigKind, name: string): Finding {
   );
 }
 
+function formerFinding({ consulKind }: ConfigKind, name: string): Finding {
+  return info(
+    `the ${consulKind} entry ${name}, from before global.enableConsulNamespaces was changed, is still in force`,
+    "It goes once its resource is synced and nothing runs under a name from before. The resource's status says what it waits for.",
+  );
+}
+
 async function* checkConsul(
   installation: Installation,
   resources: ConfigResource[],
@@ -84,12 +91,20 @@ async function* checkConsul(
       );
     }
   }
-  const named = new Set(resources.map(({ key }) => key));
+  const named = new Set(resources.map(({ kind, entryName }) => entryKey(kind, entryName)));
+  const isFormerEntry = (kind: ConfigKind, entry: StoredEntry): boolean =>
+    resources.some(
+      (resource) =>
+        resource.kind === kind &&
+        resource.formerName === nameOfEntry(entry) &&
+        isSameMarker(markerOf(entry, installation.clusterId), resource),
+    );
   for (const kind of CONFIG_KINDS) {
     for (const entry of (await listEntries(consul, kind.consulKind, signal))?.body ?? []) {
       const name = nameOfEntry(entry);
       if (entry.Meta?.[MARK.clusterId] !== installation.clusterId || named.has(entryKey(kind, name))) continue;
-      yield leftoverFinding(kind, name);
+      if (isInherited(entry)) continue;
+      yield isFormerEntry(kind, entry) ? formerFinding(kind, name) : leftoverFinding(kind, name);
     }
   }
 }
@@ -104,7 +119,8 @@ export const configEntries: Check = {
     if (kinds.length === 0) return;
     const resources: ConfigResource[] = [];
     for (const kind of kinds) {
-      for (const object of await kube.list(apiOf(kind), {}, signal)) resources.push(readResource(kind, object));
+      for (const object of await kube.list(apiOf(kind), {}, signal))
+        resources.push(readResource(kind, object, installation.settings.consulNamespaces));
     }
     yield* resources.flatMap(checkResource);
     const lease = (await readConsulK8sLeases(kube, signal)).find((each) => expiryOf(each) > clock.now());

@@ -1,0 +1,76 @@
+import type { MeshView } from '../../kube/cache/mesh-view.ts';
+import { type ConsulNamespaces, consulNameOf, shortNameIn, splitName } from '../../mesh/namespaces/names.ts';
+import type { WatchedPod } from '../../mesh/pods/watched-pod.ts';
+import { addTo, removeFrom } from '../../runtime/sets-by-key.ts';
+
+export interface PodNamesListener {
+  /** The name's first pod has come, or its last has gone; or the same under its former name. */
+  changed(name: string): void;
+  /** The last pod under a former name has gone. */
+  switched(): void;
+}
+
+/**
+ * The names that this cluster's pods have, as they are made now. A pod from before a change of
+ * `global.enableConsulNamespaces` runs under a former name, and counts for the name that its successor will have.
+ */
+export class PodNames {
+  readonly #pods: MeshView['pods'];
+  readonly #namespaces: ConsulNamespaces | undefined;
+  /** By name, the pods' UIDs. */
+  readonly #all = new Map<string, Set<string>>();
+  readonly #underFormerName = new Map<string, Set<string>>();
+
+  constructor(pods: MeshView['pods'], namespaces: ConsulNamespaces | undefined) {
+    this.#pods = pods;
+    this.#namespaces = namespaces;
+  }
+
+  /** Also true while that is not known. */
+  get hasFormerNames(): boolean {
+    return !this.#pods.isSynced || this.#underFormerName.size > 0;
+  }
+
+  has(name: string): boolean {
+    return this.#all.has(name);
+  }
+
+  runsUnderFormerName(name: string): boolean {
+    return this.#underFormerName.has(name);
+  }
+
+  /** Returns a function that stops. */
+  follow(listener: PodNamesListener): () => void {
+    const note = (now: WatchedPod | undefined, before: WatchedPod | undefined): void => {
+      const names = [...this.#namesOf(before), ...this.#namesOf(now)].map(({ name }) => name);
+      const stateOf = (name: string): string => [this.has(name), this.runsUnderFormerName(name)].join();
+      const earlier = new Map(names.map((name) => [name, stateOf(name)]));
+      const hadFormerNames = this.hasFormerNames;
+      this.#index(before, removeFrom);
+      this.#index(now, addTo);
+      for (const [name, state] of earlier) if (state !== stateOf(name)) listener.changed(name);
+      if (hadFormerNames && !this.hasFormerNames) listener.switched();
+    };
+    for (const pod of this.#pods.values()) note(pod, undefined);
+    return this.#pods.onChange(note);
+  }
+
+  #index(pod: WatchedPod | undefined, change: typeof addTo<string, string>): void {
+    for (const { name, isFormer, uid } of this.#namesOf(pod)) {
+      change(this.#all, name, uid);
+      if (isFormer) change(this.#underFormerName, name, uid);
+    }
+  }
+
+  #namesOf(pod: WatchedPod | undefined): { name: string; isFormer: boolean; uid: string }[] {
+    if (!pod?.mesh || pod.finished) return [];
+    const { namespace, uid } = pod;
+    return pod.mesh.record.services.flatMap(({ name: recorded }) => {
+      const shortName = shortNameIn(recorded, namespace);
+      // A record is its namespace's to edit, so it is not believed about another's names.
+      if (splitName(shortName)) return [];
+      const name = consulNameOf({ name: shortName, namespace }, this.#namespaces);
+      return [{ name, isFormer: name !== recorded, uid }];
+    });
+  }
+}
