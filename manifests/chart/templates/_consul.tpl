@@ -1,10 +1,12 @@
 {{/* Refuses values that name Consul's servers in two ways. */}}
 {{- define "injector.requireOneConsul" -}}
 {{- $ways := list }}
+{{- $ownAddress := printf `^https?://%s-server\.%s\.svc[^,]*$` (include "injector.consulFullname" .) .Release.Namespace }}
+{{- $namesOwnServers := and (include "injector.hasServers" .) (regexMatch $ownAddress (join "," .Values.consul.addresses)) }}
 {{- if include "injector.hasServers" . }}{{ $ways = append $ways "server.enabled" }}{{ end }}
 {{- if include "injector.hasExternalServers" . }}{{ $ways = append $ways "externalServers.enabled" }}{{ end }}
 {{- if .Values.devConsul.enabled }}{{ $ways = append $ways "devConsul.enabled" }}
-{{- else if not (include "injector.hasDefaultAddress" .) }}{{ $ways = append $ways "consul.addresses" }}
+{{- else if not (or (include "injector.hasDefaultAddress" .) $namesOwnServers) }}{{ $ways = append $ways "consul.addresses" }}
 {{- end }}
 {{- if gt (len $ways) 1 }}
 {{- fail (printf "%s each say where Consul's servers are; keep one of them" (join " and " $ways)) }}

@@ -62,7 +62,8 @@ statefulSet:
 {{- $selector := merge (include "injector.consulSelector" (list . "server") | fromYaml) (dict "chart" "consul-helm" "hasDNS" "true") }}
 metadata:
   {{- include "injector.consulMetadata" (list . "server" "-server") | nindent 2 }}
-configMap: {{ $name }}-config
+# Not consul-k8s's name, as its pods need their own until they are replaced.
+configMap: {{ $name }}-agent
 files:
   server.json: {{ include "injector.serverConfig" . | toJson }}
   extra.json.in: {{ include "injector.serverExtraConfig" . | toJson }}

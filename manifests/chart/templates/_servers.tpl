@@ -2,7 +2,8 @@
 
 {{/* Not empty if the chart runs Consul's servers. The development Consul does not count. */}}
 {{- define "injector.hasServers" -}}
-{{ include "injector.asksForServers" . }}
+{{- $values := include "injector.values" . | fromJson }}
+{{- include "injector.isOn" (list $values.server.enabled $values.global.enabled) }}
 {{- end }}
 
 {{/* Not empty if externalServers names the servers. */}}

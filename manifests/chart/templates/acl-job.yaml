@@ -48,7 +48,7 @@ template:
             "shared-names" (ternary "always" "" (eq .Values.connectInject.sharedNames "always"))
           ) | trim | nindent 10 }}
           {{- with include "injector.namespaceFlags" . }}{{ trim . | nindent 10 }}{{ end }}
-          {{- if $init.anonymousDns }}
+          {{- if or $init.anonymousDns (and (include "injector.hasDnsService" .) (eq (toString $values.dns.enabled) "true")) }}
           - --anonymous-dns
           {{- end }}
           {{- range $init.extraArgs }}
