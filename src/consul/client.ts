@@ -130,6 +130,11 @@ export class ConsulClient {
     return new ConsulClient({ ...this.#options, ...policy }, this);
   }
 
+  /** False while calls would be anonymous, as they are until `acl-init` has filled our token's Secret. */
+  get hasToken(): boolean {
+    return this.#options.token() !== undefined;
+  }
+
   /** Every server that the addresses resolve to now. */
   servers(signal: AbortSignal): Promise<ConsulServer[]> {
     return withTimeLimit(this.#connectTimeoutMs(), signal, (limit) => this.#rotation.all(limit));
