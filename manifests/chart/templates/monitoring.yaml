@@ -52,6 +52,27 @@ spec:
     "summary" "Catalog sync keeps failing, or leaves out some Services.")
 }}
 {{- end }}
+{{- if and (include "injector.enabled" .) (include "injector.hasServers" .) }}
+{{- $serverExpiry := print "consul_injector_server_certificate_expiry_timestamp_seconds" $ours }}
+{{- $alerts = concat $alerts (list
+  (dict "alert" "ConsulInjectorServerPending" "severity" "warning" "for" "10m"
+    "expr" (printf "max(consul_injector_servers%s) > 0" (replace "}" `,state="pending"}` $ours))
+    "summary" "A Consul server waits for a node, a volume or a Secret.")
+  (dict "alert" "ConsulInjectorServerNotVoting" "severity" "critical" "for" "5m"
+    "expr" (printf "max(consul_injector_servers%s) > 0" (replace "}" `,state="not_voting"}` $ours))
+    "summary" "A Consul server does not vote, so losing another may stop all writes.")
+  (dict "alert" "ConsulInjectorServerCertificateExpiring" "severity" "warning" "for" "15m"
+    "expr" (printf "min by (role) (%s - time() < clamp_max((%s - consul_injector_server_certificate_start_timestamp_seconds%s) / 5, 30 * 86400))" $serverExpiry $serverExpiry $ours)
+    "summary" "The certificate of a Consul server, or its CA, is near its end.")
+) }}
+{{- if (include "injector.values" . | fromJson).server.snapshots.enabled }}
+{{- $alerts = append $alerts
+  (dict "alert" "ConsulInjectorSnapshotStale" "severity" "warning" "for" "10m"
+    "expr" (printf "time() > min(consul_injector_snapshot_stale_timestamp_seconds%s)" $ours)
+    "summary" "The newest snapshot of Consul is more than two intervals old.")
+}}
+{{- end }}
+{{- end }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
