@@ -1,6 +1,6 @@
 {{- /* Consul's servers, or the development Consul. _server-pod.tpl describes each. */}}
 {{- $hasServers := include "injector.hasServers" . }}
-{{- if $hasServers }}
+{{- if or $hasServers .Values.devConsul.enabled }}
 {{- $server := include (ternary "injector.devConsulDescription" "injector.serverDescription" (empty $hasServers)) . | fromYaml }}
 {{- with $server.Error }}{{ fail (printf "a value under server is not valid YAML: %s" .) }}{{ end }}
 {{- $name := $server.metadata.name }}
