@@ -83,7 +83,15 @@ spec:
           {{- include "injector.clientInitContainer" . | nindent 10 }}
         {{- end }}
         - name: configure
-          args: [client-init, --node-name=$(NODE), --pod-name=$(HOSTNAME), --pod-ip=$(POD_IP), --host-ip=$(HOST_IP)]
+          args:
+            - client-init
+            - --node-name=$(NODE)
+            - --pod-name=$(HOSTNAME)
+            - --pod-ip=$(POD_IP)
+            - --host-ip=$(HOST_IP)
+            {{- if include "injector.hasDnsService" . }}
+            - --serves-dns
+            {{- end }}
           env:
             {{- include "injector.clientPodVariables" . | nindent 12 }}
           {{- include "injector.clientInitContainer" . | nindent 10 }}

@@ -19,6 +19,8 @@ export interface AgentPod {
   podName: string;
   podIp: string;
   hostIp: string;
+  /** DNS queries carry no token, so the agent answers them with its own. */
+  servesDns: boolean;
 }
 
 /** Keeps a new private key for the pod, and returns the public one as text. */
@@ -56,7 +58,7 @@ export async function writeAgentFiles(pod: AgentPod, token: string | undefined):
     // Consul keeps a name for the id that holds it, so an agent that replaces a killed one must have the same id.
     node_id: derivedUuid('client agent', pod.nodeName),
     encrypt: await readGossipKey(directory),
-    acl: token && { tokens: { agent: token } },
+    acl: token && { tokens: { agent: token, dns: pod.servesDns ? token : undefined } },
   };
   await writeFile(join(directory, 'generated/identity.json'), JSON.stringify(identity));
   const words: Record<string, string> = { HOST_IP: pod.hostIp, POD_IP: pod.podIp, HOSTNAME: pod.podName };

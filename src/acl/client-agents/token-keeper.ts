@@ -18,6 +18,11 @@ import { isSealedFor, reportedKeyOf, SEALED_TOKEN_ANNOTATION, sealToken } from '
 /** There is one key for all pods, so that a node's policy is never removed while its next pod is given a token. */
 const ALL_AGENTS = 'all';
 
+/** What DNS needs beyond an agent's rules. */
+const DNS_RULES = `node_prefix "" { policy = "read" }
+query_prefix "" { policy = "read" }
+`;
+
 export interface TokenKeeper {
   kube: KubeClient;
   consul: ConsulClient;
@@ -86,7 +91,8 @@ async function ensurePolicy({ consul, mark, policies }: Pass, node: string, sign
   const Description = describeAgent(node, mark);
   const { name, rules } = agentPolicy(node, mark);
   const found = policies.find((policy) => policy.Description === Description);
-  return (found ?? (await writeAcl(consul, 'policy', undefined, { Name: name, Description, Rules: rules }, signal))).ID;
+  const wanted = { Name: name, Description, Rules: rules + DNS_RULES };
+  return (found ?? (await writeAcl(consul, 'policy', undefined, wanted, signal))).ID;
 }
 
 /** A token's accessor is its pod's UID. */
