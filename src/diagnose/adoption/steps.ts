@@ -40,7 +40,9 @@ export function adoptionSteps(theirs: TheirServers, settings: ServerSettings, ou
   const { namespace, name, release, app } = theirs;
   const kubectl = `kubectl -n ${namespace}`;
   const theirRelease = `${release} -n ${namespace}`;
-  const objects = `app=${app},release=${release},component in (server,ui,dns)`;
+  // Each step sets these itself, so that it also works in a new shell.
+  const variables = [`kinds=${KINDS}`, `objects='app=${app},release=${release},component in (server,ui,dns)'`];
+  const annotate = `${kubectl} annotate $kinds -l "$objects"`;
   const upgradeOurs = `helm upgrade ${ours} manifests/chart -n ${namespace} --reuse-values`;
   const secrets = secretsToSave(theirs, settings).join(' ');
   return {
@@ -57,7 +59,8 @@ export function adoptionSteps(theirs: TheirServers, settings: ServerSettings, ou
     release: {
       what: 'have consul-k8s let go of the servers, which go on running',
       commands: [
-        `${kubectl} annotate ${KINDS} -l '${objects}' helm.sh/resource-policy=keep --overwrite`,
+        ...variables,
+        `${annotate} helm.sh/resource-policy=keep --overwrite`,
         `version=$(helm get metadata ${theirRelease} | awk '/^VERSION:/ {print $2}')`,
         `helm upgrade ${release} hashicorp/consul -n ${namespace} --version "$version" --reuse-values --no-hooks --set server.enabled=false,client.enabled=false,ui.enabled=false,dns.enabled=false`,
       ],
@@ -65,10 +68,12 @@ export function adoptionSteps(theirs: TheirServers, settings: ServerSettings, ou
     adopt: {
       what: 'give the running pods to this chart, which restarts none yet',
       commands: [
-        `${kubectl} annotate ${KINDS} -l '${objects}' meta.helm.sh/release-name=${ours} --overwrite`,
-        `${upgradeOurs} -f servers.yaml ${matchingValues(theirs, settings)} --dry-run=client > /dev/null`,
+        ...variables,
+        `${annotate} meta.helm.sh/release-name=${ours} --overwrite`,
+        `adopt() { ${upgradeOurs} -f servers.yaml ${matchingValues(theirs, settings)} "$@"; }`,
+        'adopt --dry-run=client > /dev/null',
         `${kubectl} delete statefulset ${name} --cascade=orphan --ignore-not-found`,
-        `${upgradeOurs} -f servers.yaml ${matchingValues(theirs, settings)}`,
+        'adopt',
       ],
     },
     compare: {
@@ -85,9 +90,10 @@ export function adoptionSteps(theirs: TheirServers, settings: ServerSettings, ou
     uninstall: {
       what: 'uninstall consul-k8s, and delete what only its pods used',
       commands: [
+        ...variables,
         `helm uninstall ${theirRelease} --no-hooks`,
-        `${kubectl} delete ${KINDS} -l '${objects},!${OWN_POD_LABEL}'`,
-        `${kubectl} annotate ${KINDS} -l '${objects}' helm.sh/resource-policy-`,
+        `${kubectl} delete $kinds -l "$objects"',!${OWN_POD_LABEL}'`,
+        `${annotate} helm.sh/resource-policy-`,
       ],
     },
   };

@@ -1,10 +1,11 @@
 import { execFile } from 'node:child_process';
-import { mkdir, mkdtemp, readFile, symlink, writeFile } from 'node:fs/promises';
+import { mkdir, mkdtemp, symlink, writeFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { promisify } from 'node:util';
 import { expect, onTestFinished, test } from 'vitest';
 import { helm, parseObjects } from '../../support/chart.ts';
 import { type ControlPlane, startControlPlane } from '../../support/control-plane.ts';
+import { blocksOf } from '../../support/guide-blocks.ts';
 import { programPath } from '../../support/programs.ts';
 
 /** CONSUL_K8S_CHART names the folder `charts/consul` of a checkout of consul-k8s. */
@@ -38,15 +39,6 @@ const USERS_OBJECTS = [
 const DIALER = object('consul.hashicorp.com/v1alpha1', 'PeeringDialer', {
   peer: { secret: { name: 'peer', key: 'token', backend: 'kubernetes' } },
 });
-
-/** The code blocks in one language, of a whole page or of the section under `heading`. */
-async function blocksOf(language: string, page: string, heading = '') {
-  const sections = (await readFile(join('docs', page), 'utf8')).split(/^#+ /m);
-  const text = sections.filter((section) => section.startsWith(heading)).join('');
-  const blocks = [...text.matchAll(new RegExp(`^ *\`\`\`${language}\\n(.*?)^ *\`\`\`$`, 'gms'))];
-  expect(blocks, `${page} has no ${language} under "${heading}"`).not.toEqual([]);
-  return blocks.map(([, block]) => block);
-}
 
 /**
  * A shell in which a guide's commands run as they are written. With no kubelet and no Consul, it leaves out what

@@ -364,7 +364,11 @@ describe.concurrent('objects', () => {
 
   test('each alert has a runbook entry', async () => {
     const runbook = await readFile('docs/alerts.md', 'utf8');
-    const chart = await renderChart({ ...WITH_OPERATORS, syncCatalog: { enabled: true } });
+    const chart = await renderChart({
+      ...WITH_OPERATORS,
+      syncCatalog: { enabled: true },
+      server: { enabled: true, snapshots: { enabled: true } },
+    });
     const alerts = chart.find('PrometheusRule').spec.groups[0].rules.map(({ alert }) => alert);
     expect(runbook.match(/(?<=^## )ConsulInjector\w+$/gm)).toEqual(alerts);
   });
