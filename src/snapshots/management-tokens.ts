@@ -1,4 +1,4 @@
-import { refusedAccess, writeAcl } from '../consul/acl-admin.ts';
+import { type Token, writeAcl } from '../consul/acl-admin.ts';
 import type { ConsulClient } from '../consul/client.ts';
 import { ignoring } from '../consul/errors.ts';
 import { readArchive } from './archive.ts';
@@ -33,7 +33,7 @@ export async function likelyManagementTokens(file: string): Promise<string[]> {
   return [...likely];
 }
 
-/** A client with the first of the tokens that Consul lets write ACLs and nodes. */
+/** A client with the first of the tokens that has global-management. The leader answers, so a restore shows at once. */
 export async function asManagement(
   consul: ConsulClient,
   tokens: string[],
@@ -41,16 +41,9 @@ export async function asManagement(
 ): Promise<ConsulClient | undefined> {
   for (const token of tokens) {
     const client = consul.with({ token: () => token });
-    const asked = refusedAccess(
-      client,
-      [
-        { Resource: 'acl', Access: 'write' },
-        { Resource: 'node', Segment: '', Access: 'write' },
-      ],
-      signal,
-    );
-    const refused = await ignoring(asked, 'token-not-found', 'permission-denied', 'acls-disabled');
-    if (refused?.length === 0) return client;
+    const asked = client.get<Token>('/v1/acl/token/self', signal);
+    const found = await ignoring(asked, 'token-not-found', 'not-found', 'permission-denied', 'acls-disabled');
+    if (found?.Policies?.some(({ ID }) => ID === MANAGEMENT_POLICY)) return client;
   }
   return undefined;
 }

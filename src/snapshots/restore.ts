@@ -2,9 +2,12 @@ import { createReadStream } from 'node:fs';
 import { identifyToken } from '../consul/acl-admin.ts';
 import { deregisterNode, listNodes } from '../consul/catalog.ts';
 import type { ConsulClient } from '../consul/client.ts';
+import type { ConsulError } from '../consul/errors.ts';
 import { uploadSnapshot } from '../consul/snapshots.ts';
 import { META } from '../mesh/keys.ts';
 import { asManagement, createManagementToken } from './management-tokens.ts';
+
+const FOLLOWER_MS = 120_000;
 
 export interface Restore {
   file: string;
@@ -21,8 +24,12 @@ export interface Restore {
  * for as long as that node looks healthy, and nothing would ever mark it failed.
  */
 async function freeNodeNames(manager: ConsulClient, { say }: Restore, signal: AbortSignal): Promise<void> {
-  const members = await manager.get<{ Name: string; Tags: { id?: string } }[] | null>('/v1/agent/members', signal);
-  const runningIds = new Map(members?.map(({ Name, Tags }) => [Name, Tags.id]));
+  type Members = { Name: string; Tags: { id?: string } }[] | null;
+  // A follower answers this by itself, and knows the token only once the leader has sent it the snapshot.
+  const retryIf = (error: ConsulError): boolean => error.transient || error.kind === 'token-not-found';
+  const request = { method: 'GET', path: '/v1/agent/members', retryIf } as const;
+  const members = await manager.with({ retries: Infinity, timeoutMs: FOLLOWER_MS }).request<Members>(request, signal);
+  const runningIds = new Map(members.body?.map(({ Name, Tags }) => [Name, Tags.id]));
   for (const { Node, ID } of await manager.get<{ Node: string; ID: string }[]>('/v1/catalog/nodes', signal)) {
     if (!ID || ID === (runningIds.get(Node) ?? ID)) continue;
     await deregisterNode(manager, Node, signal);
