@@ -11,20 +11,26 @@ export interface VolumeRefresh extends KubeContext {
   pod: { namespace: string; name: string };
 }
 
-/**
- * The kubelet brings a Secret's new content to a pod up to 90 s late, but at once when the pod changes.
- * So this keeps changing an annotation of our own pod until `hasArrived`.
- */
+/** The kubelet brings a Secret's new content to a pod up to 90 s late, but at once when the pod changes. */
+export async function refreshVolumes(
+  { kube, clock }: Pick<KubeContext, 'kube' | 'clock'>,
+  pod: VolumeRefresh['pod'],
+  signal: AbortSignal,
+): Promise<void> {
+  const annotations = { [ANNOTATION]: new Date(clock.now()).toISOString() };
+  await kube.patch(PODS, pod, 'merge', { metadata: { annotations } }, signal);
+}
+
+/** Keeps refreshing our own pod's volumes until `hasArrived`. */
 export async function refreshVolumesUntil(
   hasArrived: () => boolean,
   parts: VolumeRefresh,
   signal: AbortSignal,
 ): Promise<void> {
-  const { kube, pod, clock, logger } = parts;
+  const { pod, clock, logger } = parts;
   try {
     for (let tries = 0; tries < MAX_TRIES && !signal.aborted && !hasArrived(); tries++) {
-      const annotations = { [ANNOTATION]: new Date(clock.now()).toISOString() };
-      await kube.patch(PODS, pod, 'merge', { metadata: { annotations } }, signal);
+      await refreshVolumes(parts, pod, signal);
       await clock.sleep(EVERY_MS, signal);
     }
   } catch (error) {

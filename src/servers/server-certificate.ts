@@ -15,12 +15,14 @@ export interface CertificatePlan {
   certLifetimeMs: number;
 }
 
-const CERT = 'tls.crt';
+export const CERT = 'tls.crt';
 const KEY = 'tls.key';
+/** The bundle as it was when the certificate was issued. consul-k8s's Secret lacks it. */
+export const TRUSTED_AT_ISSUE = 'ca.crt';
 
 function lostCaError({ bundleSecret, keySecret }: StoredCa, { ca, makeCa }: CertificatePlan): Error {
   const remedy = makeCa
-    ? 'Restore the two Secrets, or change the CA with `consul-injector rotate ca`'
+    ? 'Restore them. If only the key is lost, change the CA with `consul-injector rotate ca`'
     : 'Check global.tls.caCert and global.tls.caKey';
   return new Error(
     `the servers' certificate cannot be issued: key ${ca.key.key} of ${keySecret.description} does not hold the ` +
@@ -34,7 +36,7 @@ async function ensureSigner(
   plan: CertificatePlan,
   certificate: SeenSecret,
   signal: AbortSignal,
-): Promise<KeyPair> {
+): Promise<{ signer: KeyPair; bundle: string }> {
   const stored = await readCa(context.kube, plan.ca, signal);
   const { bundleSecret, keySecret, trusted } = stored;
   let { signer } = stored;
@@ -45,29 +47,36 @@ async function ensureSigner(
     context.logger.info({ secret: plan.ca.key.name }, "made the servers' CA");
   }
   if (!signer) throw lostCaError(stored, plan);
-  if (trusted.includes(signer.cert)) return signer;
+  if (trusted.includes(signer.cert)) return { signer, bundle: trusted.join('') };
   if (!plan.makeCa) throw lostCaError(stored, plan);
-  await bundleSecret.write({ [plan.ca.bundle.key]: [...trusted, signer.cert].join('') });
+  const bundle = [...trusted, signer.cert].join('');
+  await bundleSecret.write({ [plan.ca.bundle.key]: bundle });
   context.logger.info({ secret: plan.ca.bundle.name }, "published the servers' CA");
-  return signer;
+  return { signer, bundle };
 }
 
-/** Issues the servers' certificate if it is missing, due, lacks a name, or is not from the CA that signs now. */
+/**
+ * Issues the servers' certificate if it is missing, due, lacks a name, or is not from the CA that signs now. A changed
+ * bundle brings a new one too, by which `rotate ca` sees that a server has loaded that bundle.
+ */
 export async function ensureServerCertificate(
   context: KubeContext,
   plan: CertificatePlan,
   signal: AbortSignal,
 ): Promise<void> {
   const secret = await readSecret(context.kube, plan.secret, signal);
-  const signer = await ensureSigner(context, plan, secret, signal);
+  const { signer, bundle } = await ensureSigner(context, plan, secret, signal);
   const now = context.clock.now();
   const problem = whyCannotSign(signer) ?? (isValidAt(signer.cert, now) ? undefined : 'it is not valid at this time');
   if (problem) throw new Error(`the CA whose key is in Secret ${plan.ca.key.name} cannot sign: ${problem}`);
 
   const pair = { cert: secret.text(CERT), key: secret.text(KEY) };
-  if (!needsCertificate({ serving: whyUnusable(pair) ? undefined : pair }, signer, plan, now)) return;
+  if (!needsCertificate({ serving: whyUnusable(pair) ? undefined : pair }, signer, plan, now)) {
+    if (secret.text(TRUSTED_AT_ISSUE) === '') return secret.write({ [TRUSTED_AT_ISSUE]: bundle });
+    if (secret.text(TRUSTED_AT_ISSUE) === bundle) return;
+  }
   // Servers call each other, so each is a client too.
   const issued = await issueCertificate(signer, plan.hosts, now, plan.certLifetimeMs, { alsoForClients: true });
-  await secret.write({ [CERT]: issued.cert, [KEY]: issued.key });
+  await secret.write({ [CERT]: issued.cert, [KEY]: issued.key, [TRUSTED_AT_ISSUE]: bundle });
   context.logger.info({ secret: plan.secret.name }, "issued the servers' certificate");
 }

@@ -91,6 +91,7 @@ ops: {{ dig "ops" 9444 $ports }}
   "log-level" (lower (default "" $inject.logLevel))
   "sweep-interval" .Values.controller.sweepInterval
   "node-meta" $nodeMeta
+  "watch-servers" (and (include "injector.hasServers" .) (printf "app=%s,release=%s,component=server" (include "injector.consulName" .) (include "injector.consulRelease" .)))
   "config-entries" (include "injector.hasConfigEntries" .)
   "consul-grpc-port" (include "injector.consulGrpcPort" .)
   "image" (include "injector.image" .)

@@ -91,6 +91,7 @@ ports:
 podLabels: {{ merge (dict "consul-injector/control-plane" "true") $selector (default dict $server.extraLabels) $labels | toJson }}
 podAnnotations:
   {{- $annotations := include "injector.yaml" (list . (default dict $server.annotations)) | fromYaml }}
+  {{- with $annotations.Error }}{{ fail (printf "server.annotations is not valid YAML: %s" .) }}{{ end }}
   {{- if include "injector.agentTelemetry" . }}
   {{- $tls := not (empty $global.tls.enabled) }}
   {{- $annotations = merge $annotations (dict

@@ -8,6 +8,7 @@ import { exportEntries } from './export.ts';
 import { inject } from './inject.ts';
 import { keepSecrets } from './keep-secrets.ts';
 import { nodeAgent } from './node-agent.ts';
+import { rotate } from './rotate.ts';
 import { serve } from './serve.ts';
 import { snapshot } from './snapshot.ts';
 import { snapshotAgent } from './snapshot-agent.ts';
@@ -24,6 +25,7 @@ export const COMMANDS: Command[] = [
   uninject,
   explain,
   aclInit,
+  rotate,
   clientInit,
   clientTokens,
   doctor,

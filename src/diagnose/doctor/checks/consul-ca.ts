@@ -1,7 +1,27 @@
+import type { V1Pod } from '@kubernetes/client-node';
 import { INIT_CONTAINER, POD_ENV } from '../../../mesh/pods/contract.ts';
 import { certificatesIn, validityOf } from '../../../tls/key-pair.ts';
 import { type Check, NotApplicable, warning } from '../check.ts';
-import { injectedPods, nameOf } from '../../installation.ts';
+import { type Installation, injectedPods, nameOf } from '../../installation.ts';
+
+/** The injected pods that were made without some of these CAs, and how many each lacks. */
+export async function* podsLackingCas(
+  installation: Installation,
+  cas: string[],
+  signal: AbortSignal,
+): AsyncGenerator<{ pod: V1Pod; lacking: number }> {
+  const lackingByBundle = new Map<string, number>();
+  for await (const pod of injectedPods(installation, signal)) {
+    const init = pod.spec?.initContainers?.find(({ name }) => name === INIT_CONTAINER);
+    const given = init?.env?.find(({ name }) => name === POD_ENV.caBundle)?.value ?? '';
+    if (!lackingByBundle.has(given)) {
+      const trusted = certificatesIn(given);
+      lackingByBundle.set(given, cas.filter((ca) => !trusted.includes(ca)).length);
+    }
+    const lacking = lackingByBundle.get(given);
+    if (lacking) yield { pod, lacking };
+  }
+}
 
 export const consulCa: Check = {
   id: 'consul-ca',
@@ -11,16 +31,7 @@ export const consulCa: Check = {
     if (bundle === undefined) throw new NotApplicable('the injector has no CA file for Consul');
     const current = certificatesIn(bundle).filter((ca) => validityOf(ca).notAfter > installation.clock.now());
     if (current.length === 0) throw new Error("the injector's CA file for Consul holds no valid certificate");
-    const lackingByBundle = new Map<string, number>();
-    for await (const pod of injectedPods(installation, signal)) {
-      const init = pod.spec?.initContainers?.find(({ name }) => name === INIT_CONTAINER);
-      const given = init?.env?.find(({ name }) => name === POD_ENV.caBundle)?.value ?? '';
-      if (!lackingByBundle.has(given)) {
-        const trusted = certificatesIn(given);
-        lackingByBundle.set(given, current.filter((ca) => !trusted.includes(ca)).length);
-      }
-      const lacking = lackingByBundle.get(given);
-      if (!lacking) continue;
+    for await (const { pod, lacking } of podsLackingCas(installation, current, signal)) {
       yield warning(
         `${nameOf(pod)} needs a restart: it lacks ${lacking} of Consul's ${current.length} CA(s)`,
         "Restart these pods' workloads before the servers get certificates from the new CA and the old one goes.",
