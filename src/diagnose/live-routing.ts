@@ -76,7 +76,8 @@ export class LiveRouting extends Forecast {
   ofPod(pod: V1Pod): RoutingOutcome[] {
     const outcomes = routingOf(this.index.membersOfPod(pod.metadata?.uid ?? ''), this);
     const [only, ...others] = outcomes;
-    if (!only || others.length > 0 || this.index.storedRoute(only.name) || !takesCalls(only.placement)) return outcomes;
+    if (!only || others.length > 0 || this.index.storedRoute(only.consulName) || !takesCalls(only.placement))
+      return outcomes;
     // A forecast from one namespace cannot know that another has the name.
     const hold = holdInCondition(pod, only.placement.services);
     return hold

@@ -20,6 +20,7 @@ export interface ServiceRoute {
 export interface RoutingOutcome {
   /** As the users of the pod's namespace write it. */
   name: string;
+  consulName: string;
   placement: Placement;
   /** The name's home, as `namespace/name`. */
   home?: string;
@@ -63,6 +64,7 @@ export function routingOf(members: Member[], forecast: Forecast): RoutingOutcome
     const leading = routes.filter((route) => route.routedBy === 'consul' || route.routedBy === 'kubernetes');
     return {
       name: shortNameIn(name, member.namespace),
+      consulName: name,
       placement,
       home: home && `${home.namespace}/${home.name}`,
       addresses: leading.map(({ service }) => service),

@@ -12,7 +12,12 @@ import { defineCommand } from '../command.ts';
 import { CONSUL_DESCRIPTION_FLAGS, describeConsul } from '../wiring/consul-connection.ts';
 import { defaulted, optional } from '../flags/flag.ts';
 import { INJECTION_FLAGS, injectionSettings } from '../flags/injection-flags.ts';
+import { deployedFlags } from '../flags/deployed-flags.ts';
+import { consulNamespacesOf, NAMESPACE_FLAGS } from '../flags/namespace-flags.ts';
 import { explainLivePod } from '../../diagnose/explain/live-pod.ts';
+import { unlessForbidden } from '../../diagnose/forbidden.ts';
+import { findInjectors, type InjectorDeployment } from '../../diagnose/injector-deployment.ts';
+import type { ConsulNamespaces } from '../../mesh/namespaces/names.ts';
 import { parseWorkload } from '../../diagnose/workloads.ts';
 import type { Workload } from '../../mesh/pods/workload.ts';
 import { readManifestFiles } from '../wiring/manifest-files.ts';
@@ -21,6 +26,10 @@ import { readManifestFiles } from '../wiring/manifest-files.ts';
 function liveWorkload(operand: string): Workload | undefined {
   const isFile = /\.(?:ya?ml|json)$/.test(operand) || existsSync(operand);
   return isFile ? undefined : parseWorkload(operand);
+}
+
+function deployedNamespaces([only, ...others]: InjectorDeployment[]): ConsulNamespaces | undefined {
+  return only && others.length === 0 ? consulNamespacesOf(deployedFlags(NAMESPACE_FLAGS, only.container)) : undefined;
 }
 
 function explainWorkload({ workload, namespace, decision, routing, problems, warnings }: DecidedWorkload): Explanation {
@@ -64,7 +73,10 @@ export const explain = defineCommand({
     } else {
       if (pods.length < operands.length) throw new UsageError('give either files or live pods, not both');
       const cluster = await connectToCluster(flags, terminal.env);
-      for (const pod of pods) explanations.push(await explainLivePod(pod, cluster, settings, terminal.signal));
+      const injectors = (await findInjectors(cluster.kube, undefined, terminal.signal).catch(unlessForbidden)) ?? [];
+      const live = { ...settings, consulNamespaces: settings.consulNamespaces ?? deployedNamespaces(injectors) };
+      for (const pod of pods)
+        explanations.push(await explainLivePod(pod, { ...cluster, injectors }, live, terminal.signal));
     }
     terminal.stderr.write(report.toString());
     if (report.hasErrors) return 1;

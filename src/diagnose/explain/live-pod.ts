@@ -16,14 +16,16 @@ import { nameSettingsIn, type ResourceLookup, ROUTING_KINDS } from '../../mesh/c
 import { isSynced, readResource } from '../../mesh/config-entries/resource.ts';
 import { INJECTED_PODS } from '../../mesh/pods/watched-pod.ts';
 import { unlessForbidden } from '../forbidden.ts';
-import { findInjectors } from '../injector-deployment.ts';
+import type { InjectorDeployment } from '../injector-deployment.ts';
 import { readStoredRoutes, StoredRoutes } from '../stored-routes.ts';
 import { LiveRouting } from '../live-routing.ts';
+import { NameSpelling } from '../name-spelling.ts';
 import { podOfWorkload } from '../workloads.ts';
 import type { Workload } from '../../mesh/pods/workload.ts';
 import { namespaceFacts, selects, serviceFacts } from '../../mesh/routing/cluster-facts.ts';
 import { type MeshPod, readMeshPod } from '../../mesh/pods/mesh-pod.ts';
 import { defaultAuthMethod } from '../../mesh/catalog/names.ts';
+import type { NameScope } from '../../mesh/namespaces/names.ts';
 import { resourceBounds } from '../../mesh/values/limit-range.ts';
 import { quote } from '../../runtime/errors.ts';
 
@@ -49,7 +51,7 @@ function describeInjected(pod: MeshPod, subject: LivePod, flagged: InjectionSett
     defaults: { ...flagged.defaults, transparentProxy: record.transparent ?? false },
   };
   const now = decide(subject, settings);
-  const [name, nameNow] = [record, now.kind === 'inject' ? now.record : record].map(
+  const [name, nameNow = ''] = [record, now.kind === 'inject' ? now.record : record].map(
     ({ services }) => services[0]?.name ?? '',
   );
   const routing = subject.routing.ofPod(subject.pod);
@@ -74,7 +76,9 @@ function describeInjected(pod: MeshPod, subject: LivePod, flagged: InjectionSett
     warnings.push(...now.problems.map(({ message }) => `a new pod like it would be refused: ${message}`));
   }
   if (nameNow !== name)
-    warnings.push(`a new pod like it would join as ${quote(nameNow ?? '')}; this one keeps its name`);
+    warnings.push(
+      `a new pod like it would join as ${quote(new NameSpelling(settings.consulNamespaces).of(nameNow))}; this one keeps its name`,
+    );
   return { status, problems: [], warnings };
 }
 
@@ -94,7 +98,11 @@ function describe(subject: LivePod, settings: InjectionSettings): Description {
 }
 
 /** Those that are in force, of all namespaces, or else of the pod's if only that may be read. None where a kind has no CRD. */
-async function readResources(kube: KubeClient, namespace: string, signal: AbortSignal): Promise<ResourceLookup> {
+async function readResources(
+  kube: KubeClient,
+  { namespace, consulNamespaces }: NameScope,
+  signal: AbortSignal,
+): Promise<ResourceLookup> {
   const unlessUnreadable = (error: unknown): undefined => {
     if (!hasStatus(error, 403) && !hasStatus(error, 404)) throw error;
   };
@@ -102,27 +110,46 @@ async function readResources(kube: KubeClient, namespace: string, signal: AbortS
     const objects =
       (await kube.list(apiOf(kind), {}, signal).catch(unlessUnreadable)) ??
       (await kube.list(apiOf(kind), { namespace }, signal).catch(unlessUnreadable));
-    return (objects ?? []).map((object) => readResource(kind, object));
+    return (objects ?? []).map((object) => readResource(kind, object, consulNamespaces));
   });
   const synced = (await Promise.all(lists)).flat().filter(isSynced);
   return (key) => synced.find((resource) => resource.key === key);
 }
 
 /** Those of every injector. Each stores a route for a name only if it has pods of that name. */
-async function readRoutes(kube: KubeClient, signal: AbortSignal): Promise<StoredRoutes> {
-  const namespaces = new Set((await findInjectors(kube, undefined, signal)).map(({ namespace }) => namespace));
+async function readRoutes(
+  kube: KubeClient,
+  injectors: InjectorDeployment[],
+  signal: AbortSignal,
+): Promise<StoredRoutes> {
+  const namespaces = new Set(injectors.map(({ namespace }) => namespace));
   const found = await Promise.all([...namespaces].map((namespace) => readStoredRoutes({ kube, namespace }, signal)));
   return new StoredRoutes(found.flatMap((routes) => routes.all()));
+}
+
+export interface LiveCluster {
+  kube: KubeClient;
+  namespace: string;
+  /** Empty if the user may not read them. */
+  injectors: InjectorDeployment[];
+}
+
+/** With no injector to ask, a pod that was injected with namespaces on shows that they are. */
+function settingsFor(pod: V1Pod, injectors: InjectorDeployment[], flagged: InjectionSettings): InjectionSettings {
+  const read = readMeshPod(pod);
+  const flatNamespace = read.kind === 'ours' && injectors.length !== 1 && read.pod.record.flatNamespace;
+  return flatNamespace ? { ...flagged, consulNamespaces: { flatNamespace } } : flagged;
 }
 
 /** A workload is explained by the pod that stands for it. */
 export async function explainLivePod(
   workload: Workload,
-  { kube, namespace }: { kube: KubeClient; namespace: string },
-  settings: InjectionSettings,
+  { kube, namespace, injectors }: LiveCluster,
+  flagged: InjectionSettings,
   signal: AbortSignal,
 ): Promise<Explanation> {
   const pod = await podOfWorkload(kube, namespace, workload, signal);
+  const settings = settingsFor(pod, injectors, flagged);
   const services = (await kube.list(SERVICES, { namespace }, signal)).map(serviceFacts);
   // Those who may read a namespace's pods often may not read the Namespace itself.
   const own = await kube.get(NAMESPACES, { name: namespace }, signal).catch(unlessForbidden);
@@ -130,8 +157,8 @@ export async function explainLivePod(
   const neighbours = await kube.list(PODS, { ...INJECTED_PODS, namespace }, signal).catch(unlessForbidden);
   const policies = await kube.list(NETWORK_POLICIES, { namespace }, signal).catch(unlessForbidden);
   const slices = neighbours && (await kube.list(ENDPOINT_SLICES, { namespace }, signal).catch(unlessForbidden));
-  const routes = await readRoutes(kube, signal).catch(unlessForbidden);
-  const resourceAt = await readResources(kube, namespace, signal);
+  const routes = await readRoutes(kube, injectors, signal).catch(unlessForbidden);
+  const resourceAt = await readResources(kube, { namespace, consulNamespaces: settings.consulNamespaces }, signal);
   const routing = new LiveRouting({
     pods: [...(neighbours ?? []), pod],
     services,

@@ -119,7 +119,7 @@ function summarize(
   const notices = placements
     .flatMap((each) => each.notices)
     .map(({ code, message, cause, remedy, isWarning }) => ({ code, message, cause, remedy, isWarning }));
-  const name = placed[0]?.outcome?.name;
+  const name = placed[0]?.outcome?.consulName;
   const routes = placed.flatMap(({ outcome }) => outcome?.routes ?? []);
   return {
     service: name ?? null,
@@ -157,7 +157,7 @@ export async function* workloadStatuses(
       const workload = workloadOf(pod);
       const outcomes = routing.ofPod(pod);
       for (const outcome of outcomes.length > 0 ? outcomes : [undefined]) {
-        const key = `${workload.kind} ${workload.name} ${outcome?.name}`;
+        const key = `${workload.kind} ${workload.name} ${outcome?.consulName}`;
         const row = rows.get(key) ?? { workload, placed: [] };
         row.placed.push({ pod, outcome });
         rows.set(key, row);

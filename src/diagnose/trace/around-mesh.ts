@@ -52,7 +52,7 @@ export async function aroundMesh(
     (each) => each.outcome && redirectsInbound(each.pod, each.port) && !each.viaProxy,
   );
   if (refusing?.outcome) {
-    const exposed = await exposedListener(sources, refusing, refusing.outcome.name);
+    const exposed = await exposedListener(sources, refusing, refusing.outcome.consulName);
     if (exposed) return endsAt(exposed);
     return caller.mesh ? (obstacle ?? endsAt(whyUnclaimed(address, refusing))) : endsAt(notInjected(caller), 'caller');
   }

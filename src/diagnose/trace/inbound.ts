@@ -13,7 +13,7 @@ export async function permissiveProxyOf(
   outcome: RoutingOutcome | undefined,
 ): Promise<Endpoint['viaProxy']> {
   if (port !== outcome?.placement.port || !redirectsInbound(pod, port)) return undefined;
-  const { name } = outcome;
+  const { consulName: name } = outcome;
   if (!(await sources.inboundSettings(name)).isPermissive) return undefined;
   const own = (await sources.proxies(name)).find(({ Service }) => Service.Address === pod.object.status?.podIP);
   // With no authority, a port router picks the name's port.

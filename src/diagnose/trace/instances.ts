@@ -68,7 +68,7 @@ export async function unreadyInstances(sources: Sources, leg: Leg): Promise<Prox
 
 async function whyHeld(sources: Sources, pod: TracedPod, name: string, count: string): Promise<Verdict | undefined> {
   const routing = await sources.routing(pod.namespace, [pod.object]);
-  const placement = routing.ofPod(pod.object).find((outcome) => outcome.name === name)?.placement;
+  const placement = routing.ofPod(pod.object).find((outcome) => outcome.consulName === name)?.placement;
   const hold = placement?.role === 'held' ? placement.notices[0] : undefined;
   return hold && failFromNotice(`${count}: pod ${pod.name} is `, hold);
 }

@@ -1,6 +1,7 @@
 import { stringify } from 'yaml';
 import { resourceOf, specOf } from '../../mesh/config-entries/export.ts';
 import { CONFIG_API_VERSION, CONFIG_KINDS } from '../../mesh/config-entries/kinds.ts';
+import { isInherited } from '../../mesh/config-entries/ownership.ts';
 import { isSynced } from '../../mesh/config-entries/resource.ts';
 import type { WrittenName } from '../name-spelling.ts';
 import type { HttpRequest } from './dialed.ts';
@@ -73,20 +74,24 @@ async function presentIntentions(
   const { destination, namespace } = pair;
   const kind = CONFIG_KINDS.find((known) => known.kind === KIND);
   if (!kind) throw new Error(`${KIND} is not a known kind`);
-  const resources = (await sources.resources(kind)).filter(({ entryName }) => entryName === destination);
+  const resources = (await sources.resources(kind)).filter(
+    ({ entryName, isTrespassing }) => entryName === destination && !isTrespassing,
+  );
   const resource = resources.find(isSynced) ?? resources[0];
   // With ours turned off, a synced resource shows that another controller is at work, such as that of consul-k8s.
   if (!resources.some(isSynced) && !(await sources.installation()).syncsConfigEntries) return undefined;
   if (resource && !isSynced(resource)) return whyNotSynced(resource);
-  if (resource) return { metadata: { name: resource.name, namespace: resource.namespace }, spec: resource.spec };
-  const stored = await sources.entry(kind.consulKind, destination);
+  if (resource) return { metadata: { name: resource.name, namespace: resource.namespace }, spec: resource.writtenSpec };
+  const found = await sources.entry(kind.consulKind, destination);
+  // What the name has from its namespace's `*` stays in force beside a resource of its own.
+  const stored = found && !isInherited(found) ? found : undefined;
   const entry = stored ?? { Kind: kind.consulKind, Name: destination, CreateIndex: 0, ModifyIndex: 0 };
-  const { metadata } = resourceOf(kind, entry) as IntentionsManifest;
+  const { metadata, spec } = resourceOf(kind, entry, sources.names.namespaces) as IntentionsManifest;
   // The annotation adopts an entry that exists.
   const annotations = stored && metadata.annotations;
   return {
     metadata: { name: metadata.name, namespace: metadata.namespace ?? namespace, annotations },
-    spec: specOf(entry),
+    spec,
   };
 }
 

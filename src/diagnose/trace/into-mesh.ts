@@ -44,8 +44,11 @@ async function claimOfClusterIp(sources: Sources, address: ClusterAddress): Prom
 export async function findClaim(sources: Sources, address: ClusterAddress): Promise<Claim | undefined> {
   if (address.located.kind === 'service') return claimOfClusterIp(sources, address);
   for (const { outcome } of address.backends) {
-    if (outcome && (outcome.placement.dialedDirectly || (await sources.inboundSettings(outcome.name)).dialedDirectly))
-      return { name: outcome.name, isDirect: true, isChanging: false };
+    if (
+      outcome &&
+      (outcome.placement.dialedDirectly || (await sources.inboundSettings(outcome.consulName)).dialedDirectly)
+    )
+      return { name: outcome.consulName, isDirect: true, isChanging: false };
   }
   return undefined;
 }
@@ -58,7 +61,7 @@ async function whyNoProxy(
   name: string,
 ): Promise<Verdict | undefined> {
   const { pod, port, outcome } = backend;
-  if (outcome?.name !== name) {
+  if (outcome?.consulName !== name) {
     return fail(
       `${subject} stands for ${sources.names.of(name)}, but also leads to pod ${pod.name}, which is not of that name, so the calls that go there fail`,
       'Keep the Service to the pods of one name.',

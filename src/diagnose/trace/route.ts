@@ -1,5 +1,6 @@
 import { CONFIG_KINDS } from '../../mesh/config-entries/kinds.ts';
 import { type ConfigResource, describeResource, isSynced, unsyncedCause } from '../../mesh/config-entries/resource.ts';
+import { wildcardOf } from '../../mesh/config-entries/translation.ts';
 import { sourceName } from './caller.ts';
 import { type Branch, type ChainTarget, describeTarget, type DiscoveryChain, followChain } from './chain.ts';
 import type { Dialed, HttpRequest } from './dialed.ts';
@@ -121,8 +122,10 @@ export function whyNotSynced(resource: ConfigResource): Verdict {
 export async function checkResources(sources: Sources, names: string[]): Promise<Verdict> {
   const kinds = CONFIG_KINDS.filter(({ kind, isAboutService }) => isAboutService || MESH_WIDE_KINDS.includes(kind));
   const resources = (await Promise.all(kinds.map((kind) => sources.resources(kind)))).flat();
+  const wildcards = names.flatMap((name) => sources.names.split(name).namespace ?? []).map(wildcardOf);
   const concerned = resources.filter(
-    ({ kind, entryName }) => !kind.isAboutService || [...names, '*'].includes(entryName),
+    ({ kind, entryName, isTrespassing }) =>
+      !isTrespassing && (!kind.isAboutService || [...names, ...wildcards, '*'].includes(entryName)),
   );
   const unsynced = concerned.filter((resource) => !isSynced(resource));
   return unsynced.length > 0 ? worstOf(...unsynced.map(whyNotSynced)) : pass('no resource waits to be synced');

@@ -112,7 +112,7 @@ export class Sources {
       if (hasStatus(error, 404)) return [];
       throw error;
     });
-    return objects.map((object) => readResource(kind, object));
+    return objects.map((object) => readResource(kind, object, this.names.namespaces));
   }
 
   /** Throws if ACLs hid part of the answer. */
