@@ -1,12 +1,12 @@
-import { deleteAcl, listAuthMethods, listBindingRules, readAcl, writeAcl } from '../consul/acl-admin.ts';
-import { isOwnedBy, ownerMark } from './policy-specs.ts';
+import { deleteAcl, listAuthMethods, listRoles, readAcl, writeAcl } from '../consul/acl-admin.ts';
+import { ensureBindingRules, type LoginSettings } from './binding-rules.ts';
+import { isOwnedBy, ownerMark } from '../consul/owner-mark.ts';
 import type { Reviewer } from './reviewer.ts';
 import type { Run } from './progress.ts';
 
 export const IN_CLUSTER_API_SERVER = 'https://kubernetes.default.svc';
 
-export interface AuthMethodSettings {
-  clusterId: string;
+export interface AuthMethodSettings extends LoginSettings {
   name: string;
   /** The API server, as Consul's servers reach it. */
   host: string | undefined;
@@ -14,33 +14,6 @@ export interface AuthMethodSettings {
   defaultHost: string;
   /** The CA of `host`, if it is not the cluster's own. */
   caBundle: string | undefined;
-  selector: string;
-}
-
-async function ensureBindingRule(run: Run, settings: AuthMethodSettings, signal: AbortSignal): Promise<void> {
-  const { consul, progress } = run;
-  const { clusterId, name, selector } = settings;
-  const wanted = {
-    AuthMethod: name,
-    Description: `Names a pod's service after its service account. ${ownerMark(clusterId)}`,
-    Selector: selector,
-    BindType: 'service',
-    BindName: '${serviceaccount.name}',
-  };
-  const rules = await listBindingRules(consul, name, signal);
-  const [rule, ...duplicates] = rules
-    .filter((found) => isOwnedBy(found, clusterId))
-    .sort((a, b) => a.CreateIndex - b.CreateIndex);
-  if (!rule) {
-    await writeAcl(consul, 'binding-rule', undefined, wanted, signal);
-    progress.say('created', `the binding rule of ${name}`);
-    // Two concurrent runs may each create a rule. Both list the rules again, and both keep the older one.
-    return ensureBindingRule(run, settings, signal);
-  }
-  for (const { ID } of duplicates) await deleteAcl(consul, 'binding-rule', ID, signal);
-  if (rule.Selector === selector && rule.BindType === wanted.BindType && rule.BindName === wanted.BindName) return;
-  await writeAcl(consul, 'binding-rule', rule.ID, wanted, signal);
-  progress.say('updated', `the binding rule of ${name}`);
 }
 
 export async function ensureAuthMethod(run: Run, settings: AuthMethodSettings, reviewer: Reviewer): Promise<void> {
@@ -65,11 +38,11 @@ export async function ensureAuthMethod(run: Run, settings: AuthMethodSettings, r
       await writeAcl(consul, 'auth-method', found?.Name, method, signal);
       progress.say(found ? 'updated' : 'created', `${what}, which reaches Kubernetes at ${Host}`);
     }
-    await ensureBindingRule(run, settings, signal);
+    await ensureBindingRules(run, settings.name, settings, signal);
   });
 }
 
-/** Deletes this cluster's auth methods, whatever their names. Consul deletes their rules and tokens with them. */
+/** Deletes this cluster's auth methods, whatever their names, and its roles. A method's rules and tokens go with it. */
 export async function removeAuthMethods({ consul, progress }: Run, clusterId: string): Promise<void> {
   await progress.until('the auth method to be removed', async (signal) => {
     for (const { Name, Description } of await listAuthMethods(consul, signal)) {
@@ -77,5 +50,8 @@ export async function removeAuthMethods({ consul, progress }: Run, clusterId: st
       await deleteAcl(consul, 'auth-method', Name, signal);
       progress.say('removed', `auth method ${Name}, with its rules and tokens`);
     }
+    const roles = (await listRoles(consul, signal)).filter((role) => isOwnedBy(role, clusterId));
+    for (const { ID } of roles) await deleteAcl(consul, 'role', ID, signal);
+    if (roles.length > 0) progress.say('removed', `${roles.length} role(s) that the injector made`);
   });
 }

@@ -1,6 +1,7 @@
 import { identifyToken } from '../consul/acl-admin.ts';
+import { MANAGED_MARK } from '../consul/owner-mark.ts';
 import { SECRETS } from '../kube/resources.ts';
-import { injectorPolicy, MANAGED_MARK, type PolicySpec } from './policy-specs.ts';
+import { injectorPolicy, type PolicySpec } from './policy-specs.ts';
 import { ensureToken, deletePolicyAndToken } from './policies.ts';
 import type { Run } from './progress.ts';
 import { describeSecret, isMadeByAclInit, type SecretKey, textOf, writeSecret } from './secret-key.ts';

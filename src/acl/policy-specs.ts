@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import { MANAGED_MARK, ownerMark } from '../consul/owner-mark.ts';
 import { shortId } from '../mesh/catalog/names.ts';
 
 /** A policy that acl-init makes. The policy and its token carry the description, which marks them as ours. */
@@ -8,18 +9,9 @@ export interface PolicySpec {
   rules: string;
 }
 
+export { MANAGED_MARK, ownerMark };
+
 const digest = (text: string): string => createHash('sha256').update(text).digest('hex');
-
-export const MANAGED_MARK = 'Managed by consul-injector';
-
-/** Ends the description of every Consul object that we make for a cluster. */
-export function ownerMark(clusterId: string): string {
-  return `${MANAGED_MARK} for cluster ${clusterId}`;
-}
-
-export function isOwnedBy({ Description }: { Description?: string }, clusterId: string): boolean {
-  return Description?.endsWith(ownerMark(clusterId)) ?? false;
-}
 
 /** A server's policy names no cluster, because several clusters may share the server, and it outlives them. */
 export function agentPolicy(node: string, datacenter: string): PolicySpec {

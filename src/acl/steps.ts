@@ -1,6 +1,7 @@
 import { identifyToken } from '../consul/acl-admin.ts';
 import { defaultAuthMethod } from '../mesh/catalog/names.ts';
 import { type AuthMethodSettings, ensureAuthMethod, removeAuthMethods } from './auth-method.ts';
+import { removeOutdatedRules } from './binding-rules.ts';
 import { ensureBootstrapSecret, obtainBootstrapToken } from './bootstrap.ts';
 import { dnsPolicy, injectorPolicy, syncOnlyPolicy } from './policy-specs.ts';
 import { ensureInjectorToken, removeInjectorToken } from './injector-token.ts';
@@ -19,6 +20,7 @@ export interface AclPlan {
   /** How long another run gets to store the bootstrap token that Consul has just handed it. */
   otherRunWaitMs: number;
   serverTokens: boolean;
+  dnsToken: boolean;
   mesh: boolean;
   /** The Consul node of catalog sync. The mesh's token may write it anyway. */
   syncNode: string | undefined;
@@ -59,8 +61,10 @@ async function setUpMesh(run: Run, plan: AclPlan): Promise<void> {
   const clusterId = await readClusterId(run);
   const name = plan.authMethod.name ?? defaultAuthMethod(clusterId);
   const reviewer = await obtainReviewer(run, plan.reviewerSecret);
-  await ensureAuthMethod(run, { ...plan.authMethod, clusterId, name }, reviewer);
+  const settings = { ...plan.authMethod, clusterId, name };
+  await ensureAuthMethod(run, settings, reviewer);
   await ensureInjectorToken(run, injectorPolicy(clusterId), plan.tokenSecret);
+  await removeOutdatedRules(run, name, settings);
   await tryLogin(run, clusterId, name, reviewer);
 }
 
@@ -72,7 +76,9 @@ export async function setUpAcls(start: Run, plan: AclPlan, expectedServers: numb
     ? await existingToken(start, plan)
     : await obtainBootstrapToken(start, plan.bootstrapSecret, plan.otherRunWaitMs);
   const run = withToken(start, token);
-  const awaitServersTokens = plan.serverTokens ? await offerServersTokens(run, expectedServers) : undefined;
+  const awaitServersTokens = plan.serverTokens
+    ? await offerServersTokens(run, expectedServers, plan.dnsToken)
+    : undefined;
   if (plan.anonymousDns) await allowAnonymousDns(run, await readClusterId(run));
   if (plan.mesh) await setUpMesh(run, plan);
   else if (plan.syncNode)

@@ -19,17 +19,13 @@ export async function tryLogin(run: Run, clusterId: string, authMethod: string, 
       const trial = { authMethod, bearerToken: reviewer.jwt, meta, patienceMs: LOGIN_PATIENCE_MS };
       const { SecretID } = await login(consul, trial, signal);
       await logout(consul.with({ token: () => SecretID }), signal);
-      progress.say('ok', `logged in to ${authMethod} and out again`);
     } catch (error) {
-      if (isConsulError(error, 'permission-denied')) {
-        // Rules are matched only after Kubernetes has vouched for the token.
-        progress.say(
-          'warning',
-          `${authMethod} accepts this cluster's tokens, but no binding rule matched the trial login`,
-        );
-      } else if (isConsulError(error, 'server-error')) {
+      if (isConsulError(error, 'server-error')) {
         throw new NotYet(`${error.message}; check --auth-method-host, its CA and the reviewer's permissions`);
-      } else throw error;
+      }
+      // The reviewer's account may own no name. Consul says so only after Kubernetes has vouched for the token.
+      if (!isConsulError(error, 'permission-denied')) throw error;
     }
+    progress.say('ok', `${authMethod} has Kubernetes review logins`);
   });
 }

@@ -37,7 +37,15 @@ export interface BindingRule {
   CreateIndex: number;
 }
 
+export interface Role {
+  ID: string;
+  Name: string;
+  Description: string;
+  ServiceIdentities?: { ServiceName: string }[] | null;
+}
+
 interface AclObjects {
+  role: Role;
   policy: Policy;
   token: Token;
   'auth-method': AuthMethod;
@@ -94,6 +102,14 @@ export async function findPolicy(consul: ConsulClient, name: string, signal: Abo
 
 export async function listAuthMethods(consul: ConsulClient, signal: AbortSignal): Promise<ListedAuthMethod[]> {
   return (await consul.get<ListedAuthMethod[] | null>('/v1/acl/auth-methods', signal)) ?? [];
+}
+
+export async function listRoles(consul: ConsulClient, signal: AbortSignal): Promise<Role[]> {
+  return (await consul.get<Role[] | null>('/v1/acl/roles', signal)) ?? [];
+}
+
+export function findRole(consul: ConsulClient, name: string, signal: AbortSignal): Promise<Role | undefined> {
+  return ignoring(consul.get<Role>(`/v1/acl/role/name/${encodeURIComponent(name)}`, signal), 'not-found');
 }
 
 export async function listBindingRules(

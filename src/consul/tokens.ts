@@ -11,6 +11,8 @@ export interface TokenSummary {
   AuthMethod?: string | undefined;
   ServiceIdentities?: { ServiceName: string }[] | undefined;
   Roles?: { Name: string }[] | undefined;
+  /** It has no rights left, as when its role was deleted. A new role of the same name does not bring them back. */
+  isVoid?: boolean;
 }
 
 export interface LoginToken extends TokenSummary {
@@ -30,7 +32,9 @@ const LOGIN_DESCRIPTION = 'token created via login: ';
 /** Drops the token's secret, which newer servers include in lists, so that it cannot reach a log or a cache. */
 function summarize(token: TokenSummary): TokenSummary {
   const { AccessorID, Description, CreateTime, CreateIndex, AuthMethod, ServiceIdentities, Roles } = token;
-  return { AccessorID, Description, CreateTime, CreateIndex, AuthMethod, ServiceIdentities, Roles };
+  // Every kind of right is a list, and Consul keeps adding kinds.
+  const isVoid = !Object.values(token).some((field) => Array.isArray(field) && field.length > 0);
+  return { AccessorID, Description, CreateTime, CreateIndex, AuthMethod, ServiceIdentities, Roles, isVoid };
 }
 
 /** Consul completes a login even if the caller hangs up, so only failures that cannot have made a token are retried. */

@@ -5,6 +5,7 @@ import { addSweepController } from './cleanup/sweep-controller.ts';
 import { addTokenController } from './cleanup/token-controller.ts';
 import type { ControllerContext } from './context.ts';
 import { addNodeAgentController } from './node-agents/controller.ts';
+import { addRoleController } from './owners/role-controller.ts';
 import { addPodController } from './pods/controller.ts';
 import { PodStates } from './pods/pod-states.ts';
 import { AddressEntries } from './routes/address-entries.ts';
@@ -36,6 +37,7 @@ export function catalogControllers(context: ControllerContext): SetUp {
       renderPod: async (uid) => (await pods.queue.attempt(uid)) || !states.get(uid)?.instances.length,
     });
     addSweepController(builder, context, { version, states, pods, routes: routeController });
+    addRoleController(builder, context, { routes, states });
     addNodeAgentController(builder, context);
   };
 }

@@ -1,5 +1,6 @@
-import type { V1LimitRange, V1Namespace, V1Service } from '@kubernetes/client-node';
+import type { V1LimitRange, V1Namespace, V1Service, V1ServiceAccount } from '@kubernetes/client-node';
 import * as z from 'zod';
+import { accountHolder, accountLookup, type Holder, type HolderSources } from '../mesh/owners/holders.ts';
 import { type NamespaceFacts, namespaceFacts, type ServiceFacts, serviceFacts } from '../mesh/routing/cluster-facts.ts';
 import { MeshIndex } from '../mesh/routing/mesh-index.ts';
 import { type ResourceBound, resourceBounds } from '../mesh/values/limit-range.ts';
@@ -7,10 +8,11 @@ import { type ManifestObject, titleOf } from './objects.ts';
 import { locate, type Report } from './report.ts';
 import { textAt, toData, valueAt } from './value.ts';
 
-/** The Namespaces, Services and LimitRanges in the input, which stand in for the cluster's. */
+/** The Namespaces, Services, accounts and LimitRanges in the input, which stand in for the cluster's. */
 export interface ClusterObjects {
   namespaceOf(object: ManifestObject): NamespaceFacts;
   index: MeshIndex;
+  accountOf: HolderSources['accountOf'];
   resourceBoundsIn(namespace: string): ResourceBound[];
 }
 
@@ -27,7 +29,7 @@ const named = metadata.extend({ name: z.string() });
 const port = z.object({ port: z.number(), targetPort: z.union([z.number(), z.string()]).nullish(), protocol: text });
 
 export const WORKLOAD_SHAPE = z.object({ metadata: metadata.nullish() });
-const NAMESPACE_SHAPE = z.object({ metadata: named });
+const NAMED_SHAPE = z.object({ metadata: named });
 const SERVICE_SHAPE = z.object({
   metadata: named,
   spec: z
@@ -83,13 +85,14 @@ export function readClusterObjects(
 ): ClusterObjects {
   const namespaces = new Map<string, NamespaceFacts>();
   const index = new MeshIndex();
+  const accounts: Holder[] = [];
   const boundsByNamespace = new Map<string, Map<string | undefined, ResourceBound[]>>();
   const namespaceName = ({ value }: ManifestObject): string =>
     textAt(value, 'metadata', 'namespace') ?? defaultNamespace;
   for (const [position, object] of objects.entries()) {
     if (object.apiVersion.includes('/')) continue;
     if (object.kind === 'Namespace') {
-      const namespace = readShape(object, NAMESPACE_SHAPE, report) as V1Namespace | undefined;
+      const namespace = readShape(object, NAMED_SHAPE, report) as V1Namespace | undefined;
       const facts = namespace && namespaceFacts(namespace);
       if (facts) namespaces.set(facts.name, facts);
     } else if (object.kind === 'Service') {
@@ -97,6 +100,9 @@ export function readClusterObjects(
       if (!service) continue;
       const facts = { ...serviceFacts(service), namespace: namespaceName(object), ...ageOf(object, position) };
       index.setService(facts, undefined);
+    } else if (object.kind === 'ServiceAccount') {
+      const account = readShape(object, NAMED_SHAPE, report) as V1ServiceAccount | undefined;
+      if (account) accounts.push({ ...accountHolder(account), namespace: namespaceName(object) });
     } else if (object.kind === 'LimitRange') {
       const limitRange = readShape(object, LIMIT_RANGE_SHAPE, report) as V1LimitRange | undefined;
       const byName = boundsByNamespace.get(namespaceName(object)) ?? new Map<string | undefined, ResourceBound[]>();
@@ -106,6 +112,7 @@ export function readClusterObjects(
   }
   return {
     index,
+    accountOf: accountLookup(accounts),
     resourceBoundsIn: (namespace) => [...(boundsByNamespace.get(namespace)?.values() ?? [])].flat(),
     namespaceOf: (object) => namespaces.get(namespaceName(object)) ?? { name: namespaceName(object), labels: {} },
   };

@@ -4,6 +4,7 @@ import { misplacedAnnotations } from '../inject/misplaced-annotations.ts';
 import type { InjectionSettings } from '../inject/settings.ts';
 import { findPodPath } from '../inject/workload-kinds.ts';
 import type { ClusterView } from '../kube/cache/cluster-view.ts';
+import type { MeshView } from '../kube/cache/mesh-view.ts';
 import type { EventRecorder } from '../kube/event-recorder.ts';
 import type { Finding } from '../mesh/annotations/read.ts';
 import { controllerOf } from '../mesh/pods/workload.ts';
@@ -16,6 +17,7 @@ import type { AdmissionRequest } from './decode.ts';
 import type { AdmissionKind, Outcome, WebhookMetrics } from './metrics.ts';
 import { HttpError } from './http-error.ts';
 import type { LateServices } from './late-services.ts';
+import { refuseOthersNames } from './name-refusals.ts';
 import type { RoutingWarnings } from './routing-warnings.ts';
 import type { AdmissionResponse } from './response.ts';
 
@@ -24,6 +26,7 @@ export interface MutateOptions {
   /** Absent when `serve` runs with no cluster. */
   cluster?: {
     view: ClusterView;
+    mesh: MeshView;
     events: EventRecorder;
     routing: RoutingWarnings;
     closedPorts: ClosedPortWarnings;
@@ -73,7 +76,7 @@ function responseForPod(decision: Decision): AdmissionResponse {
   return { kind: 'allowed', patch: decision.patch, warnings };
 }
 
-/** A workload is never patched or denied. Its pods' denials reach only their controller, so the user is warned now. */
+/** A workload is never patched. Its pods' denials reach only their controller, so the user is warned now. */
 function responseForWorkload(decision: Decision, workload: unknown, podPath: readonly string[]): AdmissionResponse {
   const problems = decision.kind === 'deny' ? decision.problems : [];
   const denials = problems.map(({ message }) => ({ message: `its pods will be refused: ${message}` }));
@@ -144,7 +147,7 @@ function withClusterWarnings(
   return { ...decision, warnings: [...decision.warnings, ...routing, ...closed] };
 }
 
-/** Handles `/mutate`: injects or denies a pod, and only warns about a workload, a Service or a NetworkPolicy. */
+/** Handles `/mutate`: injects or denies a pod, and warns about a workload, a Service or a NetworkPolicy. */
 export async function mutate(request: AdmissionRequest, options: MutateOptions): Promise<AdmissionResponse> {
   const { settings, cluster, logger, metrics } = options;
   const startedAt = performance.now();
@@ -168,11 +171,18 @@ export async function mutate(request: AdmissionRequest, options: MutateOptions):
     const problems = [{ message: `the injector could not decide on this pod; try again: ${messageOf(error)}` }];
     return workload ? UNCHANGED : { kind: 'denied', code: 503, problems, warnings: [] };
   }
+  const taken =
+    cluster && decision.kind === 'inject'
+      ? refuseOthersNames(decision, { namespace, dryRun: dryRun ?? false }, cluster)
+      : [];
+  if (taken.length > 0) decision = { kind: 'deny', problems: taken, warnings: decision.warnings };
   const skip = decision.kind === 'skip' ? decision : undefined;
   count(kind, OUTCOMES[decision.kind], skip?.code);
   logDecision(decision, request, reviewed, logger);
   decision = withClusterWarnings(decision, reviewed, request, options);
-  if (workload) return responseForWorkload(decision, request.object, reviewed.path);
+  // A workload that exists can always be changed, so that it can be renamed, scaled down or deleted.
+  const isNewUnderOthersName = taken.length > 0 && request.operation === 'CREATE';
+  if (workload && !isNewUnderOthersName) return responseForWorkload(decision, request.object, reviewed.path);
   if (cluster && skip?.asked && !dryRun) recordEventOnOwner(cluster.events, reviewed, skip.reason);
   return responseForPod(decision);
 }

@@ -48,7 +48,6 @@ beforeAll(async () => {
     podOf(wiki, 'site', { labels: { role: 'site' }, container: listeningOn(METRICS_PORT, APP_PORT) }),
   ];
   await namespace.apply(...site, service('editor'), podOf(wiki, 'editor'), migration());
-  await staging.apply(site[0], site[1], podOf(wiki, 'staged-site', { labels: { role: 'site' } }));
   await namespace.apply(
     account(files),
     service('files', { ports: [{ port: 80, targetPort: 'web' }] }),
@@ -71,7 +70,12 @@ describe.concurrent('every call to a Service reaches its own pod', () => {
   });
 
   test('although another namespace has the same manifests', async ({ expect }) => {
-    expect(await untilHeld(staging, 'staged-site')).toBe('OtherNamespace');
+    const staged = [
+      account(wiki),
+      service('site', { selector: { role: 'site' } }),
+      podOf(wiki, 'staged-site', { labels: { role: 'site' } }),
+    ];
+    await expect(staging.apply(...staged)).rejects.toThrow(`belongs to namespace ${namespace.name}`);
     expect(await settledAt(hosts.site)).toEqual(allFrom('site'));
   });
 

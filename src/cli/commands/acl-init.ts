@@ -1,4 +1,5 @@
 import { IN_CLUSTER_API_SERVER } from '../../acl/auth-method.ts';
+import { DEFAULT_SELECTOR } from '../../acl/binding-rules.ts';
 import { Progress } from '../../acl/progress.ts';
 import { type AclPlan, removeAcls, setUpAcls } from '../../acl/steps.ts';
 import { parseObjectName, parseText, wholeNumber } from '../../mesh/values/scalars.ts';
@@ -12,7 +13,8 @@ import { defineCommand, type FlagValues, type Terminal } from '../command.ts';
 import { CONSUL_FLAGS, connectConsul } from '../wiring/consul-connection.ts';
 import { readCaFile } from '../wiring/consul-credentials.ts';
 import { bool, defaulted, duration, optional, toggle } from '../flags/flag.ts';
-import { NAMESPACE_FLAGS } from '../flags/namespace-flags.ts';
+import { INJECTION_FLAGS } from '../flags/injection-flags.ts';
+import { consulNamespacesOf, NAMESPACE_FLAGS } from '../flags/namespace-flags.ts';
 
 const MAX_OTHER_RUN_WAIT_MS = 30_000;
 
@@ -33,6 +35,7 @@ const FLAGS = {
   bootstrapSecretKey: defaulted('KEY', parseSecretKey, 'token', "The bootstrap token's key in that Secret"),
   bootstrapSecretNamespace: optional('NAME', parseObjectName, "That Secret's namespace", { shownDefault: 'our own' }),
   serverTokens: bool(true, 'Give each server its agent token'),
+  dnsToken: toggle('Also give each server a token with which it answers DNS queries; needs Consul 1.17'),
   mesh: bool(true, "Make the auth method and the injector's token"),
   syncNode: optional('NAME', parseConsulName, 'With --mesh=false, make a token for catalog sync to this Consul node'),
   tokenSecret: defaulted('NAME', parseObjectName, 'consul-injector-acl-token', "The Secret for the injector's token"),
@@ -48,12 +51,13 @@ const FLAGS = {
   authMethodCaFile: optional('FILE', readCaFile, 'The CA of that address', {
     shownDefault: "unchanged while an address outside the cluster is; else the cluster's",
   }),
-  bindingRuleSelector: defaulted('EXPRESSION', parseText, 'serviceaccount.name!=default', 'Which accounts may log in'),
+  bindingRuleSelector: defaulted('EXPRESSION', parseText, DEFAULT_SELECTOR, 'Which accounts may log in'),
   anonymousDns: toggle(
     'Let the anonymous token read nodes and services. DNS needs it before Consul 1.19 or dataplane 1.5',
   ),
   remove: toggle("Remove this cluster's auth method, policies, token and token Secret instead"),
   ...NAMESPACE_FLAGS,
+  sharedNames: INJECTION_FLAGS.sharedNames,
   ...CLUSTER_FLAGS,
   ...CONSUL_FLAGS,
 };
@@ -75,6 +79,7 @@ function planFrom(
     bootstrapSecret,
     otherRunWaitMs: Math.min(MAX_OTHER_RUN_WAIT_MS, flags.timeout / 4),
     serverTokens: flags.serverTokens,
+    dnsToken: flags.dnsToken,
     mesh: flags.mesh,
     syncNode: flags.syncNode,
     anonymousDns: flags.anonymousDns,
@@ -86,6 +91,8 @@ function planFrom(
       defaultHost: env.KUBERNETES_SERVICE_HOST ? IN_CLUSTER_API_SERVER : kube.server,
       caBundle: flags.authMethodCaFile,
       selector: flags.bindingRuleSelector,
+      namespaces: consulNamespacesOf(flags),
+      sharesAllNames: flags.sharedNames === 'always',
     },
   };
 }

@@ -32,6 +32,7 @@ import { CONSUL_FLAGS, connectConsul } from '../wiring/consul-connection.ts';
 import { CONTROLLER_FLAGS, createCatalogControllers, createStandbyControllers } from '../wiring/controllers.ts';
 import { defaulted } from '../flags/flag.ts';
 import { INJECTION_FLAGS, injectionSettings } from '../flags/injection-flags.ts';
+import { consulNamespacesOf } from '../flags/namespace-flags.ts';
 import { SERVER_FLAGS } from '../flags/server-flags.ts';
 import { createServerHealth, SERVER_HEALTH_FLAGS } from '../wiring/server-health.ts';
 import { serverLogger } from '../wiring/server-logger.ts';
@@ -94,6 +95,7 @@ async function connectCluster(
     clusterId,
     acls,
     sharedNames: flags.sharedNames,
+    consulNamespaces: consulNamespacesOf(flags),
   });
   return {
     ...connection,

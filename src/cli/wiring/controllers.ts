@@ -37,7 +37,7 @@ export function createCatalogControllers(
   { registry, manager, ...needs }: ControllerNeeds,
 ): SetUp {
   const metrics = new ControllerMetrics(registry);
-  manager.declare('route', 'route-settings', 'pod', 'gate', 'tokens', 'sweep', 'node-agent');
+  manager.declare('route', 'route-settings', 'pod', 'gate', 'tokens', 'role', 'role-sweep', 'sweep', 'node-agent');
   metrics.paused.set(flags.pauseController ? 1 : 0);
   if (flags.pauseController) {
     return () => needs.logger.warn({}, 'the controller is paused: pods are neither registered nor removed');

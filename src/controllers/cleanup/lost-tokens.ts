@@ -2,6 +2,7 @@ import type { V1Pod } from '@kubernetes/client-node';
 import type { TokenSummary } from '../../consul/tokens.ts';
 import { PODS } from '../../kube/resources.ts';
 import { TOKEN_LOST_ANNOTATION } from '../../mesh/keys.ts';
+import { namesOfToken } from '../../mesh/owners/roles.ts';
 import type { MeshPod } from '../../mesh/pods/mesh-pod.ts';
 import { collectFailures } from '../../runtime/concurrency.ts';
 import { inTurns } from '../../runtime/turns.ts';
@@ -42,13 +43,15 @@ export class NewestLogins {
   readonly #times = new Map<string, number>();
 
   add(uid: string, token: TokenSummary): void {
-    const key = `${uid} ${token.ServiceIdentities?.[0]?.ServiceName}`;
-    this.#times.set(key, Math.max(this.#times.get(key) ?? 0, Date.parse(token.CreateTime)));
+    const names = namesOfToken(token);
+    for (const key of names.length > 0 ? names.map((name) => `${uid} ${name}`) : [uid]) {
+      this.#times.set(key, Math.max(this.#times.get(key) ?? 0, Date.parse(token.CreateTime)));
+    }
   }
 
   timeOf(uid: string, service: string): number | undefined {
-    // A binding rule may give a role in place of a service identity.
-    return this.#times.get(`${uid} ${service}`) ?? this.#times.get(`${uid} undefined`);
+    // A user's binding rule may give a role or a policy, which does not say the name.
+    return this.#times.get(`${uid} ${service}`) ?? this.#times.get(uid);
   }
 }
 

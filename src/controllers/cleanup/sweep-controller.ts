@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type CatalogNode, register } from '../../consul/catalog.ts';
+import { deleteToken } from '../../consul/tokens.ts';
 import type { Requeue } from '../../kube/controller/controller.ts';
 import type { Builder } from '../../kube/controller/manager.ts';
 import { collectFailures } from '../../runtime/concurrency.ts';
@@ -118,8 +119,15 @@ class Sweeper {
     if (this.#context.authMethod === undefined) return [];
     const loggedIn = this.#lostTokens.loggedIn(states.all());
     const logins = new NewestLogins();
-    const tokens = await listSuspectTokens(this.#context, states, signal, (uid, token) => logins.add(uid, token));
+    const voided: string[] = [];
+    const tokens = await listSuspectTokens(this.#context, states, signal, (uid, token) => {
+      if (token.isVoid) voided.push(token.AccessorID);
+      else logins.add(uid, token);
+    });
+    // A pod logs in again only once Consul no longer knows its token.
+    const failures = await collectFailures(voided, (id) => deleteToken(this.#context.consul, id, signal), signal);
     return failuresOf(
+      Promise.resolve(failures),
       this.#lostTokens.requestLogins(loggedIn, logins, signal),
       collectGarbage(this.#context, states, { tokens }, signal),
     );

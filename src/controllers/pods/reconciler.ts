@@ -219,12 +219,26 @@ export class PodReconciler {
     return { ...placement, otherPorts: undefined };
   }
 
+  /** A pod under another namespace's name has no entries, also if it had some while the owner consented. */
+  async #refuse(state: PodState, pod: MeshPod, routed: RoutedName[], signal: AbortSignal): Promise<true> {
+    for (const { placement } of routed) {
+      const [notice] = placement.isRefused ? placement.notices : [];
+      if (notice)
+        this.#warnings.warn(state, 'RegistrationRefused', `Not registered in Consul, as it is ${notice.message}`);
+    }
+    await this.#writer.apply(state, [], signal);
+    state.markPending();
+    if (pod.gateOpen) this.#parts.statuses.update(pod);
+    return true;
+  }
+
   /** Returns false, having written nothing, if the pod must wait for its route to be stored. */
   async #register(state: PodState, pod: MeshPod, signal: AbortSignal): Promise<boolean> {
     const { clusterId, events, logger, nodeMeta } = this.#context;
     const { routes, statuses } = this.#parts;
     const [version] = await Promise.all([this.#parts.version.get(signal), routes.ready(signal)]);
     const routed = routes.ofPod(pod.uid);
+    if (routed.some(({ placement }) => placement.isRefused)) return this.#refuse(state, pod, routed, signal);
     if (routed.length === 0 || !claimsOf(state.instances).every((claim) => this.#isKnownToRoute(claim))) return false;
     const isPassing = (name: string): boolean =>
       state.instances.some((each) => each.name === name && each.status === 'passing');

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Requeue } from '../../kube/controller/controller.ts';
+import { takesNameAway } from '../../mesh/owners/owner.ts';
 import type { PodName } from '../../mesh/pods/watched-pod.ts';
 import {
   nextAddresses,
@@ -22,6 +23,7 @@ import { addTo } from '../../runtime/sets-by-key.ts';
 import type { ServersVersion } from '../catalog/servers-version.ts';
 import type { LeftoverManualIps } from '../cleanup/leftover-manual-ips.ts';
 import type { ControllerContext } from '../context.ts';
+import { OwnerWarnings } from '../owners/owner-warnings.ts';
 import type { AddressEntries } from './address-entries.ts';
 import type { AddressesOnPods } from './addresses-on-pods.ts';
 import { type OtherClaims, readOtherClaims, withdrawManualIps } from './other-claims.ts';
@@ -50,6 +52,8 @@ interface Progress {
   /** The stored route that the catalog was last made to match. */
   rendered?: StoredRoute;
   claims?: OtherClaims;
+  /** The stored route for whose owner the API server has confirmed what the caches say. */
+  confirmedFor?: StoredRoute;
   /** The addresses that have been taken off the name's manual virtual IPs. */
   withdrawn: string[];
   /** Why manual virtual IPs could not be withdrawn. The name's other addresses go on meanwhile. */
@@ -63,6 +67,7 @@ export class RouteReconciler {
   readonly #context: ControllerContext;
   readonly #parts: RouteParts;
   readonly #warnings: RouteWarnings;
+  readonly #ownerWarnings: OwnerWarnings;
   /** By IP, the name whose route is being stored with it just now. */
   readonly #beingTaken = new Map<string, string>();
   /** By IP, the names that wait for another to give it up. */
@@ -72,6 +77,7 @@ export class RouteReconciler {
     this.#context = context;
     this.#parts = parts;
     this.#warnings = new RouteWarnings(context);
+    this.#ownerWarnings = new OwnerWarnings(context);
   }
 
   /** Gives the names that waited for the address, once. */
@@ -91,6 +97,7 @@ export class RouteReconciler {
     while (await this.#step(name, progress, signal));
     if (progress.failure) throw progress.failure;
     const route = routes.get(name);
+    this.#ownerWarnings.warn(route);
     const claimed = route.addresses.filter((address) => isClaimed(address, progress.claims));
     for (const address of claimed) this.#warnings.warnOfOtherClaim(name, address);
     for (const address of this.#parts.onPods.catalog === 'partly-read' ? route.addresses : []) {
@@ -106,7 +113,7 @@ export class RouteReconciler {
 
   /** Tells whether there may be another step to take. */
   async #step(name: string, progress: Progress, signal: AbortSignal): Promise<boolean> {
-    const { index } = this.#context.mesh;
+    const { index, holders } = this.#context.mesh;
     const route = this.#parts.routes.get(name);
     const stored = index.storedRoute(name);
     if (!progress.claims && needsOtherClaims(route, stored, progress.isAudit)) {
@@ -115,6 +122,11 @@ export class RouteReconciler {
     }
     if (this.#parts.leftovers.mayBeInTheWay(route)) {
       await this.#parts.leftovers.clearTheWay(route, signal);
+      return true;
+    }
+    if (stored?.owner && takesNameAway(stored.owner, route.owner) && progress.confirmedFor !== stored) {
+      await holders.confirm(name, stored.owner, signal);
+      progress.confirmedFor = stored;
       return true;
     }
     const next = this.#nextRoute(route, stored, progress);
@@ -132,14 +144,15 @@ export class RouteReconciler {
   }
 
   #nextRoute(route: Route, stored: StoredRoute | undefined, progress: Progress): StoredRoute | undefined {
-    const { name, home, settings, placements } = route;
+    const { name, owner, home, settings, placements } = route;
     const addresses = this.#nextAddresses(route, stored, progress);
-    if (placements.size === 0 && !home && addresses.length === 0) return undefined;
+    if (!owner && !home && addresses.length === 0) return undefined;
     const ports = new Set([...placements.values()].filter(takesCalls).map(({ port }) => port));
     const phase = addresses.some(({ form, from }) => from || !form) ? 'Changing' : 'Settled';
     return asStored({
       v: ROUTE_VERSION,
       name,
+      owner,
       home,
       ports: [...ports].sort((a, b) => a - b),
       settings,
@@ -180,7 +193,7 @@ export class RouteReconciler {
       if (!isOnPods(form)) return !isCarried;
       return isCarried || !wanted.some((goal) => goal.ip === ip && goal.form === 'pods');
     };
-    const hasHeldPods = [...route.placements.values()].some(({ role }) => role === 'held');
+    const hasHeldPods = [...route.placements.values()].some(({ role, isRefused }) => role === 'held' && !isRefused);
     return nextAddresses(current, wanted, { isRendered, hasHeldPods })
       .map((address) => ({
         ...address,

@@ -1,6 +1,7 @@
 import type { MeshView } from '../../kube/cache/mesh-view.ts';
 import type { PlacedName } from '../../mesh/catalog/entries.ts';
 import type { CentralConfig } from '../../mesh/catalog/port-routing.ts';
+import { chooseOwner, standingOf } from '../../mesh/owners/owner.ts';
 import { clusterIpsOf } from '../../mesh/routing/cluster-facts.ts';
 import type { Member } from '../../mesh/routing/member.ts';
 import { type Placement, takesCalls } from '../../mesh/routing/placement.ts';
@@ -30,12 +31,13 @@ export function addressOnPods(stored: StoredRoute | undefined): StoredAddress | 
   return addresses.find(({ form }) => form === 'pods') ?? addresses[0];
 }
 
-/** Undefined until the route's home is stored, as a pod must not act on a choice that the next leader might not know of. */
+/** Undefined until the route's owner and home are stored, as a pod must not act on a choice that the next leader might not know of. */
 function routedName({ route, stored, central }: Decision, member: Member): RoutedName | undefined {
   const { name, home, settings } = route;
   const placement = route.placements.get(member);
   if (!placement || !stored || stored.home?.name !== home?.name || stored.home?.namespace !== home?.namespace)
     return undefined;
+  if (!stored.owner || standingOf(stored.owner, member) !== standingOf(route.owner, member)) return undefined;
   const misleads = ({ ip, form, from }: StoredAddress): boolean =>
     (isVirtual(form) || isVirtual(from)) &&
     !placement.services.some((service) => clusterIpsOf(service).includes(ip)) &&
@@ -143,11 +145,29 @@ export class Routes {
   #decide(name: string): Decision {
     const earlier = this.#decisions.get(name);
     if (earlier && !this.#outdated.delete(name)) return earlier;
-    const { index, sharedNames } = this.#mesh;
+    const { index, sharedNames, holders, consulNamespaces } = this.#mesh;
     const stored = index.storedRoute(name);
     const settings = this.#settings.settingsOf(name);
     const members = index.membersNamed(name);
-    const route = routeName({ name, members, services: index, sharedNames, settings, stored, now: this.#clock.now() });
+    const owner = chooseOwner({
+      name,
+      members,
+      stored,
+      services: index,
+      namespaces: consulNamespaces,
+      sharesAllNames: sharedNames === 'always',
+      holdersOf: (place) => holders.of(name, place),
+    });
+    const route = routeName({
+      name,
+      owner,
+      members,
+      services: index,
+      sharedNames,
+      settings,
+      stored,
+      now: this.#clock.now(),
+    });
     const decision = { route, stored, central: this.#settings.centralConfigOf(name), isUsed: earlier?.isUsed ?? false };
     if (members.length > 0) this.#decisions.set(name, decision);
     else this.#decisions.delete(name);

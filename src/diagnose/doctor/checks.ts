@@ -20,6 +20,7 @@ import { dualStack } from './checks/dual-stack.ts';
 import { kubernetesPermissions } from './checks/kubernetes-permissions.ts';
 import { kubernetesVersion } from './checks/kubernetes-version.ts';
 import { missingSidecars } from './checks/missing-sidecars.ts';
+import { nameOwners } from './checks/name-owners.ts';
 import { nodeAgent } from './checks/node-agent.ts';
 import { openShiftScc } from './checks/openshift-scc.ts';
 import { orphans } from './checks/orphans.ts';
@@ -68,6 +69,7 @@ export const CHECKS: Check[] = [
   stuckPods,
   severalServices,
   upstreams,
+  nameOwners,
   heldPods,
   unservedCalls,
   closedPorts,

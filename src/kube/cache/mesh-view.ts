@@ -1,14 +1,17 @@
 import type { V1EndpointSlice, V1NetworkPolicy, V1Pod } from '@kubernetes/client-node';
 import { type NetworkPolicyFacts, networkPolicyFacts } from '../../mesh/closed-ports/network-policy.ts';
 import { RECORD_ANNOTATION } from '../../mesh/keys.ts';
+import type { ConsulNamespaces } from '../../mesh/namespaces/names.ts';
 import { liveMembersOf, MeshPodReader } from '../../mesh/pods/mesh-pod.ts';
 import { INJECTED_PODS, type WatchedPod, watchedPod } from '../../mesh/pods/watched-pod.ts';
+import type { ServiceFacts } from '../../mesh/routing/cluster-facts.ts';
 import { Forecast, type Pending } from '../../mesh/routing/forecast.ts';
 import { MeshIndex, type OtherEndpoints } from '../../mesh/routing/mesh-index.ts';
 import type { SharedNames } from '../../mesh/routing/placement.ts';
 import { aborted } from '../deadline.ts';
 import { ENDPOINT_SLICES, NETWORK_POLICIES, PODS } from '../resources.ts';
 import type { ClusterView, ClusterViewOptions } from './cluster-view.ts';
+import { NameHolders } from './name-holders.ts';
 import { StoredRoutes } from './stored-routes.ts';
 import { WatchCache } from './watch-cache.ts';
 
@@ -20,6 +23,7 @@ export interface MeshViewOptions extends ClusterViewOptions {
   clusterId: string;
   acls: boolean;
   sharedNames: SharedNames;
+  consulNamespaces?: ConsulNamespaces;
 }
 
 /** Undefined for the slice of a Service that sends only to this injector's pods, so that the cache stays small. */
@@ -45,22 +49,34 @@ export class MeshView {
   readonly synced: Promise<void>;
   readonly index = new MeshIndex();
   readonly sharedNames: SharedNames;
+  readonly consulNamespaces: ConsulNamespaces | undefined;
+  readonly holders: NameHolders;
   readonly #view: ClusterView;
   readonly #slices: WatchCache<V1EndpointSlice, OtherEndpoints>;
   readonly #policies: WatchCache<V1NetworkPolicy, NetworkPolicyFacts>;
+  readonly #caches: Pick<StoredRoutes, 'synced' | 'isSynced' | 'audit'>[];
   readonly #listeners = new Set<(name: string) => void>();
 
-  constructor({ view, namespace, clusterId, acls, sharedNames, ...options }: MeshViewOptions) {
+  constructor({ view, namespace, clusterId, acls, sharedNames, consulNamespaces, ...options }: MeshViewOptions) {
     const reader = new MeshPodReader();
     const project = (pod: V1Pod): WatchedPod | undefined =>
       pod.metadata?.annotations?.[RECORD_ANNOTATION] === undefined ? undefined : watchedPod(pod, clusterId, reader);
     this.sharedNames = sharedNames;
+    this.consulNamespaces = consulNamespaces;
+    this.holders = new NameHolders({ ...options, acls }, this.index);
+    this.holders.accounts?.onChange((now, before) => {
+      const { namespace, name = '' } = now ?? before ?? {};
+      const owner = this.index.storedRoute(name)?.owner;
+      if (owner ? owner.namespace === namespace : this.index.membersNamed(name).length > 0) this.#announce([name]);
+    });
     this.pods = new WatchCache({ ...options, resource: PODS, selection: INJECTED_PODS, project });
     this.pods.onChange((now, before) => {
       if (before && before.uid !== now?.uid) this.#announce(this.index.setPod(before.uid, []));
       if (now) this.#announce(this.index.setPod(now.uid, now.mesh ? liveMembersOf(now.mesh, acls) : []));
     });
-    view.serviceChanges.onChange((now, before) => this.#announce(this.index.setService(now, before)));
+    view.serviceChanges.onChange((now, before) =>
+      this.#announce([...this.index.setService(now, before), ...this.#namesHeldBy(now, before)]),
+    );
     this.routes = new StoredRoutes({ ...options, namespace });
     this.routes.onChange((now, before) => this.#announce(this.index.setStored(now?.route, before?.route)));
     this.#slices = new WatchCache({
@@ -72,29 +88,25 @@ export class MeshView {
     this.#policies = new WatchCache({ ...options, resource: NETWORK_POLICIES, project: networkPolicyFacts });
     this.#policies.onChange((now, before) => this.#announce(this.index.setPolicy(now, before)));
     this.#view = view;
-    this.synced = Promise.all([view.synced, this.routes.synced, this.#slices.synced, this.#policies.synced]).then(
-      () => {},
-    );
+    const { accounts } = this.holders;
+    this.#caches = [this.routes, this.#slices, this.#policies, ...(accounts ? [accounts] : [])];
+    this.synced = Promise.all([view, ...this.#caches].map(({ synced }) => synced)).then(() => {});
   }
 
   get isSynced(): boolean {
-    return this.#view.isSynced && this.routes.isSynced && this.#slices.isSynced && this.#policies.isSynced;
+    return this.#view.isSynced && this.#caches.every(({ isSynced }) => isSynced);
   }
 
   async run(signal: AbortSignal): Promise<void> {
     // An endpoint is told from our own pods as its slice is read, so the pods are listed first.
     const slices = Promise.race([this.pods.synced, aborted(signal)]).then(() => this.#slices.run(signal));
-    await Promise.all([this.pods.run(signal), this.routes.run(signal), this.#policies.run(signal), slices]);
+    const accounts = this.holders.accounts?.run(signal);
+    await Promise.all([this.pods.run(signal), this.routes.run(signal), this.#policies.run(signal), slices, accounts]);
   }
 
-  /** Catches up on any change to a pod, a stored route, an EndpointSlice or a NetworkPolicy that its watch has not brought. */
+  /** Catches up on any change to a pod, a stored route, an EndpointSlice, a NetworkPolicy or an account that its watch has not brought. */
   audit(signal: AbortSignal): Promise<void>[] {
-    return [
-      this.pods.audit(signal),
-      this.routes.audit(signal),
-      this.#slices.audit(signal),
-      this.#policies.audit(signal),
-    ];
+    return [this.pods, ...this.#caches].map((cache) => cache.audit(signal));
   }
 
   /** The listener is told each name whose route may have changed, before other listeners hear of the pod or Service. */
@@ -103,8 +115,22 @@ export class MeshView {
     return () => this.#listeners.delete(listener);
   }
 
+  /** The namespace that a name belongs to, or is about to. */
+  ownerOf(name: string): string | undefined {
+    return (this.index.storedRoute(name)?.owner ?? this.forecast().route(name).owner)?.namespace;
+  }
+
   forecast(pending?: Pending): Forecast {
     return new Forecast(this.index, this.sharedNames, pending);
+  }
+
+  /** A Service may hold a name that has no pods, and is not its own. Few changes concern that, so there is no index. */
+  #namesHeldBy(now: ServiceFacts | undefined, before: ServiceFacts | undefined): string[] {
+    if (now && now.shareWith === before?.shareWith) return [];
+    const { namespace, name: service } = now ?? before ?? {};
+    return [...this.index.storedRoutes()]
+      .filter(({ owner }) => owner?.namespace === namespace && owner?.service === service)
+      .map(({ name }) => name);
   }
 
   #announce(names: string[]): void {

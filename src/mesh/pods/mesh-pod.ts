@@ -16,7 +16,7 @@ import {
   type RoutingOptions,
   servingContainers,
 } from '../routing/member.ts';
-import { homeIn, routingConditionOf } from './routing-condition.ts';
+import { homeIn, lineAbout, routingConditionOf } from './routing-condition.ts';
 import { SharedValues } from './shared-values.ts';
 import { owningWorkload, type Workload } from './workload.ts';
 import { type PodRecord, parseRecord } from './record.ts';
@@ -195,6 +195,8 @@ export function liveMembersOf(pod: MeshPod, acls: boolean): Member[] {
     isReady: pod.healthy && pod.deletedAt === undefined,
     hasBeenReady: pod.gateOpen || pod.healthy,
     predatesHomes: pod.gateOpen && pod.routingMessage === undefined,
+    wasRegistered:
+      pod.gateOpen && (pod.routingMessage === undefined || lineAbout(member, pod.routingMessage) !== undefined),
     isTerminating: pod.deletedAt !== undefined,
     recordedHome: homeIn(pod.routingMessage, member),
   }));

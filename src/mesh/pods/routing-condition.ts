@@ -1,7 +1,7 @@
 import type { V1Pod } from '@kubernetes/client-node';
 import { ROUTING_CONDITION } from '../keys.ts';
 import type { Placement } from '../routing/placement.ts';
-import { isNamedLike, type NamespacedName, shortNameIn } from '../namespaces/names.ts';
+import { type NamespacedName, shortNameIn } from '../namespaces/names.ts';
 
 /**
  * The pod condition in which the controller says whether the pod takes calls. It has a line for each of the pod's names.
@@ -20,6 +20,12 @@ function reasonOf(code: string): string {
   return code.replace(/(?:^|-)(\w)/g, (_, letter: string) => letter.toUpperCase());
 }
 
+/** `prod/web` for a name that holds its namespace. It must differ from the flat `web`, to which a line gives a claim. */
+function labelOf({ name, namespace }: NamespacedName): string {
+  const short = shortNameIn(name, namespace);
+  return short === name ? name : `${namespace}/${short}`;
+}
+
 function lineFor(name: string, { role, notices }: Placement, home: string | undefined): string {
   if (role === 'home') return name + HOME_LINE + home;
   if (role === 'held') return `${name}: ${notices[0]?.message}`;
@@ -31,7 +37,7 @@ export function routingCondition(
   namespace: string,
 ): RoutingCondition {
   const message = names
-    .map(({ name, placement, home }) => lineFor(shortNameIn(name, namespace), placement, home))
+    .map(({ name, placement, home }) => lineFor(labelOf({ name, namespace }), placement, home))
     .join('\n');
   const hold = names.find(({ placement }) => placement.role === 'held')?.placement.notices[0];
   if (hold) return { status: 'False', reason: reasonOf(hold.code), message };
@@ -45,7 +51,12 @@ export function routingConditionOf({ status }: V1Pod): Partial<RoutingCondition>
 }
 
 /** The Service that the condition's message gives as the name's home, if that Service sends to the pod. */
-export function homeIn(message: string | undefined, { name, namespace }: NamespacedName): string | undefined {
-  const lines = message?.split('\n').map((line) => line.split(HOME_LINE));
-  return lines?.find(([shown = '']) => isNamedLike({ name: shown, namespace }, name))?.[1];
+export function homeIn(message: string | undefined, member: NamespacedName): string | undefined {
+  return lineAbout(member, message)?.split(HOME_LINE)[1];
+}
+
+/** An earlier release wrote every name whole. */
+export function lineAbout(member: NamespacedName, message: string | undefined): string | undefined {
+  const starts = [`${labelOf(member)}: `, `${member.name}: `];
+  return message?.split('\n').find((line) => starts.some((start) => line.startsWith(start)));
 }

@@ -1,5 +1,6 @@
 import type { V1Namespace, V1Service } from '@kubernetes/client-node';
 import { SERVICE_IGNORE_LABEL } from '../keys.ts';
+import { SHARE_WITH_ANNOTATION } from '../owners/share-with.ts';
 import { readBool } from '../values/scalars.ts';
 import { type AnnouncedScrape, announcedScrape } from '../values/scrape.ts';
 
@@ -47,6 +48,8 @@ export interface ServiceFacts {
   /** How it takes calls from outside the cluster, if it does. */
   externalBy?: 'NodePort' | 'LoadBalancer' | 'externalIPs';
   scrape?: AnnouncedScrape;
+  /** Its `share-with` annotation. */
+  shareWith?: string;
   /** TCP only: the mesh carries nothing else. */
   ports: ServicePort[];
 }
@@ -85,6 +88,7 @@ export function serviceFacts({ metadata, spec }: V1Service): ServiceFacts {
     publishesNotReady: spec?.publishNotReadyAddresses === true,
     externalBy: externalBy(spec),
     scrape: announcedScrape(metadata?.annotations),
+    shareWith: metadata?.annotations?.[SHARE_WITH_ANNOTATION],
     ports: (spec?.ports ?? [])
       .filter(({ protocol }) => (protocol ?? 'TCP') === 'TCP')
       .map(({ port, targetPort, appProtocol }) => ({ port, targetPort: targetPort || port, appProtocol })),

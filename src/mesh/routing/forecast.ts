@@ -1,5 +1,7 @@
 import type { NetworkPolicyFacts } from '../closed-ports/network-policy.ts';
 import { namesakesOf } from '../namespaces/names.ts';
+import { type HolderSources, holdersAmong } from '../owners/holders.ts';
+import { chooseOwner } from '../owners/owner.ts';
 import type { Address } from './addresses.ts';
 import { type ServiceFacts, selects } from './cluster-facts.ts';
 import { recordedHome, type ServiceLookup } from './home.ts';
@@ -8,6 +10,7 @@ import type { MeshIndex } from './mesh-index.ts';
 import { DEFAULT_SETTINGS, type NameSettings } from './name-settings.ts';
 import type { Placement, SharedNames } from './placement.ts';
 import { type Route, routeName } from './route.ts';
+import type { Owner, StoredRoute } from './stored-route.ts';
 
 /** What is being applied, and has not reached the index. */
 export interface Pending {
@@ -19,6 +22,8 @@ export interface Pending {
   policies?: NetworkPolicyFacts[];
   /** These take the place of the settings in a name's stored route. */
   settingsOf?: (name: string) => NameSettings | undefined;
+  /** The accounts that are known, for their `share-with`. */
+  accountOf?: HolderSources['accountOf'];
 }
 
 const workloadKey = ({ namespace, workload }: Member): string => `${namespace} ${workload.kind} ${workload.name}`;
@@ -32,10 +37,12 @@ export class Forecast {
   readonly #services: ServiceLookup;
   readonly #policies: NetworkPolicyFacts[];
   readonly #settingsOf: Pending['settingsOf'];
+  readonly #accountOf: Pending['accountOf'];
   readonly #routes = new Map<string, Route>();
 
   constructor(index: MeshIndex, sharedNames: SharedNames, pending: Pending = {}) {
     const { members = [], services = [], policies = [], settingsOf } = pending;
+    this.#accountOf = pending.accountOf;
     this.#policies = policies;
     this.#settingsOf = settingsOf;
     this.#index = index;
@@ -89,13 +96,16 @@ export class Forecast {
     const members = this.#withPending(running, (member) => member.name === name);
     // With no stored route, the home is read from the running pods, also from those that are being replaced.
     const stored = this.#index.storedRoute(name);
+    const last = stored ?? { home: recordedHome(running, this.#services), addresses: [] };
     const route = routeName({
       name,
+      // Only the leader knows all that ends or changes an ownership.
+      owner: stored?.owner ?? this.#firstOwner(name, members, last),
       members,
       services: this.#services,
       sharedNames: this.#sharedNames,
       settings: this.#settingsOf?.(name) ?? stored?.settings ?? DEFAULT_SETTINGS,
-      stored: stored ?? { home: recordedHome(running, this.#services), addresses: [] },
+      stored: last,
       now: 0,
     });
     this.#routes.set(name, route);
@@ -122,6 +132,20 @@ export class Forecast {
   /** Undefined for a member that neither the index nor `pending` has. */
   placementOf(member: Member): Placement | undefined {
     return this.route(member.name).placements.get(member);
+  }
+
+  #firstOwner(name: string, members: Member[], stored: Pick<StoredRoute, 'home'>): Owner | undefined {
+    const services = this.#services;
+    return chooseOwner({
+      name,
+      members,
+      stored,
+      services,
+      namespaces: undefined,
+      sharesAllNames: this.#sharedNames === 'always',
+      holdersOf: (place) =>
+        holdersAmong(name, place, { services, accountOf: this.#accountOf?.(place.namespace, name) && this.#accountOf }),
+    });
   }
 
   #withPending(running: Member[], concerns: (member: Member) => boolean): Member[] {

@@ -47,6 +47,8 @@ export interface Member {
   hasBeenReady?: boolean;
   /** A version that knew no homes opened that gate, and so put the pod in rotation. */
   predatesHomes?: boolean;
+  /** Our controller has written in the pod's status, which a tenant cannot, that it is registered under this name. */
+  wasRegistered?: boolean;
   isTerminating?: boolean;
   /** The home in the pod's status, from which a name that has no stored route starts. */
   recordedHome?: string;

@@ -42,12 +42,12 @@ const listed = (ports: (number | string)[]): string => ports.slice(0, MAX_PORTS_
 
 const quoteName = ({ name, namespace }: Member): string => quote(shortNameIn(name, namespace));
 
-function warning(code: NoticeCode, services: ServiceFacts[], cause: string, remedy: string): Notice {
+export function warning(code: NoticeCode, services: ServiceFacts[], cause: string, remedy: string): Notice {
   return { code, cause, remedy, message: `${cause}; ${remedy}`, isWarning: true, services };
 }
 
 /** With ACLs the name is the service account's. */
-function howToRename({ acls, namedBy }: Member): string {
+export function howToRename({ acls, namedBy }: Member): string {
   if (!acls) return `give it another name in ${NAME_KEY}`;
   return `run it under a service account of another name${namedBy === 'annotation' ? `, and give that in ${NAME_KEY}` : ''}`;
 }
@@ -102,15 +102,6 @@ export function noPort(): Notice {
     ),
     isWarning: false,
   };
-}
-
-export function sharedAcrossNamespaces(member: Member, home: Home, own: ServiceFacts[]): Notice {
-  return warning(
-    'shared-name',
-    own,
-    `shares the name ${quoteName(member)} with the pods of Service ${home.name} in namespace ${home.namespace}, so each namespace answers the other's calls`,
-    `unless that is meant, ${howToRename(member)}`,
-  );
 }
 
 export function portChanged(home: ServiceFacts, port: number, target: number): Notice {

@@ -1,5 +1,7 @@
+import { nameKept, nameRefused } from '../owners/notices.ts';
+import { standingOf } from '../owners/owner.ts';
 import type { ServiceFacts } from './cluster-facts.ts';
-import { isHome, serviceOfHome, servicesOf } from './home.ts';
+import { isHome, type ServiceLookup, serviceOfHome, servicesOf } from './home.ts';
 import {
   bypassesMesh,
   countsFor,
@@ -13,7 +15,7 @@ import {
 import * as notice from './notices.ts';
 import { type DialedPort, directDialing } from './pod-ports.ts';
 import type { RouteQuestion } from './route.ts';
-import type { Home } from './stored-route.ts';
+import type { Home, Owner } from './stored-route.ts';
 
 /** Who may take a name's calls although its home would not send to them: pods that give the name, nobody or all. */
 export const SHARED_NAMES = ['named', 'never', 'always'] as const;
@@ -23,6 +25,8 @@ export type SharedNames = (typeof SHARED_NAMES)[number];
 export interface Placement {
   /** `home`: its home sends to it. `shared`: it takes calls by `--shared-names`, or as its name has no home. */
   role: 'home' | 'shared' | 'held' | 'outbound-only';
+  /** The name is another namespace's, so the pod is not even registered. Its role is `held`. */
+  isRefused?: boolean;
   /** The app's port; 0 for none. */
   port: number;
   /** The Services that count for the pod, its home first. */
@@ -69,7 +73,7 @@ function roleOf(
   member: Member,
   { services, mayShare, port }: Pick<Placement, 'services' | 'mayShare' | 'port'>,
   { home, isHomeServed, sharedNames }: { home?: KnownHome; isHomeServed: boolean; sharedNames: SharedNames },
-): Pick<Placement, 'role' | 'notices'> {
+): Role {
   const isSelected = services.length > 0 || (home !== undefined && isSelectedByHome(home, member));
   if (!isSelected && member.namedBy !== 'annotation') return { role: 'outbound-only', notices: [] };
   if (servesNothing(member)) return { role: 'held', notices: [notice.noPort()] };
@@ -83,8 +87,31 @@ function roleOf(
   if (!mayShare) return { role: 'held', notices: [{ ...hold, isWarning: hold.isWarning && losesCalls }] };
   if (sharedNames === 'always') return { role: 'shared', notices: [] };
   if (port === 0) return { role: 'held', notices: [hold.code === 'missing-port' ? hold : notice.noPort()] };
-  const isElsewhere = hold.code === 'other-namespace';
-  return { role: 'shared', notices: isElsewhere ? [notice.sharedAcrossNamespaces(member, home, services)] : [] };
+  return { role: 'shared', notices: [] };
+}
+
+type Role = Pick<Placement, 'role' | 'notices'>;
+
+/** A pod from before the name had an owner goes on as it did. It does not step in when the owner has no pods. */
+function keptRole(member: Member, owner: Owner, placed: Role & Pick<Placement, 'mayShare' | 'services'>): Role {
+  const { role, notices, mayShare, services } = placed;
+  if (role === 'shared' ? !mayShare : notices[0]?.code === 'other-namespace')
+    return { role: 'held', notices: [{ ...nameKept(member, owner, true), services }] };
+  return { role, notices: [...notices, { ...nameKept(member, owner, false), services }] };
+}
+
+export function refusedPlacement(member: Member, owner: Owner, lookup: ServiceLookup): Placement {
+  const services = servicesOf(member, lookup);
+  const notices = [{ ...nameRefused(member, owner), services }];
+  return {
+    role: 'held',
+    isRefused: true,
+    port: member.port,
+    services,
+    mayShare: false,
+    dialedDirectly: false,
+    notices,
+  };
 }
 
 /** Whether the home sends to the pod, but at another port than its annotation gives. */
@@ -94,7 +121,7 @@ function missesTarget(home: ServiceFacts, member: Member): boolean {
 }
 
 export function placeMembers(question: RouteQuestion, chosen: Home | undefined): Map<Member, Placement> {
-  const { members, sharedNames } = question;
+  const { members, owner, sharedNames } = question;
   const home = chosen && { ...chosen, service: serviceOfHome(chosen, question.services) };
   const isHomeServed = members.some((member) => home?.service && sendsTo(home.service, member));
   // One pod at another port would cost all the others their address, so it is held instead.
@@ -112,11 +139,15 @@ export function placeMembers(question: RouteQuestion, chosen: Home | undefined):
     const leading = home?.service && countsFor(home.service, member) ? home.service : services[0];
     const target = (leading && preferredTarget(leading, member)) ?? member.port;
     const port = member.portFixedBy ? member.port : target;
-    const mayShare = sharedNames === 'always' || (sharedNames === 'named' && member.namedBy === 'annotation');
+    const standing = standingOf(owner, member);
+    const isMeantToShare = member.namedBy === 'annotation' || standing === 'sharer';
+    const mayShare = sharedNames === 'always' || (sharedNames === 'named' && isMeantToShare);
     const missed = strayFrom(member);
-    const { role, notices } = missed
+    const placed = missed
       ? { role: 'held' as const, notices: [notice.strayPort(missed, port, targetsOf(missed, member.ports))] }
       : roleOf(member, { services, mayShare, port }, { home, isHomeServed, sharedNames });
+    const { role, notices } =
+      owner && standing === 'kept' ? keptRole(member, owner, { ...placed, mayShare, services }) : placed;
     if (leading && role === 'home' && member.portFixedBy === 'builtin-proxy' && target !== port) {
       notices.push(notice.portChanged(leading, port, target));
     }

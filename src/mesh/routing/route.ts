@@ -1,15 +1,17 @@
+import { standingOf } from '../owners/owner.ts';
 import { type Address, chooseAddresses } from './addresses.ts';
-import { chooseHome, lastHome, recordedHome, type ServiceLookup } from './home.ts';
+import { chooseHome, lastHome, recordedHome, type ServiceLookup, servicesOf } from './home.ts';
 import type { Member } from './member.ts';
 import type { NameSettings } from './name-settings.ts';
 import { addOwnName } from './own-name.ts';
-import { type Placement, placeMembers, type SharedNames } from './placement.ts';
+import { type Placement, placeMembers, refusedPlacement, type SharedNames } from './placement.ts';
 import { otherPortsOf } from './pod-ports.ts';
-import type { Home, StoredRoute } from './stored-route.ts';
+import type { Home, Owner, StoredRoute } from './stored-route.ts';
 
 /** Where the calls to one name in Consul should go. The stored route follows it, step by step. */
 export interface Route {
   name: string;
+  owner?: Owner;
   home?: Home;
   settings: NameSettings;
   placements: Map<Member, Placement>;
@@ -20,6 +22,8 @@ export interface RouteQuestion {
   name: string;
   /** All the pods of that name. */
   members: readonly Member[];
+  /** With none, every namespace counts as the owner. */
+  owner?: Owner;
   services: ServiceLookup;
   sharedNames: SharedNames;
   settings: NameSettings;
@@ -27,18 +31,34 @@ export interface RouteQuestion {
   now: number;
 }
 
-/** Decides a name's route, going on from the stored one. */
-export function routeName(question: RouteQuestion): Route {
-  const { name, members, services, settings, stored } = question;
-  const home = chooseHome(
-    question,
-    stored ? lastHome(stored.home, members, services) : recordedHome(members, services),
-  );
+/** A sharer's Service is the home only while the owner has none to offer. Nobody else's ever is. */
+function homeOf(question: RouteQuestion): Home | undefined {
+  const { owner, services, stored } = question;
+  const isOwnersAlone =
+    owner?.sharedWith !== undefined &&
+    question.members.some((member) => member.namespace === owner.namespace && servicesOf(member, services).length > 0);
+  const mayBeHome = ({ namespace }: { namespace: string }): boolean =>
+    isOwnersAlone ? namespace === owner.namespace : standingOf(owner, { namespace }) !== 'refused';
+  const members = question.members.filter(mayBeHome);
+  const last = stored ? lastHome(stored.home, members, services) : recordedHome(members, services);
+  return chooseHome({ ...question, members }, last && mayBeHome(last) ? last : undefined);
+}
+
+/** Decides a name's route, going on from the stored one. A pod that is refused the name has no say in it. */
+export function routeName(asked: RouteQuestion): Route {
+  const { name, owner, settings } = asked;
+  const isRefused = (member: Member): boolean => standingOf(owner, member) === 'refused';
+  const question = { ...asked, members: asked.members.filter((member) => !isRefused(member)) };
+  const home = homeOf(question);
   const placements = placeMembers(question, home);
   const addresses = chooseAddresses(question, home, placements);
   for (const [member, placement] of placements) {
     placement.otherPorts = otherPortsOf(member, placement, addresses, settings);
     addOwnName(question, member, placement, addresses);
   }
-  return { name, home, settings, placements, addresses };
+  if (!owner) return { name, home, settings, placements, addresses };
+  for (const member of asked.members.filter(isRefused))
+    placements.set(member, refusedPlacement(member, owner, asked.services));
+  const service = home?.namespace === owner.namespace ? home.name : owner.service;
+  return { name, owner: { ...owner, service }, home, settings, placements, addresses };
 }

@@ -44,9 +44,22 @@ const homeSchema = z.object({
   vacantSince: z.number().optional(),
 });
 
+const ownerSchema = z.object({
+  namespace: z.string(),
+  /** Its Service that was last the name's home. Without ACLs, the name is its own for as long as that exists. */
+  service: z.string().optional(),
+  /** The namespaces that it has let in. */
+  sharedWith: z.array(z.string()).optional(),
+  /** The namespaces that have pods from before the name was this owner's. Those pods go on, and no new one joins. */
+  keptFor: z.array(z.string()).optional(),
+  /** Every namespace is let in, by `--shared-names always`. */
+  isOpen: z.boolean().optional(),
+});
+
 const routeSchema = z.object({
   v: z.literal(ROUTE_VERSION),
   name: z.string(),
+  owner: ownerSchema.optional(),
   home: homeSchema.optional(),
   /** The app's ports that calls in rotation reach. */
   ports: z.array(z.number()),
@@ -67,6 +80,8 @@ export type StoredRoute = z.infer<typeof routeSchema>;
 export type StoredAddress = z.infer<typeof addressSchema>;
 /** The one Service that says which pods of a name take its calls. */
 export type Home = z.infer<typeof homeSchema>;
+/** The namespace that a name belongs to. */
+export type Owner = z.infer<typeof ownerSchema>;
 
 const DATA_KEY = 'route';
 export const STORED_ROUTES = { labelSelector: `${ROUTE_LABEL}=true` };

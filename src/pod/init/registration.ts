@@ -2,6 +2,7 @@ import { filterText, nodeServices, type StoredService } from '../../consul/catal
 import { isConsulError } from '../../consul/errors.ts';
 import { answeringServer } from '../../consul/agents.ts';
 import { proxyId, serviceId } from '../../mesh/catalog/names.ts';
+import { grantOfRole, namesOfToken } from '../../mesh/owners/roles.ts';
 import { type Backoff, backoffDelay } from '../../runtime/backoff.ts';
 import { OutOfTime } from '../../runtime/time-limit.ts';
 import { type InitProgress, outOfTime, refusedByConsul, wrongIdentity } from './failure.ts';
@@ -23,6 +24,8 @@ interface Attempt {
 const AFTER_FAILURE: Backoff = { initialMs: 250, maxMs: 10_000 };
 /** Refused logins are retried slowly, because each uses one of the few logins that Consul manages a second. */
 const AFTER_REFUSED_LOGIN: Backoff = { initialMs: 1000, maxMs: 10_000 };
+/** A name's first pod may come just before the role that lets it log in. */
+const AFTER_DENIED_LOGIN: Backoff = { initialMs: 200, maxMs: 10_000 };
 /** The pause between blocking queries. Any change on the node ends one, and in a rollout changes never stop. */
 const BETWEEN_QUERIES: Backoff = { initialMs: 10, maxMs: 400 };
 /** How long a blocking query waits, which is also how long a silent server goes unnoticed. */
@@ -51,9 +54,10 @@ async function obtainToken({ login, config, progress }: Attempt, method: string,
     token = await login.logIn(method, config.timeoutMs, signal);
   }
   // A token for the wrong service could still read the registration, and fail only later in the proxy. A token with a
-  // role may have other rights, so it passes.
-  const identities = token.ServiceIdentities?.map(({ ServiceName }) => ServiceName) ?? [];
-  if (identities.length > 0 && !identities.includes(name) && !token.Roles?.length) {
+  // role that is not ours may have other rights, so it passes.
+  const identities = namesOfToken(token);
+  const hasOtherRole = token.Roles?.some(({ Name }) => !grantOfRole(Name));
+  if (identities.length > 0 && !identities.includes(name) && !hasOtherRole) {
     await login.logOut(signal);
     throw wrongIdentity(name, identities);
   }
@@ -91,14 +95,15 @@ export async function awaitRegistration(login: PodLogin, config: InitConfig, sig
     } catch (error) {
       if (error instanceof OutOfTime) throw outOfTime(config.timeoutMs, progress, login.state);
       if (!isConsulError(error)) throw error;
+      const isDenied = progress.stage === 'login' && error.kind === 'permission-denied';
       // An unknown token is checked before it is replaced; an unknown auth method may be about to be made.
       if (error.kind === 'token-not-found') tokenTrusted = false;
-      else if (!error.transient) throw refusedByConsul(error, progress, login.state);
+      else if (!error.transient && !isDenied) throw refusedByConsul(error, progress, login.state);
       if (error.message !== progress.failure?.message)
         logger.warn({ cause: error.message }, 'a call to Consul failed; trying again');
       progress.failure = error;
       const backoff = progress.stage === 'login' ? AFTER_REFUSED_LOGIN : AFTER_FAILURE;
-      await clock.sleep(backoffDelay(backoff, failures), signal);
+      await clock.sleep(backoffDelay(isDenied ? AFTER_DENIED_LOGIN : backoff, failures), signal);
     }
   }
 }

@@ -29,7 +29,12 @@ beforeAll(async () => {
 });
 afterAll(() => cluster?.stop());
 
-const logIn = async ({ consul, namespace }: Installation, account: string) => {
+/** With the role that the injector would make for the name's owner. */
+const logIn = async ({ consul, namespace, admin }: Installation, account: string) => {
+  await admin('PUT', '/v1/acl/role', {
+    Name: `${method}_${namespace}_${account}`,
+    Description: `Managed by consul-injector for cluster ${cluster.clusterId}`,
+  });
   const body = { AuthMethod: method, BearerToken: await cluster.accountToken(namespace, account) };
   return consul.request('POST', '/v1/acl/login', body, { token: '' });
 };
@@ -43,7 +48,7 @@ const completeInventory = () => ({
   ],
   policies: expect.toSatisfy((names: string[]) => names.filter((name) => name.startsWith('consul-inj')).length === 3),
   methods: [method],
-  rules: [[method, 'serviceaccount.name!=default', '${serviceaccount.name}']],
+  rules: [[method, 'serviceaccount.name!=default', `${method}_\${serviceaccount.namespace}_\${serviceaccount.name}`]],
 });
 
 describe.concurrent('acl-init for a mesh', PATIENT, () => {
@@ -53,7 +58,7 @@ describe.concurrent('acl-init for a mesh', PATIENT, () => {
     expect(end).toEqual({ status: 0, stderr: '' });
     const injectorToken = (await mesh.secret(TOKEN_SECRET)).values.token;
     expect(await aclInventory(mesh)).toEqual(completeInventory());
-    expect(output).toContain(`logged in to ${method} and out again`);
+    expect(output).toContain(`${method} has Kubernetes review logins`);
     const { Config } = await mesh.admin('GET', `/v1/acl/auth-method/${method}`);
     expect(decodeJwt(Config.ServiceAccountJWT)).not.toHaveProperty('exp');
     for (const secret of [injectorToken, await mesh.bootstrapToken(), Config.ServiceAccountJWT]) {
@@ -65,7 +70,7 @@ describe.concurrent('acl-init for a mesh', PATIENT, () => {
     expect(await mesh.converge(['--anonymous-dns'])).not.toMatch(/^(created|updated|removed|warning)/m);
     expect(await everything()).toEqual(before);
 
-    expect((await logIn(mesh, 'web')).body.ServiceIdentities).toEqual([{ ServiceName: 'web' }]);
+    expect((await logIn(mesh, 'web')).body.Roles).toHaveLength(1);
     expect((await logIn(mesh, 'default')).status).toBe(403);
     const as = async (token: string, verb: string, path: string, body?: unknown) =>
       (await mesh.consul.request(verb, path, body, { token })).status;
@@ -115,7 +120,7 @@ describe.concurrent('acl-init for a mesh', PATIENT, () => {
     } while (result.status === null);
 
     expect(result).toMatchObject({ status: 0, stderr: '' });
-    expect(survived.size).toBeGreaterThanOrEqual(19);
+    expect(survived.size).toBeGreaterThanOrEqual(17);
     expect(await aclInventory(mesh)).toEqual(completeInventory());
     expect(await tokenWorks(mesh.consul, (await mesh.secret(TOKEN_SECRET)).values.token)).toBe(true);
   });
@@ -195,7 +200,7 @@ describe.concurrent('acl-init for a mesh', PATIENT, () => {
     await mesh.converge();
     expect(await aclInventory(mesh)).toEqual(completeInventory());
     expect(await tokenWorks(mesh.consul, (await mesh.secret(TOKEN_SECRET)).values.token)).toBe(true);
-    expect((await logIn(mesh, 'web')).body.ServiceIdentities).toEqual([{ ServiceName: 'web' }]);
+    expect((await logIn(mesh, 'web')).body.Roles).toHaveLength(1);
 
     await mesh.converge(['--remove']);
     const [agent, , bootstrap] = completeInventory().tokens;
@@ -229,10 +234,10 @@ describe.concurrent('acl-init for a mesh', PATIENT, () => {
       [['--expect-servers=4', '--server-tokens=false'], /for a leader and 4 Consul server/],
     ] as const) {
       const run = mesh.start([...args]);
-      await eventually(() => expect(run.output.stdout.split('and out again')[1]).toMatch(missing));
+      await eventually(() => expect(run.output.stdout.split('review logins')[1]).toMatch(missing));
       expect(await run.stop()).toMatchObject({ status: 1, stderr: expect.stringMatching(missing) });
     }
-    expect((await logIn(mesh, 'web')).body.ServiceIdentities).toEqual([{ ServiceName: 'web' }]);
+    expect((await logIn(mesh, 'web')).body.Roles).toHaveLength(1);
   });
 
   it('refuses what would break the mesh later, and says why', async (test) => {

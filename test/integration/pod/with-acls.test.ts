@@ -235,8 +235,7 @@ describe.concurrent('in a pod, with ACLs and TLS', () => {
 
     test('names the account that no binding rule admits', async () => {
       const pod = await newPod({ services: ['default'] });
-      expect((await pod.startInit().done).status).toBe(1);
-      expect(pod.terminationMessage()).toMatch(/No binding rule .* admits the service account "default"/);
+      await expectTimeout(pod, /No binding rule .* admits the service account "default"/);
     });
 
     test("refuses another pod's token without calling Consul", async () => {

@@ -21,7 +21,11 @@ function costOfChange(workloads: number) {
     );
   const index = new MeshIndex();
   const settings = { settingsOf: () => DEFAULT_SETTINGS, centralConfigOf: () => ({}) };
-  const routes = new Routes({ index, sharedNames: 'named' } as any, settings as any, systemClock);
+  const routes = new Routes(
+    { index, holders: { of: () => [] }, sharedNames: 'named' } as any,
+    settings as any,
+    systemClock,
+  );
   for (let n = 0; n < workloads; n++) {
     const name = `app-${n}`;
     index.setService(serviceOf(name, 8080), undefined);
@@ -43,7 +47,16 @@ function costOfChange(workloads: number) {
   for (const name of index.names()) {
     const home = { namespace: 'shop', name, isEstablished: true };
     index.setStored(
-      { v: 1, name, home, ports: [8080], settings: DEFAULT_SETTINGS, addresses: [], phase: 'Settled' },
+      {
+        v: 1,
+        name,
+        owner: { namespace: 'shop' },
+        home,
+        ports: [8080],
+        settings: DEFAULT_SETTINGS,
+        addresses: [],
+        phase: 'Settled',
+      },
       undefined,
     );
     routes.ofPod(`${name}-0`);

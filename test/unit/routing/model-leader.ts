@@ -36,7 +36,7 @@ export function newLeader(world: World) {
       world.onWrite();
     },
   };
-  const mesh: any = { index, routes: store, sharedNames: 'named' };
+  const mesh: any = { index, routes: store, holders: { of: () => [], confirm: async () => {} }, sharedNames: 'named' };
   const settings: any = {
     list: async () => {},
     settingsOf: (name) => world.settingsOf(name),

@@ -65,6 +65,11 @@ const nodeLocal = service('web', { internalTrafficPolicy: 'Local' });
 const excluding = (ports: string) => ({ [EXCLUDE_INBOUND]: ports });
 const outsider = workload('old', { labels: { app: 'web' }, annotations: { 'connect-inject': 'false' } });
 
+const sharedWithTrial = (object) => ({
+  ...object,
+  metadata: { ...object.metadata, annotations: { 'consul-injector/share-with': 'trial' } },
+});
+
 /** The set-up, its warning, and the set-up after each remedy that the warning offers. */
 const CONFLICTS: Record<string, { given: object[]; warning: RegExp; mended: object[][]; args?: string[] }> = {
   'two workloads share an account, and the second is called only as an upstream': {
@@ -78,7 +83,8 @@ const CONFLICTS: Record<string, { given: object[]; warning: RegExp; mended: obje
   },
   'the same manifests are in two namespaces': {
     given: [...web, service('web', { namespace: 'trial' }), workload('web', { namespace: 'trial' })],
-    warning: /belongs to Service web in namespace default.*service account of another name$/,
+    warning:
+      /belongs to namespace default.*account of another name.*its service account web with \S+share-with=trial.*enableConsulNamespaces$/,
     mended: [
       [...web, service('web', { namespace: 'trial' }), workload('web', { namespace: 'trial', account: 'trial' })],
     ],
@@ -86,18 +92,20 @@ const CONFLICTS: Record<string, { given: object[]; warning: RegExp; mended: obje
   'the same manifests are in two namespaces, without ACLs': {
     args: [],
     given: [...web, service('web', { namespace: 'trial' }), workload('web', { namespace: 'trial' })],
-    warning: /belongs to Service web in namespace default.*another name in consul.hashicorp.com\/connect-service$/,
+    warning:
+      /belongs to namespace default.*another name in \S+connect-service.*its Service web with \S+share-with=trial/,
     mended: [
       [
         ...web,
         service('web', { namespace: 'trial' }),
         workload('web', { namespace: 'trial', annotations: { 'connect-service': 'trial' } }),
       ],
+      [sharedWithTrial(service('web')), workload('web'), workload('web', { namespace: 'trial' })],
     ],
   },
   'a pod in another namespace gives the name itself': {
     given: [...web, workload('web', { namespace: 'trial', annotations: { 'connect-service': 'web' } })],
-    warning: /each namespace answers the other's calls.*service account of another name, and give that in/,
+    warning: /refused: .* belongs to namespace default.*service account of another name, and give that in/,
     mended: [
       [...web, workload('web', { namespace: 'trial', account: 'trial', annotations: { 'connect-service': 'trial' } })],
     ],
@@ -223,12 +231,12 @@ describe('with nothing to mend, there is no warning', () => {
       { services: [{ port: 8443 }] },
     ],
     [
-      'an ingress controller in a second namespace takes its calls on an excluded port',
+      'an ingress controller in a second namespace, with consent, takes its calls on an excluded port',
       ['default', 'trial'].flatMap((namespace) => [
-        service('edge', { namespace }),
+        sharedWithTrial(service('edge', { namespace })),
         workload('edge', { namespace, annotations: { [EXCLUDE_INBOUND]: '8080' } }),
       ]),
-      { held: { code: 'other-namespace' } },
+      { home: 'default/edge' },
     ],
     ['a canary is behind the same Service', beside({}), { addresses: ['web'] }],
     [

@@ -1,6 +1,14 @@
 import { decodeJwt } from 'jose';
+import { ACCOUNT_NAME, NAMESPACED_NAME, ownersBindName } from '../../../acl/binding-rules.ts';
 import { expiryOf } from '../../../acl/reviewer.ts';
-import { type AuthMethod, listBindingRules, readAcl, tokenReviewFailure } from '../../../consul/acl-admin.ts';
+import {
+  type AuthMethod,
+  type BindingRule,
+  listBindingRules,
+  readAcl,
+  tokenReviewFailure,
+} from '../../../consul/acl-admin.ts';
+import { isOwnedBy } from '../../../consul/owner-mark.ts';
 import { missingPermissions } from '../access-review.ts';
 import { type Check, error, type Finding, NotApplicable, warning } from '../check.ts';
 import { hasAcls, reachConsul } from '../consul-access.ts';
@@ -32,6 +40,32 @@ async function* checkReviewer(
   );
 }
 
+/** The rules may be a user's own, or older than the settings, as after a restored snapshot. */
+function* checkRules(
+  { settings, clusterId }: Installation,
+  method: AuthMethod,
+  rules: BindingRule[],
+): Generator<Finding> {
+  const { consulNamespaces, sharedNames } = settings;
+  const remedy = (rule: string): string =>
+    isOwnedBy(method, clusterId) ? RUN_ACL_INIT : `Give it a rule of ${rule} instead, as in docs/acls.md.`;
+  const isOpen = rules.some(
+    ({ BindType, BindName, Selector }) =>
+      BindType === 'service' && BindName === ACCOUNT_NAME && !/serviceaccount\.namespace\s*==/.test(Selector),
+  );
+  if (consulNamespaces && !rules.some(({ BindName }) => BindName === NAMESPACED_NAME)) {
+    yield error(
+      `auth method ${method.Name} gives no token for names that hold their namespace`,
+      remedy(`type service for ${NAMESPACED_NAME}`),
+    );
+  } else if (isOpen && (consulNamespaces || sharedNames !== 'always')) {
+    yield warning(
+      `auth method ${method.Name} lets an account of any namespace log in under any name`,
+      remedy(`type role for ${ownersBindName(clusterId)}`),
+    );
+  }
+}
+
 export const authMethod: Check = {
   id: 'auth-method',
   title: 'pods can log in to Consul',
@@ -49,9 +83,10 @@ export const authMethod: Check = {
     }
     const method = await readAcl(consul, 'auth-method', name, signal);
     if (!method) return yield error(`Consul has no auth method ${name}`, RUN_ACL_INIT);
-    if ((await listBindingRules(consul, name, signal)).length === 0) {
+    const rules = await listBindingRules(consul, name, signal);
+    if (rules.length === 0) {
       yield error(`auth method ${name} has no binding rule, so every login is refused`, RUN_ACL_INIT);
-    }
+    } else yield* checkRules(installation, method, rules);
     if (method.Type !== 'kubernetes') throw new Error(`auth method ${name} is of type ${method.Type}, not kubernetes`);
     const failure = await tokenReviewFailure(consul, name, signal);
     if (failure) {

@@ -11,7 +11,7 @@ const CLUSTER_PERMISSIONS: Permission[] = [
   { resource: 'limitranges', verbs: ['list', 'watch'] },
   { group: 'networking.k8s.io', resource: 'networkpolicies', verbs: ['list', 'watch'] },
   { group: 'discovery.k8s.io', resource: 'endpointslices', verbs: ['list', 'watch'] },
-  { resource: 'serviceaccounts', verbs: ['get'] },
+  { resource: 'serviceaccounts', verbs: ['get', 'list', 'watch'] },
   { resource: 'events', verbs: ['create', 'patch'] },
 ];
 

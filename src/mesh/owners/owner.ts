@@ -1,0 +1,104 @@
+import { type ConsulNamespaces, NAMESPACE_SEPARATOR, namespacedNameOf } from '../namespaces/names.ts';
+import { chooseHome, recordedHome, type ServiceLookup } from '../routing/home.ts';
+import type { Member } from '../routing/member.ts';
+import type { Home, Owner, StoredRoute } from '../routing/stored-route.ts';
+import type { Holder, HolderPlace } from './holders.ts';
+import { parseShareWith } from './share-with.ts';
+
+/** `kept`: the pod ran before its name had an owner, so it goes on, but its namespace gets no new one. */
+export type Standing = 'owner' | 'sharer' | 'kept' | 'refused';
+
+export interface OwnerQuestion {
+  name: string;
+  /** All the pods of that name, the longest known first. */
+  members: readonly Member[];
+  stored: Pick<StoredRoute, 'owner' | 'home'> | undefined;
+  services: ServiceLookup;
+  namespaces: ConsulNamespaces | undefined;
+  /** `--shared-names always`. */
+  sharesAllNames: boolean;
+  holdersOf(place: HolderPlace): Holder[];
+}
+
+interface Question extends OwnerQuestion {
+  previous: Owner | undefined;
+  /** The name's home so far, which is all that says whose the name is until it has an owner. */
+  home: Home | undefined;
+}
+
+export function standingOf(
+  owner: Owner | undefined,
+  { namespace, wasRegistered }: Pick<Member, 'namespace' | 'wasRegistered'>,
+): Standing {
+  if (!owner || owner.namespace === namespace) return 'owner';
+  if (owner.isOpen || owner.sharedWith?.includes(namespace)) return 'sharer';
+  return wasRegistered && owner.keptFor?.includes(namespace) ? 'kept' : 'refused';
+}
+
+/** Of several namespaces that are found with a name at once, the one that has been taking its calls, or else would. */
+function firstOf(members: readonly Member[], { name, home, services }: Question): string | undefined {
+  if (members.some(({ namespace }) => namespace === home?.namespace)) return home?.namespace;
+  const registered = members.filter(({ wasRegistered }) => wasRegistered);
+  const first = registered.length > 0 ? registered : members;
+  return (chooseHome({ name, members: first, services, now: 0 }, undefined) ?? first[0])?.namespace;
+}
+
+const runsIn = (namespace: string, { members }: Question): boolean =>
+  members.some((member) => member.namespace === namespace);
+
+function flatOwner(question: Question): string | undefined {
+  const { members, previous, home } = question;
+  const last = previous ?? (home && { namespace: home.namespace, service: home.name });
+  if (last && (runsIn(last.namespace, question) || question.holdersOf(last).length > 0)) return last.namespace;
+  const admitted = members.filter((member) => standingOf(previous, member) !== 'refused');
+  return firstOf(admitted, question) ?? firstOf(members, question);
+}
+
+/** A name says whose it is. Only pods from before namespaces were turned on keep a flat name, for as long as they run. */
+function namespacedOwner(question: Question, namespaces: ConsulNamespaces): string | undefined {
+  const { name, members, previous } = question;
+  if (members.length === 0) return undefined;
+  const { namespace } = namespacedNameOf(name, namespaces);
+  if (name.includes(NAMESPACE_SEPARATOR)) return namespace;
+  if (previous && runsIn(previous.namespace, question)) return previous.namespace;
+  const running = members.filter((member) => member.wasRegistered && standingOf(previous, member) !== 'refused');
+  return firstOf(running, question) ?? namespace;
+}
+
+/** Those whose running pods were let in under other terms than the owner's consent, and so are not cut off with it. */
+function keptNamespaces(owner: Owner, { members, previous }: Question): string[] {
+  const termsChanged = !previous || previous.isOpen || previous.namespace !== owner.namespace;
+  const isKept = (member: Member): boolean => {
+    if (!member.wasRegistered || standingOf(owner, member) !== 'refused') return false;
+    return termsChanged ? standingOf(previous, member) !== 'refused' : standingOf(previous, member) === 'kept';
+  };
+  return members.filter(isKept).map(({ namespace }) => namespace);
+}
+
+const listOrNone = (items: string[]): string[] | undefined =>
+  items.length > 0 ? [...new Set(items)].sort() : undefined;
+
+/** Decides whose a name is, going on from the stored owner. Undefined for a name that is free. */
+export function chooseOwner(asked: OwnerQuestion): Owner | undefined {
+  const { name, members, services, stored, namespaces } = asked;
+  const [previous, home] = [stored?.owner, stored ? stored.home : recordedHome(members, services)];
+  const question = { ...asked, previous, home };
+  const namespace = namespaces ? namespacedOwner(question, namespaces) : flatOwner(question);
+  if (namespace === undefined) return undefined;
+  if (namespaces && name.includes(NAMESPACE_SEPARATOR)) return { namespace };
+  const same = previous?.namespace === namespace ? previous : undefined;
+  const service = home?.namespace === namespace ? home.name : same?.service;
+  if (question.sharesAllNames && !namespaces) return { namespace, service, isOpen: true };
+  const holders = question.holdersOf({ namespace, service });
+  const consent = holders.flatMap(({ shareWith }) => parseShareWith(shareWith).namespaces);
+  // An account that is deleted and made again must not cut its sharers off in between.
+  const sharedWith = holders.length > 0 ? listOrNone(consent.filter((each) => each !== namespace)) : same?.sharedWith;
+  const owner = { namespace, service, sharedWith };
+  return { ...owner, keptFor: listOrNone(keptNamespaces(owner, question)) };
+}
+
+/** Whether going from one owner to the other takes the name from the owner or a sharer. */
+export function takesNameAway(before: Owner, now: Owner | undefined): boolean {
+  const lost = (before.sharedWith ?? []).filter((namespace) => standingOf(now, { namespace }) === 'refused');
+  return before.namespace !== now?.namespace || lost.length > 0;
+}
