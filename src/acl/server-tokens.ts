@@ -11,10 +11,11 @@ import {
 import { deregisterService, nodeServices } from '../consul/catalog.ts';
 import type { ConsulClient } from '../consul/client.ts';
 import { isConsulError } from '../consul/errors.ts';
+import { MANAGED_MARK } from '../consul/owner-mark.ts';
 import type { ConsulServer } from '../consul/servers.ts';
 import { SERVER_SERVICE_ID, supports } from '../consul/version.ts';
 import { messageOf } from '../runtime/errors.ts';
-import { agentPolicy, MANAGED_MARK, type PolicySpec } from './policy-specs.ts';
+import { agentPolicy, type PolicySpec } from './policy-specs.ts';
 import { ensureToken } from './policies.ts';
 import { isRetryable, NotYet, type Run } from './progress.ts';
 

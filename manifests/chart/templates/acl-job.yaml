@@ -48,7 +48,10 @@ template:
             "shared-names" (ternary "always" "" (eq .Values.connectInject.sharedNames "always"))
           ) | trim | nindent 10 }}
           {{- with include "injector.namespaceFlags" . }}{{ trim . | nindent 10 }}{{ end }}
-          {{- if or $init.anonymousDns (and (include "injector.hasDnsService" .) (eq (toString $values.dns.enabled) "true")) }}
+          {{- if and (include "injector.hasServers" .) (include "injector.hasDnsService" .) }}
+          - --dns-token
+          {{- end }}
+          {{- if $init.anonymousDns }}
           - --anonymous-dns
           {{- end }}
           {{- range $init.extraArgs }}

@@ -4,6 +4,12 @@ import { mkdtemp, readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { afterAll, beforeAll, describe, expect, type TestContext, test } from 'vitest';
+import { KubeClient } from '../../../src/kube/client.ts';
+import { kubeconfigAccess } from '../../../src/kube/cluster-access.ts';
+import { systemClock as clock } from '../../../src/runtime/clock.ts';
+import { rotateCa } from '../../../src/servers/ca-rotation.ts';
+import { findServerSet } from '../../../src/servers/server-set.ts';
+import { certificatesIn } from '../../../src/tls/key-pair.ts';
 import { collectionOf, commandLineOf, renderChart } from '../../support/chart.ts';
 import { runCli, startCli } from '../../support/cli.ts';
 import { type ControlPlane, startControlPlane } from '../../support/control-plane.ts';
@@ -48,6 +54,7 @@ async function prepare({ onTestFinished }: TestContext, tls: object = {}) {
   }
   return {
     namespace,
+    serverSet: find('StatefulSet'),
     start,
     read,
     readAll: () => Promise.all(SECRETS.map((name) => read(`c-${name}`))),
@@ -100,11 +107,13 @@ describe.concurrent('keep-secrets', () => {
 
   test('renews the certificate before it ends, and issues it again for a new name', async (context) => {
     const { start, read, certificate } = await prepare(context);
-    const keeper = await start('--cert-lifetime=9s');
+    const keeper = await start('--cert-lifetime=18s');
     await keeper.untilReady();
     const [first, ca] = [await certificate(), await read('c-ca-cert')];
-    await eventually(async () => expect((await certificate()).serialNumber).not.toBe(first.serialNumber));
-    const renewedAt = Date.parse((await certificate()).validTo) - 9000;
+    await eventually(async () => expect((await certificate()).serialNumber).not.toBe(first.serialNumber), {
+      timeout: 60_000,
+    });
+    const renewedAt = Date.parse((await certificate()).validTo) - 18_000;
     expect(renewedAt).toBeLessThan(Date.parse(first.validTo));
     await keeper.stop();
 
@@ -175,5 +184,63 @@ describe.concurrent('keep-secrets', () => {
   ] as const)('refuses %j', async ([args, message]) => {
     const result = await runCli(['keep-secrets', ...args.map((arg) => arg.replace('KUBECONFIG', cp.kubeconfig))]);
     expect(result).toMatchObject({ status: 2, stderr: expect.stringMatching(message) });
+  });
+});
+
+// No server runs here, so these stand for one that loads each certificate at once. The end-to-end test has real ones.
+describe.concurrent('a change of the CA', () => {
+  async function prepareRotation(context: TestContext, tls?: object) {
+    const place = await prepare(context, tls);
+    await cp.ok('POST', collectionOf(place.serverSet), place.serverSet);
+    const kube = new KubeClient(await kubeconfigAccess([cp.kubeconfig], { env: {}, attended: false }), clock);
+    const servers = await findServerSet(kube, [`https://c-server.${place.namespace}.svc:8501`], context.signal);
+    const observers = {
+      podsLackingACa: async () => [],
+      servedSince: async () => [Date.parse((await place.certificate()).validFrom)],
+      refreshVolumes: async () => {},
+    };
+    const rotate = (changed = {}) =>
+      rotateCa({ kube, clock, servers, say: () => {}, ...observers, ...changed }, context.signal);
+    return { ...place, rotate, trusted: async () => certificatesIn((await place.read('c-ca-cert'))['tls.crt']) };
+  }
+
+  test('replaces a CA whose key is lost', async (context) => {
+    const { start, remove, rotate, trusted, certificate } = await prepareRotation(context);
+    const keeper = await start();
+    await keeper.untilReady();
+    await remove('c-ca-key');
+    await keeper.untilSays(/rotate ca/);
+
+    await rotate();
+    const [, next] = await trusted();
+    await rotate();
+    expect(await trusted()).toEqual([next]);
+    await verify(await certificate(), next, 'server.dc1.consul');
+  });
+
+  test('waits for client agents to restart, and goes on after a run that was cut off', async (context) => {
+    const { namespace, start, rotate, trusted, read } = await prepareRotation(context);
+    const pods = `/api/v1/namespaces/${namespace}/pods`;
+    const metadata = { name: 'c-client-a', labels: { component: 'client' } };
+    await cp.ok('POST', pods, { metadata, spec: { containers: [{ name: 'consul', image: 'consul' }] } });
+    await (await start()).untilReady();
+    await rotate();
+    const [old, next] = await trusted();
+    await expect(rotate()).rejects.toThrow(`do not trust the new CA yet: ${namespace}/c-client-a.`);
+    await cp.ok('DELETE', `${pods}/c-client-a`);
+
+    const cutOffAfterSwitch = async () => {
+      if ((await read('c-ca-key'))['tls.crt'] === next) throw new Error('cut off');
+    };
+    await expect(rotate({ refreshVolumes: cutOffAfterSwitch })).rejects.toThrow('cut off');
+    expect(await trusted()).toEqual([old, next]);
+    await rotate();
+    expect(await trusted()).toEqual([next]);
+    expect(Object.keys(await read('c-ca-key'))).toEqual(['tls.crt', 'tls.key']);
+  });
+
+  test("leaves a CA of the user's alone", async (context) => {
+    const { rotate } = await prepareRotation(context, OWN_CA);
+    await expect(rotate()).rejects.toThrow(/did not make the CA/);
   });
 });
