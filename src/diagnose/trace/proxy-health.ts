@@ -1,4 +1,5 @@
 import { loginMetaOf } from '../../consul/tokens.ts';
+import { namesOfToken } from '../../mesh/owners/roles.ts';
 import { PORTS } from '../../mesh/pods/contract.ts';
 import { askEnvoy } from './pod-probes.ts';
 import type { Sources } from './sources.ts';
@@ -15,10 +16,9 @@ async function checkToken(sources: Sources, pod: TracedPod, index: number): Prom
   const { mesh, init } = pod;
   if (!mesh || !init?.authMethod) return pass('it needs no token');
   const name = mesh.record.services[index]?.name;
-  // A binding rule may give a role in place of a service identity.
+  // A user's own binding rule may give a role whose name says nothing.
   const isAlive = (await sources.tokens(init.authMethod)).some(
-    (token) =>
-      loginMetaOf(token)['pod-uid'] === mesh.uid && (token.ServiceIdentities?.[0]?.ServiceName ?? name) === name,
+    (token) => loginMetaOf(token)['pod-uid'] === mesh.uid && !token.isVoid && (namesOfToken(token)[0] ?? name) === name,
   );
   if (isAlive) return pass('its token is alive');
   // The builtin proxy asks Consul about every connection, while Envoy goes on with the configuration that it has.
