@@ -1,9 +1,8 @@
-import { findPolicy, listAuthMethods, listRoles } from '../consul/acl-admin.ts';
+import { listAuthMethods, listPolicies, listRoles } from '../consul/acl-admin.ts';
 import type { ConsulClient } from '../consul/client.ts';
 import { isConsulError } from '../consul/errors.ts';
 import { isOwnedBy } from '../consul/owner-mark.ts';
 import { listTokens } from '../consul/tokens.ts';
-import { dnsPolicy, injectorPolicy } from './policy-specs.ts';
 
 export interface ClusterAcl {
   kind: 'auth-method' | 'role' | 'token' | 'policy';
@@ -33,9 +32,8 @@ export async function findClusterAcls(
     for (const { AccessorID } of (await listTokens(consul, {}, signal)).filter(isMarked)) {
       found.push({ kind: 'token', id: AccessorID, label: `the injector's token ${AccessorID}` });
     }
-    for (const { name } of [injectorPolicy(clusterId), dnsPolicy(clusterId)]) {
-      const policy = await findPolicy(consul, name, signal);
-      if (policy && isMarked(policy)) found.push({ kind: 'policy', id: policy.ID, label: `policy ${name}` });
+    for (const { ID, Name } of (await listPolicies(consul, signal)).filter(isMarked)) {
+      found.push({ kind: 'policy', id: ID, label: `policy ${Name}` });
     }
   } catch (error) {
     if (!isConsulError(error, 'acls-disabled')) throw error;

@@ -9,8 +9,6 @@ export interface PolicySpec {
   rules: string;
 }
 
-export { MANAGED_MARK, ownerMark };
-
 const digest = (text: string): string => createHash('sha256').update(text).digest('hex');
 
 /** A server's policy names no cluster, because several clusters may share the server, and it outlives them. */

@@ -94,9 +94,12 @@ export async function deleteAcl(consul: ConsulClient, kind: AclKind, id: string,
   await ignoring(consul.request({ method: 'DELETE', path: pathOf(kind, id) }, signal), 'not-found');
 }
 
+export async function listPolicies(consul: ConsulClient, signal: AbortSignal): Promise<Omit<Policy, 'Rules'>[]> {
+  return (await consul.get<Omit<Policy, 'Rules'>[] | null>('/v1/acl/policies', signal)) ?? [];
+}
+
 export async function findPolicy(consul: ConsulClient, name: string, signal: AbortSignal): Promise<Policy | undefined> {
-  const policies = await consul.get<Omit<Policy, 'Rules'>[] | null>('/v1/acl/policies', signal);
-  const found = policies?.find(({ Name }) => Name.toLowerCase() === name.toLowerCase());
+  const found = (await listPolicies(consul, signal)).find(({ Name }) => Name.toLowerCase() === name.toLowerCase());
   return found && readAcl(consul, 'policy', found.ID, signal);
 }
 

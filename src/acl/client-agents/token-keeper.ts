@@ -1,8 +1,9 @@
 import { randomBytes } from 'node:crypto';
 import type { V1Pod } from '@kubernetes/client-node';
 import type { JWK } from 'jose';
-import { deleteAcl, type Policy, readAcl, writeAcl } from '../../consul/acl-admin.ts';
+import { deleteAcl, listPolicies, type Policy, readAcl, writeAcl } from '../../consul/acl-admin.ts';
 import type { ConsulClient } from '../../consul/client.ts';
+import { ownerMark } from '../../consul/owner-mark.ts';
 import { listTokens } from '../../consul/tokens.ts';
 import type { KubeClient, Selection } from '../../kube/client.ts';
 import { watchOf } from '../../kube/controller/controller.ts';
@@ -10,7 +11,7 @@ import type { Builder } from '../../kube/controller/manager.ts';
 import { PODS, SECRETS } from '../../kube/resources.ts';
 import { collectFailures } from '../../runtime/concurrency.ts';
 import type { Logger } from '../../runtime/logger.ts';
-import { agentPolicy, ownerMark } from '../policy-specs.ts';
+import { agentPolicy } from '../policy-specs.ts';
 import { describeSecret, readSecretKey, type SecretKey, textOf, writeSecret } from '../secret-key.ts';
 import { derivedUuid } from './derived-uuid.ts';
 import { isSealedFor, reportedKeyOf, SEALED_TOKEN_ANNOTATION, sealToken } from './sealed-token.ts';
@@ -80,7 +81,7 @@ async function startPass(keeper: TokenKeeper, signal: AbortSignal): Promise<Pass
   const consul = keeper.consul.with({ token: () => managementToken });
   const mark = `a client agent of ${namespace}/${account}. ${ownerMark(await kube.clusterId(signal))}`;
   const isMarked = ({ Description }: { Description: string }): boolean => Description.endsWith(mark);
-  const policies = (await consul.get<Pass['policies'] | null>('/v1/acl/policies', signal)) ?? [];
+  const policies = await listPolicies(consul, signal);
   const tokens = await listTokens(consul, { keep: isMarked }, signal);
   const accessors = new Set(tokens.map(({ AccessorID }) => AccessorID));
   const seed = await ensureSeed(keeper, signal);

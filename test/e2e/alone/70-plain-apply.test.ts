@@ -66,7 +66,8 @@ afterAll(async () => {
 test('a paused controller admits a pod, which waits in init until an apply lifts the pause', async () => {
   await apps.apply(account(web), pod(web, { annotations: { 'consul.hashicorp.com/connect-service': web } }));
   const log = () => apps.kubectl('logs', web, '--container=consul-connect-inject-init');
-  await eventually(async () => expect(await log()).toContain('logged in'), PATIENCE);
+  // Nobody owns the name yet, so Consul refuses the login.
+  await eventually(async () => expect(await log()).toContain('Permission denied'), PATIENCE);
   const [{ status }] = await replicas();
   const { body: metrics } = await cluster.get(`http://${status.podIP}:9444/metrics`);
   expect(metrics).toMatch(/^consul_injector_leader 1$/m);

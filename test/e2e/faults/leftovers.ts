@@ -2,7 +2,15 @@ import { CONFIG_KINDS } from '../../../src/mesh/config-entries/kinds.ts';
 import { storedRoutes } from '../harness/stored-routes.ts';
 import type { Run } from './run.ts';
 
-export const NOTHING = { instances: [], checks: [], tokens: [], addressEntries: [], entries: [], routes: [] };
+export const NOTHING = {
+  instances: [],
+  checks: [],
+  tokens: [],
+  roles: [],
+  addressEntries: [],
+  entries: [],
+  routes: [],
+};
 
 /** All that the mesh keeps of the run, found by any mention of its suffix, not by the keys that the product reads. */
 export async function keptOfRun({ cluster, consul, namespace }: Run): Promise<Record<keyof typeof NOTHING, string[]>> {
@@ -14,6 +22,7 @@ export async function keptOfRun({ cluster, consul, namespace }: Run): Promise<Re
     instances,
     checks: ofRun(await get('health/state/any')).map(({ CheckID }) => CheckID),
     tokens: ofRun(await get('acl/tokens')).map(({ Description }) => Description),
+    roles: ofRun(await get('acl/roles')).map(({ Name }) => Name),
     addressEntries: instances.filter((id) => id.includes('-address-')),
     entries: ofRun(entries.flat()).map(({ Kind, Name }) => `${Kind} ${Name}`),
     routes: ofRun(await storedRoutes(cluster)).map(({ name }) => name),
@@ -24,5 +33,5 @@ export async function keptOfRun({ cluster, consul, namespace }: Run): Promise<Re
 export async function deleteWorkloads({ namespace, log }: Run) {
   await namespace.kubectl('delete', 'deployment', namespace.unique('caller'));
   await log.untilEnded();
-  await namespace.kubectl('delete', 'services,consul,deployments', '--all');
+  await namespace.kubectl('delete', 'services,consul,deployments,serviceaccounts', '--all');
 }

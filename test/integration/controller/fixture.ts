@@ -41,6 +41,8 @@ mesh = "write"
 node_prefix "" { policy = "write" }
 service_prefix "" { policy = "write" }`;
 
+export const isRoleWrite = ({ method, path }) => method !== 'GET' && path.startsWith('/v1/acl/role');
+
 export type Cluster = Awaited<ReturnType<typeof makeCluster>>;
 
 /** One API server and one Consul, with ACLs, for a file. Gives the way to make a cluster of them for one test. */
@@ -75,6 +77,10 @@ async function makeCluster(cp: ControlPlane, consul: Consul, test: TestContext) 
     (path) => routes[path] ?? path.replace(/(?<=\/v1alpha1)(?=\/\w+$)/, `/namespaces/${namespace}`),
   );
   const consulProxy = await startHttpProxy(consul.url, consul.caPem);
+  // Roles are written beside a name's pods, in no fixed order, so they are counted apart.
+  const allWrites = consulProxy.writes;
+  const roleWrites = () => allWrites().filter(isRoleWrite);
+  consulProxy.writes = () => allWrites().filter((call) => !isRoleWrite(call));
   test.onTestFinished(() => [kubeProxy, consulProxy].forEach((proxy) => proxy.stop()));
   const kubeconfig = await cp.kubeconfigWith(await cp.accountToken('default', 'injector'), namespace, kubeProxy.url);
   const authMethod = consul.token ? await consul.addAuthMethod(cp, `consul-injector-${id.slice(0, 8)}`) : undefined;
@@ -84,6 +90,7 @@ async function makeCluster(cp: ControlPlane, consul: Consul, test: TestContext) 
   const basics = { cp, consul, namespace, home, id, kubeconfig, kubeProxy, consulProxy, authMethod, token, newToken };
   return {
     ...basics,
+    roleWrites,
     ...kubernetesSide(basics),
     ...consulSide(basics),
     startController: (options?: ControllerOptions) => startController(basics, test, options),
@@ -173,6 +180,7 @@ function kubernetesSide({ cp, namespace, home, id, authMethod }) {
     createService: (name: string, selector?: object, spec: object = {}) =>
       cp.ok('POST', `${home}/services`, serviceNamed(name, { selector, ...spec })),
     patchService: (name: string, spec: object) => cp.ok('PATCH', `${home}/services/${name}`, { spec }),
+    deleteAccount: (name: string) => cp.ok('DELETE', `${home}/serviceaccounts/${name}`),
     deleteService: (name: string) => cp.ok('DELETE', `${home}/services/${name}`),
   };
 }

@@ -73,6 +73,8 @@ describe.concurrent('a pod in the catalog', () => {
     await first.swept();
     expect((await c.instances(pods[0]))[1].Proxy.Upstreams).toHaveLength(3);
     expect(c.consulProxy.writes()).toHaveLength(4);
+    // A role for each of the two names, and the one that says that they are there.
+    await eventually(() => expect(c.roleWrites()).toHaveLength(3));
     await first.swept();
     await first.stop();
 
@@ -81,7 +83,7 @@ describe.concurrent('a pod in the catalog', () => {
     const second = await c.startController({ nodeMeta });
     await second.swept();
     await second.swept();
-    expect(c.consulProxy.writes()).toEqual([]);
+    expect([c.consulProxy.writes(), c.roleWrites()]).toEqual([[], []]);
     expect(c.kubeProxy.writes().filter(({ path }) => !path.includes('/events'))).toEqual([]);
     expect([await second.metric('pods'), await second.metric('pods_not_registered')]).toEqual([2, 0]);
   });

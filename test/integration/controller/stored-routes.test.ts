@@ -20,7 +20,7 @@ const newCluster = shareServers();
 const catalogWrites = (c: Cluster) => c.consulProxy.writes().filter(isCatalogWrite);
 
 describe.concurrent('a stored route', () => {
-  it('has the home, the port, the settings and the addresses, and goes a minute after the last pod', async (test) => {
+  it('has the owner, the home, the port, the settings and the addresses, and goes with the last pod and the account', async (test) => {
     const c = await newCluster(test);
     let skewMs = 0;
     await c.consul.ok('PUT', '/v1/config', { Kind: 'service-defaults', Name: 'shop', Protocol: 'http' });
@@ -34,6 +34,7 @@ describe.concurrent('a stored route', () => {
       shop: {
         v: 1,
         name: 'shop',
+        owner: { namespace, service: 'shop' },
         home: { namespace, name: 'shop', selector: { app: 'shop' }, ports, isEstablished: true },
         ports: [8080],
         settings: { isHttp: true, isPermissive: false, chain: 'plain', callsItself: false },
@@ -49,6 +50,8 @@ describe.concurrent('a stored route', () => {
     await untilSettled(c, 'shop', {});
     expect((await storedRoutes(c)).shop.home).toMatchObject({ name: 'shop', vacantSince: expect.any(Number) });
     skewMs = 61_000;
+    await eventually(async () => expect((await storedRoutes(c)).shop.home).toBeUndefined());
+    await c.deleteAccount('shop');
     await eventually(async () => expect(await storedRoutes(c)).toEqual({}));
     expect(await c.idsOn(addressNodeName(c.id))).toEqual([]);
   });

@@ -49,7 +49,7 @@ export async function startServices(c: Cluster, { lives, nodes }: Population) {
     await dice.linger(STEP_MS);
   }
 
-  /** Waits until exactly the live pods' names have routes, and these and the catalog have each address in its form. */
+  /** Waits until the live pods' names have routes, and these and the catalog have each address in its form. */
   const settled = (story: string) =>
     eventually(async () => {
       for (const name of NAMES) {
@@ -59,7 +59,11 @@ export async function startServices(c: Cluster, { lives, nodes }: Population) {
         await expectSettled(c, name, Object.fromEntries(forms), story);
       }
       const living = [...lives.values()].filter(isLive).map(({ pod }) => pod.spec.serviceAccountName);
-      expect(new Set(Object.keys(await storedRoutes(c))), story).toEqual(new Set([...NAMES, ...living]));
+      // A name with no pods keeps a route only for its owner.
+      const routed = Object.values(await storedRoutes(c)).filter(
+        ({ name, home, ports }) => home || ports.length > 0 || living.includes(name),
+      );
+      expect(new Set(routed.map(({ name }) => name)), story).toEqual(new Set([...NAMES, ...living]));
       const passing = (await readCatalog(c)).filter(({ name, isPassing }) => NAMES.includes(name) && isPassing);
       expect(passing.map(({ name, pod }) => (pod ? name : 'entry')).sort(), story).toEqual([...NAMES, ...NAMES].sort());
     });

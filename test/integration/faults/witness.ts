@@ -53,6 +53,8 @@ export function witnessOf(c: Cluster, { lives }: Population, author: Author, ser
   async function see({ method, path, body }: ProxiedCall): Promise<CallFault> {
     if (path === '/v1/acl/tokens') tokenLists += 1;
     if (method === 'GET' || path === '/v1/catalog/register' || path === '/v1/config') return undefined;
+    // Every account stays, so a role may be made and never deleted.
+    if (method === 'PUT' && path === '/v1/acl/role') return undefined;
     if (method === 'DELETE' && path.startsWith('/v1/config/')) return judgeEntry(path);
     if (method === 'DELETE' && path.startsWith('/v1/acl/token/')) return judgeToken(path.split('/')[4]);
     if (path === '/v1/txn') for (const { Service } of JSON.parse(body)) judgeInstance(Service?.Service.ID ?? body);

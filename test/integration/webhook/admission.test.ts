@@ -251,7 +251,7 @@ describe.concurrent('through a real API server, under the chart', () => {
       metadata: { name: 'rollouts.argoproj.io' },
       spec: { group: 'argoproj.io', scope: 'Namespaced', names: { kind: 'Rollout', plural: 'rollouts' }, versions },
     });
-    const { annotations } = podWith().metadata;
+    const { annotations } = podWith({ 'connect-service': 'misplaced' }).metadata;
     const workloadsWith = (misplaced, placed) => {
       const metadata = { name: 'web', annotations: misplaced };
       const { spec } = deploymentOf(podWith({}, {}, { annotations: placed }));

@@ -74,18 +74,20 @@ const namesIn = (namespace: string, count: number) =>
   });
 
 describe.concurrent('kubectl apply', () => {
-  it('in a second namespace names the first, as does explain of the whole cluster, and the remedy works', async () => {
+  it('in a second namespace is refused, as explain of the whole cluster says beforehand, and the remedy works', async () => {
     const [live, trial] = [await newNamespace(), await newNamespace()];
     expect(await apply(live, [service('orders'), deployment('orders')])).toBe('');
     await apply(trial, [service('orders')]);
-    const held = new RegExp(`held out of rotation: the name "orders" belongs to Service orders in namespace ${live}`);
-    await untilWarns(trial, [deployment('orders')], held);
-    await apply(trial, [deployment('orders')]);
+    await namesIn(live, 1);
+    const refusal = `the name "orders" belongs to namespace ${live}`;
+    await eventually(() => expect(apply(trial, [deployment('orders')], '--dry-run=server')).rejects.toThrow(refusal));
 
-    await Promise.all([namesIn(live, 1), namesIn(trial, 1)]);
     const { stdout } = await cp.kubectl(['get', 'namespaces,services,pods', '--all-namespaces', '--output=yaml']);
-    const explained = JSON.parse(await outputOf(stdout, 'explain', '--output=json', '-'));
-    expect(explained.filter((each) => each.held)).toMatchObject([{ namespace: trial, kind: 'Pod' }]);
+    const input = `${stdout}---\n${JSON.stringify(deployment('orders'))}`;
+    const explained = JSON.parse(await outputOf(input, 'explain', `--namespace=${trial}`, '--output=json', '-'));
+    expect(explained.filter((each) => each.held)).toMatchObject([
+      { namespace: trial, kind: 'Deployment', held: { message: expect.stringContaining(refusal) } },
+    ]);
 
     await untilWarns(trial, [deployment('orders', { 'connect-service': 'trial-orders' })], NONE);
   });
