@@ -33,3 +33,16 @@ export async function trustDomain(consul: ConsulClient, signal: AbortSignal): Pr
     throw error;
   }
 }
+
+/**
+ * Agents watch the mesh's CA by its index, which a restore need not raise. They would then go on with the earlier CA,
+ * and get no proxy a certificate. Consul skips a write that changes nothing, so this adds a key that no CA provider
+ * reads, and takes it out again. Needs operator:write.
+ */
+export async function announceMeshCa(consul: ConsulClient, signal: AbortSignal): Promise<void> {
+  const path = '/v1/connect/ca/configuration';
+  const { Provider, Config } = await consul.get<{ Provider: string; Config: object }>(path, signal);
+  for (const Restored of [true, undefined]) {
+    await consul.request({ method: 'PUT', path, body: { Provider, Config: { ...Config, Restored } } }, signal);
+  }
+}

@@ -2,8 +2,8 @@ import { createReadStream } from 'node:fs';
 import { identifyToken } from '../consul/acl-admin.ts';
 import { deregisterNode, listNodes } from '../consul/catalog.ts';
 import type { ConsulClient } from '../consul/client.ts';
-import type { ConsulError } from '../consul/errors.ts';
-import { uploadSnapshot } from '../consul/snapshots.ts';
+import { type ConsulError, isConsulError } from '../consul/errors.ts';
+import { announceMeshCa, trustDomain, uploadSnapshot } from '../consul/snapshots.ts';
 import { META } from '../mesh/keys.ts';
 import { asManagement, createManagementToken } from './management-tokens.ts';
 
@@ -37,6 +37,15 @@ async function freeNodeNames(manager: ConsulClient, { say }: Restore, signal: Ab
   }
 }
 
+async function switchMeshCa(manager: ConsulClient, { say }: Restore, signal: AbortSignal): Promise<void> {
+  try {
+    if (await trustDomain(manager, signal)) await announceMeshCa(manager, signal);
+  } catch (error) {
+    if (!isConsulError(error)) throw error;
+    say(`warning: the servers may go on with the mesh's earlier CA until you restart them: ${error.message}`);
+  }
+}
+
 async function nameOtherClusters(manager: ConsulClient, restore: Restore, signal: AbortSignal): Promise<void> {
   const { nodes } = await listNodes(manager, {}, signal);
   for (const id of new Set(nodes.flatMap(({ Meta }) => Meta?.[META.clusterId] ?? []))) {
@@ -64,5 +73,6 @@ export async function restoreSnapshot(consul: ConsulClient, restore: Restore, si
     say("made this installation's bootstrap token valid again; the snapshot's own tokens are valid too");
   }
   await freeNodeNames(after ?? consul, restore, signal);
+  await switchMeshCa(after ?? consul, restore, signal);
   await nameOtherClusters(after ?? consul, restore, signal);
 }

@@ -106,7 +106,7 @@ test("the schedule keeps the newest, and deletes neither another Consul's snapsh
   expect((await readdir(schedule.directory)).sort()).toEqual(['by-hand.snap', ...kept]);
 });
 
-test("another installation takes a snapshot, and keeps its bootstrap token and its server's name", async () => {
+test("another installation takes a snapshot, and keeps its bootstrap token and its server's name, and signs with the restored CA", async () => {
   const file = join(await folder(), 'consul.snap');
   // Enough for the file to be read in many pieces.
   const large = { text: randomBytes(200_000).toString('hex') };
@@ -119,12 +119,23 @@ test("another installation takes a snapshot, and keeps its bootstrap token and i
   expect(tokensInFile).toContain(consul.token);
   expect(tokensInFile.length).toBeLessThan(5);
 
+  // The server now has its own CA in its cache.
+  await other.ok('GET', '/v1/agent/connect/ca/leaf/before');
   const said: string[] = [];
   const restore = { file, tokensInFile, bootstrapToken: other.token, clusterId: 'new', say: said.push.bind(said) };
   await restoreSnapshot(clientOf(other), restore, signal);
   expect(await valueOf(other, 'large')).toEqual(large);
   expect(said.join('\n')).toContain('sweep --retire-cluster the-lost-cluster');
   expect(said.join('\n')).not.toContain(consul.token);
+
+  const caOf = async (of: Consul) => (await of.ok('GET', '/v1/connect/ca/configuration')).Config;
+  expect(await caOf(other)).toEqual(await caOf(consul));
+  const { TrustDomain, ActiveRootID } = await consul.ok('GET', '/v1/connect/ca/roots');
+  expect(await other.ok('GET', '/v1/connect/ca/roots')).toMatchObject({ ActiveRootID, Roots: [{ Active: true }] });
+  await eventually(async () => {
+    const { ServiceURI } = await other.ok('GET', `/v1/agent/connect/ca/leaf/after-${Date.now()}`);
+    expect(ServiceURI).toContain(TrustDomain);
+  });
 
   await other.ok('PUT', '/v1/agent/token/agent', { Token: consul.token });
   const { NodeID } = (await other.ok('GET', '/v1/agent/self')).Config;
