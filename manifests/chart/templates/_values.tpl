@@ -23,12 +23,6 @@ ignoredGlobals lists. Values that are reused from a chart that ran no servers la
 {{- if ternary (last .) (first .) (eq (toString (first .)) "-") }}true{{ end }}
 {{- end }}
 
-{{/* Not empty if server.enabled is on. */}}
-{{- define "injector.asksForServers" -}}
-{{- $v := include "injector.values" . | fromJson }}
-{{- include "injector.isOn" (list $v.server.enabled $v.global.enabled) }}
-{{- end }}
-
 {{- define "injector.hasClients" -}}
 {{- $v := include "injector.values" . | fromJson }}
 {{- include "injector.isOn" (list $v.client.enabled $v.global.enabled) }}
