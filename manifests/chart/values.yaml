@@ -169,7 +169,8 @@ server:
     maxUnavailable: null
   resources:
     requests: {cpu: 100m, memory: 200Mi}
-    limits: {cpu: 100m, memory: 200Mi}
+    # None for CPU, as a throttled server loses elections.
+    limits: {memory: 1Gi}
   securityContext:
     runAsNonRoot: true
     runAsUser: 100
@@ -199,6 +200,13 @@ server:
   priorityClassName: ""
   annotations: null
   extraLabels: null
+  # The Deployment that makes the CA, the servers' certificate and the gossip key; see docs/servers.md.
+  secretKeeper:
+    # The certificate is renewed with a third of this left.
+    certLifetime: 8760h
+    resources:
+      requests: {cpu: 10m, memory: 64Mi}
+      limits: {memory: 256Mi}
   # Snapshots on a schedule, to a volume that an uninstall leaves; see docs/snapshots.md.
   snapshots:
     enabled: false
@@ -237,7 +245,7 @@ client:
     annotations: null
   resources:
     requests: {cpu: 100m, memory: 100Mi}
-    limits: {cpu: 100m, memory: 100Mi}
+    limits: {memory: 256Mi}
   securityContext:
     runAsNonRoot: true
     runAsUser: 100
@@ -331,10 +339,11 @@ acls:
   # The Job that runs acl-init. Without it, set connectInject.aclInjectToken and overrideAuthMethodName.
   init:
     enabled: true
-    # How many Consul servers there are. Required, unless devConsul is on.
+    # How many Consul servers there are. Required, unless the chart runs them or externalServers names them.
     expectServers: null
     timeout: 10m
-    # A cron schedule on which to run it again, which mends servers that lost their token.
+    # A cron schedule on which to run it again, which mends servers that lost their token. With server.enabled, empty
+    # is hourly.
     schedule: ""
     # The Secret may be missing, empty or filled. An uninstall leaves it.
     bootstrapToken:
@@ -466,7 +475,8 @@ connectInject:
   # Consul.
 
   # Who may share a name in Consul beyond the pods that its home Service selects: named (pods that give the name in
-  # their connect-service annotation), never, or always (as in consul-k8s).
+  # their connect-service annotation), never, or always (as in consul-k8s). always also lets every namespace run
+  # every name; see docs/owners.md.
   sharedNames: named
   consulNode:
     # Meta for the nodes that we register.
