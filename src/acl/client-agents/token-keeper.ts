@@ -4,7 +4,6 @@ import type { JWK } from 'jose';
 import { deleteAcl, listPolicies, type Policy, readAcl, writeAcl } from '../../consul/acl-admin.ts';
 import type { ConsulClient } from '../../consul/client.ts';
 import { ownerMark } from '../../consul/owner-mark.ts';
-import { ownerMark } from '../../consul/owner-mark.ts';
 import { listTokens } from '../../consul/tokens.ts';
 import type { KubeClient, Selection } from '../../kube/client.ts';
 import { watchOf } from '../../kube/controller/controller.ts';
