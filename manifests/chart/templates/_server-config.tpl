@@ -113,6 +113,14 @@ servers have moved, so they remember them.
 {{- if include "injector.hasTls" . }}{{ $config = mergeOverwrite $config (include "injector.serverTlsConfig" . | fromYaml) }}{{ end }}
 {{- if include "injector.hasUi" . }}{{ $_ := set $config "ui_config" (include "injector.serverUiConfig" . | fromYaml) }}{{ end }}
 {{- with include "injector.agentTelemetry" . }}{{ $_ := set $config "telemetry" (fromJson .) }}{{ end }}
+{{- /*
+An agent caches a service's certificate and key by its name, and then hands them to callers with any token. Only the
+builtin proxy asks a server for them here. Consul adds up the lists of its files, so an empty one is honoured by us.
+*/}}
+{{- $blocked := ((include "injector.serverExtraConfig" . | fromJson).http_config).block_endpoints }}
+{{- if and (ne .Values.proxy.kind "builtin") (ne (toJson $blocked) "[]") }}
+{{- $_ := set $config "http_config" (dict "block_endpoints" (list "/v1/agent/connect/ca/leaf")) }}
+{{- end }}
 {{- with $global.experiments }}{{ $_ := set $config "experiments" . }}{{ end }}
 {{- toPrettyJson $config }}
 {{- end }}

@@ -102,6 +102,18 @@ describe.concurrent("the chart's servers", () => {
     expect(config.ui_config).toBeUndefined();
   });
 
+  test.each([
+    [{}, ['/v1/agent/connect/ca/leaf']],
+    [
+      { server: { ...SERVERS, extraConfig: '{"http_config": {"block_endpoints": ["/v1/kv"]}}' } },
+      ['/v1/agent/connect/ca/leaf'],
+    ],
+    [{ server: { ...SERVERS, extraConfig: '{"http_config": {"block_endpoints": []}}' } }, undefined],
+    [{ proxy: { kind: 'builtin' } }, undefined],
+  ])("hand out services' keys over HTTP only where that is needed: %j", async (values, blocked) => {
+    expect(configOf(await render({ server: SERVERS, ...values })).http_config?.block_endpoints).toEqual(blocked);
+  });
+
   test("need no keeper when the Secrets are the user's", async () => {
     const global = { tls: { enabled: true, caCert: { secretName: 'ca' } }, gossipEncryption: { secretName: 'gossip' } };
     const { text, find } = await render({ global, server: { ...SERVERS, serverCert: { secretName: 'cert' } } });
