@@ -11,6 +11,7 @@ import { parseConsulName } from '../../mesh/values/syntax.ts';
 import { InvalidValue, quote } from '../../runtime/errors.ts';
 import type { FlagValues } from '../command.ts';
 import { bool, defaulted, duration, optional, toggle } from '../flags/flag.ts';
+import { consulNamespacesOf, type NAMESPACE_FLAGS } from '../flags/namespace-flags.ts';
 
 const parseNamespaces = listOf((text) => (text === '*' ? text : parseObjectName(text)));
 
@@ -48,7 +49,8 @@ export const SYNC_FLAGS = {
   syncInterval: duration('30s', 'How often catalog sync looks for drift in Consul'),
 };
 
-type Flags = FlagValues<typeof SYNC_FLAGS> & { consulDomain: string[] };
+type Flags = FlagValues<typeof SYNC_FLAGS> &
+  FlagValues<typeof NAMESPACE_FLAGS> & { consulDomain: string[]; sharedNames: SyncSettings['sharedNames'] };
 
 /** Undefined with catalog sync turned off. `namespace` is the injector's. */
 export function syncSettings(flags: Flags, namespace: string): SyncSettings | undefined {
@@ -71,6 +73,9 @@ export function syncSettings(flags: Flags, namespace: string): SyncSettings | un
     kubernetesPrefix: flags.syncKubernetesPrefix ?? '',
     writeNamespace: flags.syncWriteNamespace ?? namespace,
     consulDomain: flags.consulDomain[0] ?? 'consul',
+    ownNamespace: namespace,
+    consulNamespaces: consulNamespacesOf(flags),
+    sharedNames: flags.sharedNames,
   };
 }
 

@@ -64,9 +64,13 @@ export class SourceCache {
     return [...this.#services.values()].filter(only).map(({ key }) => key);
   }
 
-  cached(key: string): Sources | undefined {
+  service(key: string): SyncedService | undefined {
     const [namespace, name = ''] = key.split('/');
-    const service = this.#services.get(namespace, name);
+    return this.#services.get(namespace, name);
+  }
+
+  cached(key: string): Sources | undefined {
+    const service = this.service(key);
     if (!service) return undefined;
     return {
       service,

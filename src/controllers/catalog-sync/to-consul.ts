@@ -11,8 +11,8 @@ import { SourceCache } from './source-cache.ts';
 export function addSyncToConsul(builder: Builder, context: SyncContext, names: ConsulNames): void {
   const { mesh, metrics, intervalMs } = context;
   const sources = new SourceCache(builder, context);
-  const reconciler = new ServiceReconciler(context, sources, names);
-  const { known, events } = reconciler;
+  const reconciler = new ServiceReconciler(context, sources, names, (key) => services.add(key));
+  const { known, events, owners } = reconciler;
   metrics.count('services', () => known.all().filter(({ instances }) => instances.length > 0).length, builder.signal);
   metrics.count(
     'instances',
@@ -22,9 +22,9 @@ export function addSyncToConsul(builder: Builder, context: SyncContext, names: C
   metrics.count('problems', () => events.problems, builder.signal);
 
   const meshPods: Watch = (enqueue) =>
-    mesh?.onRouteChange((name) => reconciler.keysNamed(name).forEach(enqueue)) ?? (() => {});
+    mesh?.onRouteChange((name) => owners.keysNamed(name).forEach(enqueue)) ?? (() => {});
   const proxies = names.watch((name) =>
-    name.endsWith(PROXY_SUFFIX) ? reconciler.keysNamed(name.slice(0, -PROXY_SUFFIX.length)) : [],
+    name.endsWith(PROXY_SUFFIX) ? owners.keysNamed(name.slice(0, -PROXY_SUFFIX.length)) : [],
   );
   // Events count only from the first reading of Consul on, which queues every Service in the background.
   let hasRead = false;
@@ -45,6 +45,7 @@ export function addSyncToConsul(builder: Builder, context: SyncContext, names: C
     async reconcile(_, signal) {
       const isFirst = !hasRead;
       await reconciler.readConsul(signal);
+      if (isFirst) await reconciler.learnNames(signal);
       hasRead = true;
       const stored = known.all().map(({ identity }) => ownerKey(identity));
       for (const key of new Set([...sources.keys(), ...stored])) services.add(key, 'background');

@@ -1,5 +1,3 @@
-import type { ConsulClient } from '../../consul/client.ts';
-import { isInMesh } from '../../consul/service-names.ts';
 import { serversVersion, supports } from '../../consul/version.ts';
 import { areSameInstances, registeredInstance } from '../../controllers/catalog/registered-instances.ts';
 import type { CatalogSnapshot } from '../../controllers/catalog/snapshot.ts';
@@ -7,13 +5,14 @@ import { readSyncedServices } from '../../controllers/catalog-sync/synced-servic
 import { ENDPOINT_SLICES, INGRESSES, NODES, SERVICES } from '../../kube/resources.ts';
 import { routesOf } from '../../mesh/catalog-sync/ingress-routes.ts';
 import { type Omission, problem } from '../../mesh/catalog-sync/omissions.ts';
-import { meshClash, planService } from '../../mesh/catalog-sync/plan.ts';
+import { planService } from '../../mesh/catalog-sync/plan.ts';
 import type { SyncSettings } from '../../mesh/catalog-sync/settings.ts';
 import { nodePortAddress, sliceOf, type Sources, syncedService } from '../../mesh/catalog-sync/sources.ts';
 import { consulReader } from '../consul-reader.ts';
 import { type Installation, requireDeployment } from '../installation.ts';
 import { oneLine } from '../printable.ts';
 import { tableOf } from './report.ts';
+import { nameConflictFinder, type SyncReading } from './sync-conflicts.ts';
 import { findUnsyncedNames } from './unsynced-names.ts';
 
 /** One Service of catalog sync, as Consul has it. Towards Kubernetes, only those are listed that are left out. */
@@ -78,7 +77,7 @@ async function readSources(
 /** Compares what the Services call for with what Consul holds, by the controller's own rules. */
 async function statusesToConsul(
   installation: Installation,
-  { consul, settings, stored }: { consul: ConsulClient; settings: SyncSettings; stored: CatalogSnapshot['owners'] },
+  { consul, settings, stored }: SyncReading,
   namespace: string | undefined,
   signal: AbortSignal,
 ): Promise<SyncStatus[]> {
@@ -86,17 +85,18 @@ async function statusesToConsul(
   const hasNamedPorts = supports(await serversVersion(consul, signal), 'namedPorts');
   const owners = [...stored.keys()].filter((key) => !namespace || key.startsWith(`${namespace}/`));
   const sources = await readSources(installation, settings, namespace, signal);
+  const findConflict = await nameConflictFinder(installation, { consul, settings, stored }, signal);
   const rows: SyncStatus[] = [];
   for (const service of [...new Set([...sources.keys(), ...owners])].sort()) {
     const [own, have = []] = [sources.get(service), stored.get(service)?.instances];
     const plan = own && planService(own, { settings, clusterId, hasNamedPorts }, have[0]?.name);
     const wanted = (plan?.instances ?? []).map((each) => registeredInstance(settings.node, each.service, each.check));
     const omissions = [...(plan?.omissions ?? [])];
-    if (!areSameInstances(wanted, have)) {
-      const clash = plan?.name && (await isInMesh(consul, plan.name, signal)) && meshClash(plan.name);
-      const stale = `its instances in Consul are out of date: there are ${have.length}, for ${wanted.length} wanted`;
-      omissions.push(clash ? problem('NameConflict', clash) : problem('SyncFailed', stale));
-    }
+    const isStale = !areSameInstances(wanted, have);
+    const conflict = own && plan?.name && (await findConflict(plan.name, own.service.namespace, isStale));
+    const stale = `its instances in Consul are out of date: there are ${have.length}, for ${wanted.length} wanted`;
+    if (conflict) omissions.push(problem('NameConflict', conflict));
+    else if (isStale) omissions.push(problem('SyncFailed', stale));
     const counts = { instances: have.length, passing: have.filter(({ status }) => status !== 'critical').length };
     const nameInConsul = plan?.name ?? have[0]?.name;
     rows.push({ direction: 'to-consul', service, nameInConsul, ...counts, ...messagesOf(omissions) });

@@ -4,6 +4,7 @@ import type { KubeClient } from '../../kube/client.ts';
 import { SERVICES } from '../../kube/resources.ts';
 import { PROXY_SUFFIX } from '../../mesh/catalog/names.ts';
 import { localService, serviceClash, whyNoService } from '../../mesh/catalog-sync/external-names.ts';
+import { isNamespacesName } from '../../mesh/catalog-sync/names.ts';
 import { note, type Omission, problem } from '../../mesh/catalog-sync/omissions.ts';
 import type { SyncSettings } from '../../mesh/catalog-sync/settings.ts';
 import { quote } from '../../runtime/errors.ts';
@@ -16,7 +17,7 @@ export interface UnsyncedName {
   omission: Omission;
 }
 
-/** Passes over proxies, and `ownNames`, which this cluster has synced to Consul. */
+/** Passes over proxies, the names of namespaces' pods, and `ownNames`, which this cluster has synced to Consul. */
 export async function findUnsyncedNames(
   { kube, consul }: { kube: KubeClient; consul: ConsulClient },
   settings: SyncSettings,
@@ -30,7 +31,7 @@ export async function findUnsyncedNames(
   const own = new Set(ownNames.map((name) => name.toLowerCase()));
 
   async function omissionOf(name: string, itsTags: string[]): Promise<Omission | undefined> {
-    if (own.has(name) || name.endsWith(PROXY_SUFFIX)) return undefined;
+    if (own.has(name) || name.endsWith(PROXY_SUFFIX) || isNamespacesName(name, settings)) return undefined;
     const why = whyNoService(name, itsTags, settings);
     if (why) return note('NotSynced', `Consul's service ${quote(name)} gets no Service: ${why}`);
     if (isOurs.get(kubernetesPrefix + name) === false) return problem('NameConflict', serviceClash(name));

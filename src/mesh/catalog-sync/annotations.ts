@@ -3,6 +3,7 @@ import { checkMetaPair } from '../annotations/read.ts';
 import { SERVICE_META_PREFIX } from '../annotations/table.ts';
 import { isReservedName } from '../catalog/names.ts';
 import { CONSUL_PREFIX, META } from '../keys.ts';
+import { parseShareWith, SHARE_WITH_ANNOTATION } from '../owners/share-with.ts';
 import { parseBool, parsePortNumber, wholeNumber } from '../values/scalars.ts';
 import { parseConsulName, parseTags } from '../values/syntax.ts';
 import { SYNC_ANNOTATION, SYNC_META } from './marks.ts';
@@ -23,6 +24,8 @@ export interface SyncOptions {
   tags: string[];
   meta: Record<string, string>;
   weight?: number;
+  /** The other namespaces whose Services may have the same name. */
+  sharedWith: string[];
   problems: string[];
 }
 
@@ -81,6 +84,7 @@ export function readSyncOptions(annotations: Record<string, string>, portNames: 
     ),
     meta,
     weight: read(`${CONSUL_PREFIX}service-weight`, wholeNumber(1, 65535)),
+    sharedWith: parseShareWith(annotations[SHARE_WITH_ANNOTATION]).namespaces,
     problems,
   };
 }

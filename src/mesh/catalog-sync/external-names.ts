@@ -2,6 +2,7 @@ import type { V1Service } from '@kubernetes/client-node';
 import { quote } from '../../runtime/errors.ts';
 import { PROXY_SUFFIX } from '../catalog/names.ts';
 import { SYNC_ANNOTATION, SYNCED_LABEL } from './marks.ts';
+import { isNamespacesName } from './names.ts';
 import type { SyncSettings } from './settings.ts';
 
 const DNS_LABEL = /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/;
@@ -30,6 +31,7 @@ export function whyNoService(consulName: string, tags: string[], settings: SyncS
   const name = settings.kubernetesPrefix + consulName;
   if (tags.includes(settings.tag)) return `its tag ${quote(settings.tag)} says that it came from Kubernetes`;
   if (consulName.endsWith(PROXY_SUFFIX)) return 'it is a proxy';
+  if (isNamespacesName(consulName, settings)) return "it is a namespace's name";
   if (!DNS_LABEL.test(consulName)) return 'its name is no DNS label; use at most 63 letters, digits and inner "-"';
   if (!DNS_LABEL.test(name)) return 'with syncCatalog.k8sPrefix its name is longer than 63 characters; shorten either';
   return /^[a-z]/.test(name) ? undefined : 'its name starts with a digit; set syncCatalog.k8sPrefix';

@@ -19,6 +19,9 @@ export function syncMarks(clusterId: string): Record<string, string> {
   return { [META.managedBy]: `${MANAGED_BY}-sync`, [META.clusterId]: clusterId };
 }
 
+/** On a machine's or another cluster's instance: the namespaces whose Services may add instances to its name. */
+export const SHARE_WITH_META = 'k8s-share-with';
+
 export const SYNC_ANNOTATION = `${CONSUL_PREFIX}service-sync`;
 /** With the value `true`, this label marks an ExternalName Service as ours to change and delete. */
 export const SYNCED_LABEL = `${OWN_PREFIX}synced`;

@@ -1,11 +1,10 @@
 import { hash } from 'node:crypto';
-import { messageOf, quote } from '../../runtime/errors.ts';
+import { quote } from '../../runtime/errors.ts';
 import { type CatalogEntry, type Health, readinessCheck } from '../catalog/entries.ts';
-import { isReservedName } from '../catalog/names.ts';
 import type { CatalogService } from '../catalog/types.ts';
-import { checkNameLength } from '../values/syntax.ts';
 import { MAX_FREE_META } from './annotations.ts';
 import { SOURCE_META, SYNC_META, syncMarks } from './marks.ts';
+import { chooseName } from './names.ts';
 import { note, type Omission, problem } from './omissions.ts';
 import type { SyncSettings } from './settings.ts';
 import type { NamedPort, Sources, SyncedService } from './sources.ts';
@@ -98,32 +97,10 @@ function instancesOf(name: string, source: SyncedService, allTargets: Target[], 
 
 /** `currentName` is the name that the Service has in Consul. It keeps that name while its own is bad. */
 export function planService(sources: Sources, context: PlanContext, currentName: string | undefined): ServicePlan {
-  const { byDefault, consulPrefix, namespaceSuffix } = context.settings;
   const { service } = sources;
-  const { namespace, options, refusal } = service;
-  const problems = options.problems.map((message) => problem('InvalidAnnotation', message));
-  const unsynced = (...why: Omission[]): ServicePlan => ({
-    name: undefined,
-    instances: [],
-    omissions: [...problems, ...why],
-  });
-  if (!(options.sync ?? byDefault)) return unsynced();
-  if (refusal) return unsynced(refusal);
-  const usualName = consulPrefix + service.name + (namespaceSuffix ? `-${namespace}` : '');
-  let name = options.hasBadName ? currentName : (options.name ?? usualName);
-  try {
-    if (name === usualName) checkNameLength(name);
-  } catch (error) {
-    problems.push(
-      problem('InvalidAnnotation', `${messageOf(error)}: shorten syncCatalog.consulPrefix, or set service-name`),
-    );
-    name = currentName;
-  }
-  if (name === undefined) return unsynced();
-  if (isReservedName(name.toLowerCase())) {
-    const why = `${quote(name)} is kept for Consul's servers or proxies; give this Service a service-name annotation`;
-    return unsynced(problem('InvalidAnnotation', why));
-  }
+  const { name, omissions: aboutName } = chooseName(service, context.settings, currentName);
+  const problems = [...service.options.problems.map((message) => problem('InvalidAnnotation', message)), ...aboutName];
+  if (name === undefined) return { name, instances: [], omissions: problems };
   const { targets, omissions } = targetsOf(sources, context.settings);
   return {
     name,

@@ -1,3 +1,6 @@
+import type { ConsulNamespaces } from '../namespaces/names.ts';
+import type { SharedNames } from '../routing/placement.ts';
+
 export const NODE_PORT_TYPES = ['ExternalFirst', 'ExternalOnly', 'InternalOnly'] as const;
 
 /** How catalog sync is set up. The chart's `syncCatalog` values give these. */
@@ -22,4 +25,8 @@ export interface SyncSettings {
   /** Where the ExternalName Services are made. */
   writeNamespace: string;
   consulDomain: string;
+  /** The injector's namespace, whose Services may have any name. */
+  ownNamespace: string;
+  consulNamespaces: ConsulNamespaces | undefined;
+  sharedNames: SharedNames;
 }

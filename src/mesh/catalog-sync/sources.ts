@@ -21,6 +21,8 @@ export interface SyncedService {
   namespace: string;
   name: string;
   uid: string;
+  /** In milliseconds. */
+  createdAt: number;
   type: string;
   ports: (NamedPort & { nodePort: number | undefined })[];
   externalIps: string[];
@@ -90,6 +92,7 @@ export function syncedService(
     namespace,
     name,
     uid,
+    createdAt: new Date(metadata?.creationTimestamp ?? 0).getTime(),
     type,
     ports,
     externalIps: spec?.externalIPs ?? [],

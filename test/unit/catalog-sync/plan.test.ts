@@ -1,5 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { deployedFlags } from '../../../src/cli/flags/deployed-flags.ts';
+import { INJECTION_FLAGS } from '../../../src/cli/flags/injection-flags.ts';
 import { SYNC_FLAGS, syncSettings } from '../../../src/cli/wiring/catalog-sync.ts';
 import { podOfInstance } from '../../../src/controllers/catalog/ownership.ts';
 import { kubernetesName } from '../../../src/mesh/catalog-sync/external-names.ts';
@@ -9,8 +10,11 @@ import { nodePortAddress, sliceOf, syncedService } from '../../../src/mesh/catal
 import { consulAnnotations, endpoint } from '../../support/services.ts';
 
 function settingsOf(...args: string[]) {
-  const flags = deployedFlags(SYNC_FLAGS, { name: 'injector', args: ['--sync-catalog', ...args] });
-  return syncSettings({ ...flags, consulDomain: ['consul'] }, 'own');
+  const flags = deployedFlags(
+    { ...SYNC_FLAGS, ...INJECTION_FLAGS },
+    { name: 'injector', args: ['--sync-catalog', ...args] },
+  );
+  return syncSettings(flags, 'own');
 }
 
 function plan({ args = [], namespace = 'shop', annotations = {}, spec = {}, slices = [{}] as object[], ingress = {} }) {
@@ -50,6 +54,36 @@ describe("a Service's name in Consul", () => {
     [{ args: [`--sync-consul-prefix=${'x'.repeat(153)}`] }, undefined],
   ])('for %j is %s', ([given, name]) => {
     expect(plan(given)?.name).toBe(name);
+  });
+});
+
+describe('with namespaces on', () => {
+  const on = '--enable-consul-namespaces';
+  const front = { 'service-name': 'front' };
+
+  it.for<[object, string | undefined]>([
+    [{}, 'web-shop'],
+    [{ annotations: front }, 'front-shop'],
+    [{ annotations: { 'service-name': 'front-shop' } }, 'front-shop'],
+    [{ annotations: front, namespace: 'own' }, 'front'],
+    [{ annotations: front, args: [on, '--shared-names=always'] }, 'front'],
+    [{ annotations: front, args: [on, '--sync-namespace-suffix=false'] }, 'front'],
+    [{ annotations: { 'service-name': 'api--prod' }, args: [on, '--shared-names=always'] }, undefined],
+    [{ annotations: { 'service-name': 'api--prod' }, namespace: 'own' }, undefined],
+    [{ annotations: { 'service-name': 'api-' } }, undefined],
+    [{ annotations: { 'service-name': 'db-sidecar' }, namespace: 'proxy' }, undefined],
+    [{ annotations: { 'service-name': 'x'.repeat(156) } }, undefined],
+    [{ namespace: 'a--prod' }, undefined],
+  ])("a Service's name for %j is %s", ([given, name]) => {
+    const planned = plan({ args: [on], ...given });
+    expect(planned.name).toBe(name);
+    expect(planned.omissions).toHaveLength(name ? 0 : 1);
+  });
+
+  it("a namespace's name gets no ExternalName Service", () => {
+    expect(kubernetesName('api--prod', [], settingsOf())).toBe('api--prod');
+    expect(kubernetesName('api--prod', [], settingsOf(on))).toBeUndefined();
+    expect(kubernetesName('billing', [], settingsOf(on))).toBe('billing');
   });
 });
 

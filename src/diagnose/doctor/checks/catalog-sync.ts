@@ -15,6 +15,7 @@ function kubernetesPermissions(sync: SyncSettings): Permission[] {
   if (sync.toConsul) {
     required.push(
       ...['services', 'nodes'].map((resource) => ({ resource, verbs: ['get', ...verbs] })),
+      { resource: 'configmaps', namespace: sync.ownNamespace, verbs: ['list', 'create', 'update'] },
       { group: 'discovery.k8s.io', resource: 'endpointslices', verbs },
       ...(sync.ingress ? [{ group: 'networking.k8s.io', resource: 'ingresses', verbs }] : []),
     );
