@@ -22,6 +22,8 @@ export async function startTenants(values: Record<string, any>) {
     startControlPlane({ controllers: ['serviceaccount-token', 'clusterrole-aggregation'] }),
     startConsul({ acls: true }),
   ]);
+  const acls = { enabled: true, init: { expectServers: 1, serverTokens: false, authMethodHost: cp.url } };
+  const baseValues = { acls, syncCatalog: { enabled: true } };
   const stopServers = () => Promise.all([cp.stop(), consul.stop()]);
   const installation = await install().catch(async (error) => {
     await stopServers();
@@ -32,9 +34,8 @@ export async function startTenants(values: Record<string, any>) {
   async function install() {
     await installCrds(cp);
     await cp.ok('POST', '/api/v1/nodes', { metadata: { name: 'node-a' } });
-    const acls = { enabled: true, init: { expectServers: 1, serverTokens: false, authMethodHost: cp.url } };
     const made = await installChart(cp, {
-      values: { acls, syncCatalog: { enabled: true }, ...values },
+      values: { ...baseValues, ...values },
       consul: { url: consul.url },
       replicas: 0,
     });
@@ -150,13 +151,11 @@ export async function startTenants(values: Record<string, any>) {
       });
       return sources.sort();
     },
-    /** Whether the token may register this name, which is also what it takes to get the name's certificate. */
+    /** Whether the token may write this name, which is what a proxy needs. No token is the anonymous one. */
     async mayBe(token: string | undefined, name: string): Promise<boolean> {
-      const { status } = await consul.request('GET', `/v1/agent/connect/ca/leaf/${name}`, undefined, {
-        token: token ?? '',
-      });
-      expect([200, 403]).toContain(status);
-      return status === 200;
+      const access = { Resource: 'service', Segment: name, Access: 'write' };
+      const [{ Allow }] = await consul.ok('POST', '/v1/internal/acl/authorize', [access], { token: token ?? '' });
+      return Allow;
     },
     async isAllowed(source: string, destination: string): Promise<boolean> {
       const query = new URLSearchParams({ source, destination }).toString();
@@ -164,9 +163,10 @@ export async function startTenants(values: Record<string, any>) {
     },
     /** Runs a command as the cluster's administrator. */
     command: (command: Command, ...args: string[]) => runInProcess(command, [...args, `--kubeconfig=${cp.kubeconfig}`]),
-    async changeLeader(...args: string[]) {
+    async upgrade(newValues: object) {
       await installation.stopReplicas();
-      await installation.startReplica(args);
+      await installation.apply({ ...baseValues, ...newValues });
+      await installation.startReplica();
       await installation.answering();
     },
     async stop() {
