@@ -3,7 +3,17 @@ import { parse } from 'yaml';
 
 export const CHART_DEFAULTS = 'manifests/chart/consul-defaults.json';
 
-const SECTIONS = ['global', 'server', 'client', 'ui', 'dns', 'externalServers', 'connectInject', 'syncCatalog'];
+const SECTIONS = [
+  'global',
+  'server',
+  'client',
+  'ui',
+  'dns',
+  'externalServers',
+  'connectInject',
+  'syncCatalog',
+  'nameOverride',
+];
 
 /** The text of `CHART_DEFAULTS`. Templates need these defaults apart from a user's values, and cannot read values.yaml. */
 export function renderChartDefaults(): string {

@@ -5,7 +5,13 @@
 
 - why: The chart runs no servers, as server.enabled is not true.
   unless: servers
-  paths: [server, ui, global.tls.caKey, global.tls.enableAutoEncrypt, global.tls.serverAdditionalDNSSANs, global.tls.serverAdditionalIPSANs]
+  paths:
+    - server
+    - ui
+    - global.tls.caKey
+    - global.tls.enableAutoEncrypt
+    - global.tls.serverAdditionalDNSSANs
+    - global.tls.serverAdditionalIPSANs
 
 - why: The chart runs no client agents, as client.enabled is not true.
   unless: clients
@@ -14,6 +20,7 @@
 - why: They describe Consul's agents, and neither server.enabled nor client.enabled is true.
   unless: agents
   paths:
+    - nameOverride
     - global.name
     - global.releaseLabel
     - global.datacenter
@@ -43,6 +50,26 @@
   unless: tls
   paths: [global.tls, externalServers.useSystemRoots]
 
+- why: It is always on with client agents.
+  unless: noClients
+  paths: [global.tls.enableAutoEncrypt]
+
+- why: The chart makes neither a certificate nor a gossip key with these values.
+  unless: secretKeeper
+  paths: [server.secretKeeper]
+
+- why: The chart issues the servers no certificate with these values.
+  unless: issuesCertificate
+  paths:
+    - global.tls.caKey
+    - global.tls.serverAdditionalDNSSANs
+    - global.tls.serverAdditionalIPSANs
+    - server.secretKeeper.certLifetime
+
+- why: global.gossipEncryption.secretName is empty.
+  unless: ownGossipKey
+  paths: [global.gossipEncryption.secretKey]
+
 - why: ACLs are off, as global.acls.manageSystemACLs is not true.
   unless: acls
   paths: [global.acls.bootstrapToken, externalServers.k8sAuthMethodHost]
@@ -56,6 +83,10 @@
     - global.metrics.enableHostMetrics
     - global.metrics.prefixFilter
 
+- why: It turns on the metrics of agents and the UI. Set connectInject.metrics.defaultEnabled for those of proxies.
+  unless: metrics
+  paths: [global.metrics.enabled]
+
 - why: externalServers.enabled is not true.
   unless: externalServers
   paths: [externalServers]
@@ -64,6 +95,10 @@
   unless: exposeService
   paths: [server.exposeService]
 
+- why: server.exposeService.type is not NodePort.
+  unless: exposeNodePorts
+  paths: [server.exposeService.nodePort]
+
 - why: server.snapshots.enabled is not true.
   unless: snapshots
   paths: [server.snapshots]
@@ -71,6 +106,10 @@
 - why: ui.enabled is off.
   unless: ui
   paths: [ui]
+
+- why: The UI shows no metrics, as ui.metrics.enabled is off.
+  unless: uiMetrics
+  paths: [ui.metrics]
 
 - why: The UI has no Service.
   unless: uiService

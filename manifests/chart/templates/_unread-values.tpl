@@ -3,6 +3,8 @@
 {{- $v := include "injector.values" . | fromJson }}
 {{- $servers := include "injector.hasServers" . }}
 {{- $agents := or $servers (include "injector.hasClients" .) }}
+{{- $issues := and $v.global.tls.enabled (not ($v.server.serverCert).secretName) }}
+{{- $agentMetrics := and $agents ($v.global.metrics).enabled ($v.global.metrics).enableAgentMetrics }}
 {{- $switches := list $v.server.enabled $v.client.enabled .Values.connectInject.enabled (.Values.syncCatalog).enabled }}
 {{- if $servers }}{{ $switches = concat $switches (list $v.ui.enabled ($v.ui.service).enabled) }}{{ end }}
 {{- toJson (dict
@@ -14,7 +16,14 @@
   "tls" $v.global.tls.enabled
   "httpPort" (not (and $v.global.tls.enabled $v.global.tls.httpsOnly))
   "acls" (include "injector.hasAcls" .)
-  "agentMetrics" (and $agents $v.global.metrics.enabled $v.global.metrics.enableAgentMetrics)
+  "noClients" (not (include "injector.hasClients" .))
+  "issuesCertificate" $issues
+  "secretKeeper" (and $servers (or $issues $v.global.gossipEncryption.autoGenerate))
+  "ownGossipKey" (and $agents $v.global.gossipEncryption.secretName)
+  "agentMetrics" $agentMetrics
+  "metrics" (or $agentMetrics (and (include "injector.hasUi" .) (eq (toString ($v.ui.metrics).enabled) "-")))
+  "uiMetrics" (and $servers (include "injector.isOn" (list ($v.ui.metrics).enabled $v.global.metrics.enabled)))
+  "exposeNodePorts" (eq (toString ($v.server.exposeService).type) "NodePort")
   "externalServers" $v.externalServers.enabled
   "exposeService" (eq (toString ($v.server.exposeService).enabled) "true")
   "snapshots" ($v.server.snapshots).enabled
@@ -124,7 +133,9 @@ Takes (list path given default listed), where `listed` has the paths of both tab
   {{ .why }}
 {{- end }}
 {{- end }}
-{{- with include "injector.strangeGlobals" . | splitList "\n" | compact }}
+{{- $strange := include "injector.strangeGlobals" . | splitList "\n" }}
+{{- range $named }}{{ $strange = without $strange . }}{{ end }}
+{{- with $strange }}
 - {{ join ", " . }}
   The chart does not know them. List those that are another chart's in ignoredGlobals.
 {{- end }}

@@ -3,7 +3,7 @@ The sections global, server, client, ui, dns and externalServers, as JSON, with 
 ignoredGlobals lists. Values that are reused from a chart that ran no servers lack all the defaults.
 */}}
 {{- define "injector.values" -}}
-{{- $values := omit (.Files.Get "consul-defaults.json" | fromJson) "connectInject" "syncCatalog" }}
+{{- $values := pick (.Files.Get "consul-defaults.json" | fromJson) "global" "server" "client" "ui" "dns" "externalServers" }}
 {{- range $section, $defaults := $values }}
 {{- $given := default dict (get $.Values $section) }}
 {{- if eq $section "global" }}

@@ -58,6 +58,8 @@ async function isHeeded(values: object, base: Awaited<ReturnType<typeof install>
 describe.concurrent('a whole values file', async () => {
   test.each(await readdir(FOLDER))(
     '%s renders, and each key has an effect or is named as having none',
+    // Helm runs at least once for each key.
+    { timeout: 600_000 },
     async (file) => {
       const values = parse(await readFile(join(FOLDER, file), 'utf8'));
       if (!values.externalServers?.enabled) values.server = { enabled: true, ...values.server };

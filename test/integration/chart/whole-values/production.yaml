@@ -47,6 +47,8 @@ server:
   service: {annotations: "a: b"}
   serviceAccount: {annotations: "a: b"}
   updatePartition: 1
+  secretKeeper: {certLifetime: 720h}
+  snapshots: {enabled: true, interval: 30m, keep: 5, storage: 1Gi}
   resources: {limits: {memory: 1Gi}}
   extraConfig: '{"raft_snapshot_threshold": 100}'
   extraVolumes: [{type: secret, name: more, load: true}]
