@@ -5,6 +5,7 @@ import type { Route } from '../../mesh/routing/route.ts';
 import { messageOf, quote } from '../../runtime/errors.ts';
 import { StandingEvents } from '../catalog/standing-events.ts';
 import type { ControllerContext } from '../context.ts';
+import { shortNameIn } from '../../mesh/namespaces/names.ts';
 
 const CATALOG_UNREAD =
   "Its address is withheld until the whole catalog has been read, as another name may have it; if this lasts, see the leader's log for why the sweep fails";
@@ -25,7 +26,7 @@ export class RouteWarnings {
       : 'Its calls from the mesh may go wrong';
     this.#warn(
       address,
-      `${outcome}: an instance of ${quote(name)} that is not this injector's has ${address.ip} as its virtual address, so it cannot be dialled directly; replace the pods that consul-k8s injected, or remove that instance`,
+      `${outcome}: an instance of ${quote(shortNameIn(name, address.service.namespace))} that is not this injector's has ${address.ip} as its virtual address, so it cannot be dialled directly; replace the pods that consul-k8s injected, or remove that instance`,
     );
   }
 
@@ -34,9 +35,11 @@ export class RouteWarnings {
   }
 
   warnOfStoreFailure({ name, addresses }: Route, waitingPods: PodName[], error: unknown): void {
-    const message = `Cannot store the route of ${quote(name)}, and will try again: ${messageOf(error)}`;
-    for (const address of addresses) this.#warn(address, message);
-    for (const pod of waitingPods) this.#events.record(referenceTo(pod), 'Warning', 'ConsulUpdateFailed', message);
+    const messageFor = ({ namespace }: { namespace: string }): string =>
+      `Cannot store the route of ${quote(shortNameIn(name, namespace))}, and will try again: ${messageOf(error)}`;
+    for (const address of addresses) this.#warn(address, messageFor(address.service));
+    for (const pod of waitingPods)
+      this.#events.record(referenceTo(pod), 'Warning', 'ConsulUpdateFailed', messageFor(pod));
   }
 
   #warn({ service }: Address, message: string): void {

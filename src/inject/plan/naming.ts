@@ -5,6 +5,7 @@ import { bypassesMesh } from '../../mesh/routing/member.ts';
 import { SERVICE_IGNORE_LABEL } from '../../mesh/keys.ts';
 import { isReservedName } from '../../mesh/catalog/names.ts';
 import { consulNameOf, parseShortName } from '../../mesh/namespaces/names.ts';
+import { SERVICE_IDENTITY_NAME } from '../../mesh/owners/roles.ts';
 import { MAX_NAME_BYTES, parseConsulName } from '../../mesh/values/syntax.ts';
 import { InvalidValue, messageOf, quote } from '../../runtime/errors.ts';
 import { about } from '../findings.ts';
@@ -13,8 +14,6 @@ import type { Naming, Planning } from './plan.ts';
 /** Each service in a pod takes the next port in several fixed ranges. With more services, the ranges would overlap. */
 const MAX_SERVICES = 50;
 const ACCOUNT_PATH = ['spec', 'serviceAccountName'];
-/** What Consul takes as the name of a service identity. */
-const SERVICE_IDENTITY_NAME = /^[a-z0-9](?:[a-z0-9_-]*[a-z0-9])?$/;
 
 function fallbackName({ pod, account, workload }: Planning): string {
   if (account !== 'default') return account;

@@ -85,6 +85,6 @@ it("notices and the pod's condition have short names", () => {
 
   const [placement] = routeOf(index, 'web--prod').placements;
   const { message } = routingCondition([{ name: 'web--prod', placement, home: 'web' }], 'prod');
-  expect(message).toBe('web: in rotation behind its home, Service web');
+  expect(message).toBe('prod/web: in rotation behind its home, Service web');
   expect(homeIn(message, { name: 'web--prod', namespace: 'prod' })).toBe('web');
 });
