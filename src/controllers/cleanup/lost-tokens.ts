@@ -2,6 +2,7 @@ import type { V1Pod } from '@kubernetes/client-node';
 import type { TokenSummary } from '../../consul/tokens.ts';
 import { PODS } from '../../kube/resources.ts';
 import { TOKEN_LOST_ANNOTATION } from '../../mesh/keys.ts';
+import { shortNameIn } from '../../mesh/namespaces/names.ts';
 import { namesOfToken } from '../../mesh/owners/roles.ts';
 import type { MeshPod } from '../../mesh/pods/mesh-pod.ts';
 import { collectFailures } from '../../runtime/concurrency.ts';
@@ -116,7 +117,8 @@ export class LostTokens {
     const annotations = { [TOKEN_LOST_ANNOTATION]: new Date(clock.now()).toISOString() };
     // With the UID in the patch, the API server refuses it for a later pod of the same name.
     await kube.patch(PODS, pod, 'merge', { metadata: { uid: pod.uid, annotations } }, signal);
-    const message = `Consul no longer has this pod's token for ${services.join(', ')}: it was deleted, or a snapshot was restored. The pod will log in again and restart its proxy`;
+    const names = services.map((name) => shortNameIn(name, pod.namespace)).join(', ');
+    const message = `Consul no longer has this pod's token for ${names}: it was deleted, or a snapshot was restored. The pod will log in again and restart its proxy`;
     events.record(referenceTo(pod), 'Warning', 'TokenLost', message);
     logger.warn({ pod: describePod(pod), uid: pod.uid, services }, 'token lost');
     metrics.tokensLost.inc();

@@ -13,11 +13,7 @@ export interface InitProgress {
 
 const DOCTOR = '`consul-injector doctor` checks the installation.';
 
-function remedyFor(
-  { kind }: ConsulError,
-  { stage, service }: InitProgress,
-  { authMethod, services }: InitState,
-): string {
+function remedyFor({ kind }: ConsulError, { stage, service }: InitProgress, { authMethod }: InitState): string {
   switch (kind) {
     case 'unreachable':
     case 'no-answer':
@@ -40,8 +36,7 @@ function remedyFor(
       : `If Consul has ACLs on, run the injector with --acls. ${DOCTOR}`;
   if (kind === 'token-not-found') return `Consul has no auth method "${authMethod}": run \`consul-injector acl-init\`.`;
   if (kind === 'permission-denied') {
-    const account = services.find(({ name }) => name === service)?.account ?? service;
-    return `No binding rule of the auth method "${authMethod}" admits the service account "${account}". See this pod's Events, as the name may be another namespace's; then run \`consul-injector acl-init\`, and check the rule's selector. ${DOCTOR}`;
+    return `No binding rule of the auth method "${authMethod}" admits the service account "${service}". See this pod's Events, as the name may be another namespace's; then run \`consul-injector acl-init\`, and check the rule's selector. ${DOCTOR}`;
   }
   return `Consul could not have Kubernetes review this pod's token: check that its servers reach the API server, and run \`consul-injector acl-init\` to renew the auth method "${authMethod}".`;
 }

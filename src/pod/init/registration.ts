@@ -85,7 +85,7 @@ async function watchCatalog({ login, config, progress }: Attempt, signal: AbortS
 /** Gets one service its token and waits until the controller has registered it. Retries until `signal` aborts. */
 export async function awaitRegistration(login: PodLogin, config: InitConfig, signal: AbortSignal): Promise<Registered> {
   const { clock, logger } = login.context;
-  const progress: InitProgress = { stage: 'connecting', service: login.service.name };
+  const progress: InitProgress = { stage: 'connecting', service: login.service.account ?? login.service.name };
   let tokenTrusted = false;
   for (let failures = 1; ; failures++) {
     try {
