@@ -59,7 +59,10 @@ export function readSurroundings(
   }
   const resourceAt = (key: string): ConfigResource | undefined => resources.get(key);
   return {
-    forecast: new Forecast(cluster.index, sharedNames, { settingsOf: (name) => nameSettingsIn(name, resourceAt) }),
+    forecast: new Forecast(cluster.index, sharedNames, {
+      settingsOf: (name) => nameSettingsIn(name, resourceAt),
+      accountOf: cluster.accountOf,
+    }),
     inboundSettingsOf: (name) => inboundSettingsIn(name, resourceAt),
   };
 }

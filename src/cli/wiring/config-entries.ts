@@ -58,7 +58,7 @@ export function createConfigEntries(flags: Flags, needs: ConfigEntryNeeds): Conf
     consulNamespaces,
     policy: {
       meshWideNamespace: flags.configEntriesHomeNamespaceOnly ? namespace : undefined,
-      ownerOf: (name) => (mesh.index.storedRoute(name) ?? mesh.forecast().route(name)).home?.namespace,
+      ownerOf: (name) => mesh.ownerOf(name),
     },
     metrics: new ConfigEntryMetrics(registry, resources, consulK8s),
   };

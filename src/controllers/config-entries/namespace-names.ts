@@ -76,13 +76,15 @@ export class NamespaceNames implements MeshNames {
   /** Waits for the catalog's next change. */
   async pollCatalog(signal: AbortSignal): Promise<Requeue> {
     const before = this.#catalog;
-    const { names, index } = await listServiceNames(this.#context.consul, before?.index ?? 0, signal).catch(
+    const { names, index, isComplete } = await listServiceNames(this.#context.consul, before?.index ?? 0, signal).catch(
       (error: unknown) => {
         // Consul may come back with other data and a lower index, on which a blocking query would wait.
         if (before) before.index = 0;
         throw error;
       },
     );
+    // A name that ACLs hide has not gone, and must not drop out of a deny.
+    for (const name of isComplete ? [] : (before?.names ?? [])) names.add(name);
     this.#catalog = { names, index };
     for (const name of [...names, ...(before?.names ?? [])])
       if (names.has(name) !== before?.names.has(name)) this.review(name);

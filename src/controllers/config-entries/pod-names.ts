@@ -1,7 +1,17 @@
 import type { MeshView } from '../../kube/cache/mesh-view.ts';
 import { type ConsulNamespaces, consulNameOf, shortNameIn, splitName } from '../../mesh/namespaces/names.ts';
+import { liveMembersOf } from '../../mesh/pods/mesh-pod.ts';
 import type { WatchedPod } from '../../mesh/pods/watched-pod.ts';
 import { addTo, removeFrom } from '../../runtime/sets-by-key.ts';
+
+interface PodName {
+  uid: string;
+  name: string;
+  /** The pod has another name, which the other mode gives. */
+  isFormer: boolean;
+  /** Its status shows that it was registered under that, which a forged record cannot. */
+  isProvenFormer: boolean;
+}
 
 export interface PodNamesListener {
   /** The name's first pod has come, or its last has gone; or the same under its former name. */
@@ -20,6 +30,7 @@ export class PodNames {
   /** By name, the pods' UIDs. */
   readonly #all = new Map<string, Set<string>>();
   readonly #underFormerName = new Map<string, Set<string>>();
+  readonly #provenUnderFormerName = new Map<string, Set<string>>();
 
   constructor(pods: MeshView['pods'], namespaces: ConsulNamespaces | undefined) {
     this.#pods = pods;
@@ -35,8 +46,9 @@ export class PodNames {
     return this.#all.has(name);
   }
 
+  /** Intentions about the name then hold for its former one too. */
   runsUnderFormerName(name: string): boolean {
-    return this.#underFormerName.has(name);
+    return this.#provenUnderFormerName.has(name);
   }
 
   /** Returns a function that stops. */
@@ -56,21 +68,25 @@ export class PodNames {
   }
 
   #index(pod: WatchedPod | undefined, change: typeof addTo<string, string>): void {
-    for (const { name, isFormer, uid } of this.#namesOf(pod)) {
+    for (const { name, isFormer, isProvenFormer, uid } of this.#namesOf(pod)) {
       change(this.#all, name, uid);
       if (isFormer) change(this.#underFormerName, name, uid);
+      if (isProvenFormer) change(this.#provenUnderFormerName, name, uid);
     }
   }
 
-  #namesOf(pod: WatchedPod | undefined): { name: string; isFormer: boolean; uid: string }[] {
+  #namesOf(pod: WatchedPod | undefined): PodName[] {
     if (!pod?.mesh || pod.finished) return [];
-    const { namespace, uid } = pod;
-    return pod.mesh.record.services.flatMap(({ name: recorded }) => {
+    const { namespace, uid, mesh } = pod;
+    return mesh.record.services.flatMap(({ name: recorded }) => {
       const shortName = shortNameIn(recorded, namespace);
       // A record is its namespace's to edit, so it is not believed about another's names.
       if (splitName(shortName)) return [];
       const name = consulNameOf({ name: shortName, namespace }, this.#namespaces);
-      return [{ name, isFormer: name !== recorded, uid }];
+      const isFormer = name !== recorded;
+      const isProvenFormer =
+        isFormer && liveMembersOf(mesh, false).some((member) => member.name === recorded && member.wasRegistered);
+      return [{ uid, name, isFormer, isProvenFormer }];
     });
   }
 }

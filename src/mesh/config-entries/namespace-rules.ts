@@ -46,13 +46,7 @@ function checkWildcard({ path, place, name, namespace, peer }: Reference): void 
 }
 
 function checkReference(reference: Reference): void {
-  const { path, fields, namespace } = reference;
-  const partition = textIn(fields, 'partition') ?? 'default';
-  if (partition !== 'default')
-    refuse(
-      `${path}.partition`,
-      `there is no partition ${quote(partition)}, as those need Consul Enterprise; remove it`,
-    );
+  const { path, namespace } = reference;
   if (namespace && namespace !== '*' && !NAMESPACE_NAME.test(namespace))
     refuse(`${path}.namespace`, `no namespace can have the name ${quote(namespace)}; write a Kubernetes namespace`);
   checkName(reference);
@@ -108,5 +102,13 @@ function checkDescription(description: string): void {
   if (description === ADDED_SOURCE)
     throw new InvalidValue(`${quote(description)} marks the sources that the injector adds; change or remove it`);
 }
+
+function checkPartition(partition: string): void {
+  if (partition !== 'default')
+    throw new InvalidValue(`there is no partition ${quote(partition)}, as those need Consul Enterprise; remove it`);
+}
+
+/** Community Edition stores a partition in some places, such as among an export's consumers, and does nothing with it. */
+export const PARTITION_RULE: FieldRule = [endsIn('partition'), asText(checkPartition)];
 
 export const ADDED_SOURCE_RULE: FieldRule = [endsIn('sources.description'), asText(checkDescription)];

@@ -5,7 +5,13 @@ import { sentSpecOf } from './entry.ts';
 import { ENVOY_RULES } from './envoy-rules.ts';
 import { type Check, mapFields } from './map-fields.ts';
 import { checkEntryName, nameRules } from './name-rules.ts';
-import { ADDED_SOURCE_RULE, checkNamespaces, checkShortName, destinationNamespaceOf } from './namespace-rules.ts';
+import {
+  ADDED_SOURCE_RULE,
+  checkNamespaces,
+  checkShortName,
+  destinationNamespaceOf,
+  PARTITION_RULE,
+} from './namespace-rules.ts';
 import { referencesIn } from './references.ts';
 import { type ConfigResource, describeResource, isMeshWide, nameInSpec } from './resource.ts';
 import { valuesAt } from './spec-fields.ts';
@@ -48,6 +54,7 @@ function checkAt<T>(path: string, check: Check<T>, value: T): void {
 
 function checkFields(resource: ConfigResource, entryName: string, spec: Record<string, unknown>): void {
   const rules = [...nameRules(entryName), ...DURATION_RULES, ...VALUE_RULES, ...ENVOY_RULES, ADDED_SOURCE_RULE];
+  if (resource.consulNamespaces) rules.push(PARTITION_RULE);
   checkAt(namePathOf(resource), (name) => checkEntryName(resource.kind, name), entryName);
   // This first pass refuses a spec that is too deep for any other.
   mapFields(spec, ({ value }) => value);

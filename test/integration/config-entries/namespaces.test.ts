@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { FINALIZER } from '../../../src/mesh/config-entries/resource.ts';
+import { yamlBlocksOf } from '../../e2e/harness/guides.ts';
 import { parseObjects } from '../../support/chart.ts';
 import { installCrds, kindOf, resource } from '../../support/config-entries.ts';
 import { consulVersion } from '../../support/consul.ts';
@@ -196,6 +197,15 @@ describe.skipIf(!atLeast(1, 16))('with namespaces', () => {
     expect(message).not.toContain('--');
   });
 
+  it("the guide's example lets in the callers that it says", async () => {
+    const [example] = parseObjects(yamlBlocksOf('config-entries.md').find((block) => block.includes('reports'))!);
+    await m.cp.createNamespace('reports');
+    await applySynced(example);
+    await m.runPod('reports', 'monthly');
+    const callers = ['web--shop', 'monthly--reports', 'billing', 'web--prod'];
+    expect(await verdicts('db--shop', ...callers)).toEqual([true, true, true, false]);
+  });
+
   it.skipIf(!THEIR_CHART)("consul-k8s's samples with namespaces apply, unless they need partitions", async () => {
     const folder = join(THEIR_CHART!, '../../acceptance/tests/fixtures');
     const samples = readdirSync(folder, { recursive: true, encoding: 'utf8' })
@@ -213,11 +223,10 @@ describe.skipIf(!atLeast(1, 16))('with namespaces', () => {
       const needsPartitions = /"consumers":.*"(partition|samenessGroup)"/.test(JSON.stringify(sample.spec));
       if (needsPartitions) {
         const { message } = (await m.tryApply(object)).body;
-        expect(message, JSON.stringify(sample)).toMatch(/enterprise|only one ExportedServices/i);
+        expect(message ?? 'admitted', JSON.stringify(sample)).toMatch(/enterprise|only one ExportedServices/i);
       } else await applySynced(object);
       outcomes[needsPartitions ? 'refused' : 'synced']++;
     }
-    console.log(outcomes);
-    expect(outcomes.synced).toBeGreaterThan(5);
+    expect(outcomes.synced, JSON.stringify(outcomes)).toBeGreaterThan(5);
   });
 });

@@ -52,7 +52,8 @@ describe('an HTTP protocol', () => {
 
   it.skipIf(!IS_CURRENT).for(['routing.md', 'config-entries.md'])('draws no warning as %s sets it', async (page) => {
     await register('shop-canary');
-    const objects = yamlBlocksOf(page).flatMap(parseObjects);
+    const flatExamples = yamlBlocksOf(page).filter((block) => !block.includes('namespace'));
+    const objects = flatExamples.flatMap(parseObjects);
     expect(objects.map(({ kind }) => kind)).toContain('ServiceDefaults');
     for (const object of objects) {
       await eventually(async () => expect(await dryRun(object)).toBe(''));

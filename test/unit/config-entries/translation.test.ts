@@ -83,6 +83,15 @@ describe('with namespaces on', () => {
     [fromSource({ name: '*', namespace: 'blog', peer: 'east' }), /a peer's namespace are not known/],
     [fromSource({ name: 'web', description: 'Added by consul-injector' }), /marks the sources that the injector adds/],
     [redirect({ service: 'db', partition: 'ap1' }), /^spec.redirect.partition: .*Consul Enterprise/],
+    [
+      inShop(
+        'ExportedServices',
+        'default',
+        { services: [{ name: 'db', consumers: [{ partition: 'ap1' }] }] },
+        'consul',
+      ),
+      /^spec.services\[0\].consumers\[0\].partition: /,
+    ],
     [gateway({ name: '*' }), /add namespace: "\*"/],
   ])('resource %# is refused', ([object, message]) => {
     expect(problemOf(read(object), POLICY)?.message).toMatch(message);
