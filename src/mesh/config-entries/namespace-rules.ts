@@ -11,7 +11,7 @@ import { ADDED_SOURCE } from './wildcards.ts';
 /** What a resource may say about namespaces. Each check throws `InvalidValue` with the field's path. */
 
 export const NAMESPACE_NAME = /^[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?$/;
-const TURN_ON = 'that needs global.enableConsulNamespaces';
+const SWITCH = 'global.enableConsulNamespaces';
 
 function refuse(path: string, message: string): never {
   throw new InvalidValue(`${path}: ${message}`);
@@ -56,7 +56,15 @@ function checkReference(reference: Reference): void {
 /** Flat names drop the namespace, which would widen a wildcard to the whole mesh. */
 function checkFlatWildcard({ path, name, namespace }: Pick<Reference, 'path' | 'name' | 'namespace'>): void {
   if (name === '*' && namespace && namespace !== '*')
-    refuse(`${path}.namespace`, `with flat names, "*" cannot stand for one namespace's names; ${TURN_ON}`);
+    refuse(`${path}.namespace`, `with flat names, "*" cannot stand for one namespace's names; that needs ${SWITCH}`);
+}
+
+/** Consul would refuse a peer's namespace too, but with the word that it needs Enterprise. */
+function checkFlatReference(reference: Reference): void {
+  const { path, namespace, peer } = reference;
+  if (peer && namespace && namespace !== 'default')
+    refuse(`${path}.namespace`, `with flat names, write the name that the peer has; a namespace needs ${SWITCH}`);
+  checkFlatWildcard(reference);
 }
 
 /** Consul refuses permissions for its own `*`. A JWT is asked of a whole entry, so it could not be added to a name's own. */
@@ -69,7 +77,7 @@ function checkWildcardDestination({ writtenSpec }: ConfigResource): void {
 
 export function checkNamespaces(resource: ConfigResource): void {
   const { kind, writtenSpec, writtenName, entryName, consulNamespaces } = resource;
-  referencesIn(kind, writtenSpec).forEach(consulNamespaces ? checkReference : checkFlatWildcard);
+  referencesIn(kind, writtenSpec).forEach(consulNamespaces ? checkReference : checkFlatReference);
   if (!consulNamespaces)
     checkFlatWildcard({ path: 'spec.destination', name: writtenName, namespace: destinationNamespaceOf(resource) });
   else if (namespaceOfWildcard(entryName)) checkWildcardDestination(resource);
@@ -86,7 +94,7 @@ export function namespaceWarnings({ kind, writtenSpec, consulNamespaces }: Confi
   return referencesIn(kind, writtenSpec).flatMap(({ path, place, fields, name, namespace, peer }) => {
     if (!consulNamespaces)
       return namespace && !['*', 'default'].includes(namespace)
-        ? [`${path}.namespace has no effect while names are flat; ${TURN_ON}`]
+        ? [`${path}.namespace has no effect while names are flat; that needs ${SWITCH}`]
         : [];
     const shutsOutNamespace =
       place.isCaller && name === '*' && namespace !== '*' && !peer && textIn(fields, 'action') === 'deny';

@@ -33,7 +33,7 @@ async function verdicts(destination: string, ...sources: string[]) {
 // Namespaces need intentions as config entries, and the samples need peers.
 describe.skipIf(!atLeast(1, 16))('with namespaces', () => {
   beforeAll(async () => {
-    m = await startMesh();
+    m = await startMesh(ON);
     await installCrds(m.cp);
     for (const namespace of ['shop', 'staging', 'prod']) await m.cp.createNamespace(namespace);
     await m.installation.answering();
@@ -49,6 +49,7 @@ describe.skipIf(!atLeast(1, 16))('with namespaces', () => {
     const [defaults, , toDb] = resources;
     const planted = resource('ServiceResolver', 'api--prod', { redirect: { service: 'web' } }, { namespace: 'shop' });
     const names = () => Promise.all(['service-defaults', 'service-splitter', 'service-intentions'].map(m.entryNames));
+    await m.restartWith({});
     const flatPods = [await m.runPod('shop', 'db'), await m.runPod('shop', 'web')];
     await applySynced(...resources, planted);
 

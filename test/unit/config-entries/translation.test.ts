@@ -145,9 +145,10 @@ describe('with flat names', () => {
 
   it.for([
     [fromSource({ name: 'web', namespace: 'staging' }), /"web" is the name of the namespace prod/],
+    [redirect({ service: 'db', namespace: 'blog', peer: 'east' }), /write the name that the peer has/],
     [fromSource({ name: '*', namespace: 'shop' }), /needs global.enableConsulNamespaces/],
     [intentions({ name: '*', namespace: 'shop' }), /^spec.destination.namespace: .*needs global/],
-  ])('resource %#, whose namespace would let others in, is refused', ([object, message]) => {
+  ])('resource %#, whose namespace cannot be dropped, is refused', ([object, message]) => {
     expect(problemOf(readFlat(object), POLICY)?.message).toMatch(message);
   });
 });
