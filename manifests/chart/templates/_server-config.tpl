@@ -96,7 +96,7 @@ servers have moved, so they remember them.
   "ports" (dict "grpc" 8502 "grpc_tls" -1 "serf_lan" $server.ports.serflan.port)
   "retry_interval" "3s"
   "rejoin_after_leave" true
-  "leave_on_terminate" (gt $replicas 1)
+  "leave_on_terminate" true
   "autopilot" (dict "min_quorum" (add1 (div $replicas 2)))
   "server_rejoin_age_max" "87600h"
   "recursors" (default list $global.recursors)

@@ -12,6 +12,7 @@ metadata:
 configMap: {{ include "injector.name" . }}-consul
 files:
   server.json: {{ include "injector.devConsulConfig" . | toJson }}
+checksum: {{ include "injector.devConsulConfig" . | sha256sum | quote }}
 replicas: 1
 selector: &selector
   {{- include "injector.selector" (list . "consul") | nindent 2 }}
@@ -68,6 +69,12 @@ files:
   server.json: {{ include "injector.serverConfig" . | toJson }}
   extra.json.in: {{ include "injector.serverExtraConfig" . | toJson }}
   peers.hcl.in: {{ include "injector.serverPeers" . | toJson }}
+{{- /*
+What follows from the number of servers is left out, as only a new cluster needs it. Kubernetes would restart one server
+while it removes another, and the two could take the quorum with them.
+*/}}
+{{- $lasting := omit (include "injector.serverConfig" . | fromJson) "bootstrap_expect" "autopilot" }}
+checksum: {{ list $lasting (include "injector.serverExtraConfig" .) | toJson | sha256sum | quote }}
 replicas: {{ int $server.replicas }}
 # The selector, the claim and its name are consul-k8s's. Kubernetes lets none of them change.
 selector: {{ toJson $selector }}

@@ -56,9 +56,7 @@ spec:
       labels:
         {{- toYaml $server.podLabels | nindent 8 }}
       annotations:
-        {{- $texts := list }}
-        {{- range $server.files }}{{ $texts = append $texts . }}{{ end }}
-        {{- $checksum := dict "checksum/config" (join "" $texts | sha256sum) }}
+        {{- $checksum := dict "checksum/config" $server.checksum }}
         {{- merge $checksum (include "injector.podAnnotations" . | fromYaml) (default dict $server.podAnnotations) | toYaml | nindent 8 }}
     spec:
       {{- $pod := dict "automountServiceAccountToken" false "enableServiceLinks" false "nodeSelector" (dict "kubernetes.io/os" "linux") }}

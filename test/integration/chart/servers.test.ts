@@ -58,6 +58,11 @@ describe.concurrent("the chart's servers", () => {
     expect(configured).not.toEqual(before);
   });
 
+  test('are not restarted by a change of their number', async () => {
+    const [one, five] = await Promise.all([1, 5].map((replicas) => render({ server: { enabled: true, replicas } })));
+    expect(five.find('StatefulSet').spec.template).toEqual(one.find('StatefulSet').spec.template);
+  });
+
   test.each([
     [1, 0],
     [3, 1],
