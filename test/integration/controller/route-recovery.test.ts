@@ -234,7 +234,7 @@ describe('with nothing to do', () => {
     expect(await callsOfSweep()).toEqual(few);
     await addNames(55, STICKY);
     const callsOfAudit = c.consul.atLeast(1, 16) ? 2 : 1;
-    // The Services now take a second page.
-    expect(await callsOfSweep()).toEqual({ consul: few.consul + 50 * callsOfAudit, kubernetes: few.kubernetes + 1 });
+    // The Services and the accounts now take a second page.
+    expect(await callsOfSweep()).toEqual({ consul: few.consul + 50 * callsOfAudit, kubernetes: few.kubernetes + 2 });
   });
 });

@@ -121,7 +121,7 @@ describe.concurrent('sweep', () => {
     expect(own).toMatchObject({ status: 2, stderr: expect.stringContaining('still exists') });
     expect(short).toMatchObject({ status: 2, stderr: expect.stringContaining('not a cluster id') });
     for (const { status, stdout } of [declined, unanswered]) {
-      expect([status, stdout]).toEqual([1, expect.stringContaining('Would remove 2 instances, 1 token, 1 node.')]);
+      expect([status, stdout]).toEqual([1, expect.stringContaining('Would remove 2 instances, 1 token, 1 node')]);
     }
     expect(c.consulProxy.writes()).toEqual([]);
 

@@ -4,7 +4,9 @@ import { createServer } from 'node:http';
 import { dirname } from 'node:path';
 import tls from 'node:tls';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
+import { ownersBindName } from '../../../src/acl/binding-rules.ts';
 import { loginMeta, proxyId, terminatingOutput } from '../../../src/mesh/catalog/names.ts';
+import { roleNameOf } from '../../../src/mesh/owners/roles.ts';
 import { POD_ENV, POD_FILES } from '../../../src/mesh/pods/contract.ts';
 import { init } from '../../../src/pod/init/init.ts';
 import { OWN_FILES, PodVolume } from '../../../src/pod/volume/pod-volume.ts';
@@ -236,6 +238,20 @@ describe.concurrent('in a pod, with ACLs and TLS', () => {
     test('names the account that no binding rule admits', async () => {
       const pod = await newPod({ services: ['default'] });
       await expectTimeout(pod, /No binding rule .* admits the service account "default"/);
+    });
+
+    test('waits for the role of its name, which may come after the pod', async () => {
+      const method = await consul.addAuthMethod(cluster, 'by-role');
+      const [rule] = await consul.ok('GET', `/v1/acl/binding-rules?authmethod=${method}`);
+      const byRole = { ...rule, BindType: 'role', BindName: ownersBindName(cluster.clusterId) };
+      await consul.ok('PUT', `/v1/acl/binding-rule/${rule.ID}`, byRole);
+      const pod = await newPod({ services: ['first'], config: { authMethod: method } });
+      await pod.register();
+      const run = pod.startInit();
+      await run.logged('Permission denied');
+      const Name = roleNameOf({ namespace: pod.identity.namespace, name: 'first' }, cluster.clusterId);
+      await consul.ok('PUT', '/v1/acl/role', { Name, ServiceIdentities: [{ ServiceName: 'first' }] });
+      expect((await run.done).status).toBe(0);
     });
 
     test("refuses another pod's token without calling Consul", async () => {
