@@ -570,7 +570,8 @@ controller:
 # ServiceIntentions and the other consul.hashicorp.com resources; see docs/config-entries.md.
 configEntries:
   enabled: true
-  # Refuses a resource about a service whose home is another namespace, and a mesh-wide one outside the release's.
+  # With flat names, refuses a resource about a name that another namespace owns, and a mesh-wide one outside the
+  # release's.
   homeNamespaceOnly: false
 
 # Services into Consul's catalog, and Consul's services into Kubernetes; see docs/catalog-sync.md. It runs in the
