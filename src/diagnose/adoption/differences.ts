@@ -1,6 +1,8 @@
 import type { V1StatefulSet } from '@kubernetes/client-node';
+import type { KubeClient } from '../../kube/client.ts';
+import { SERVICES } from '../../kube/resources.ts';
 import type { ServerSettings } from './server-settings.ts';
-import type { TheirServers } from './their-servers.ts';
+import { adoptedObjects, MADE_BY_CONSUL_K8S, type TheirServers } from './their-servers.ts';
 
 export interface Difference {
   what: string;
@@ -63,4 +65,20 @@ export function findDifferences(
   const secretValues = 'global.gossipEncryption, global.tls.caCert, server.serverCert and server.extraVolumes';
   compare('the list of Secrets', secretValues, needed.toSorted(), planned.secrets.toSorted());
   return differences;
+}
+
+/** Their Services that our release has not taken over. The last step deletes those, and others may use their addresses. */
+export async function findLostServices(
+  kube: KubeClient,
+  theirs: TheirServers,
+  signal: AbortSignal,
+): Promise<Difference[]> {
+  const labelSelector = `${adoptedObjects(theirs)},${MADE_BY_CONSUL_K8S}`;
+  const services = await kube.list(SERVICES, { namespace: theirs.namespace, labelSelector }, signal);
+  return services.map(({ metadata }) => ({
+    what: `the Service ${metadata?.name}`,
+    running: 'there',
+    planned: 'deleted',
+    values: 'dns.enabled, ui.enabled or server.exposeService',
+  }));
 }

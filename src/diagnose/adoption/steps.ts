@@ -1,7 +1,7 @@
 import { OWN_POD_LABEL } from '../../mesh/keys.ts';
 import { shellWord } from '../../runtime/shell-word.ts';
 import type { ServerSettings } from './server-settings.ts';
-import type { TheirServers } from './their-servers.ts';
+import { adoptedObjects, type TheirServers } from './their-servers.ts';
 
 export interface Step {
   what: string;
@@ -32,30 +32,37 @@ function matchingValues({ prefix, release, app, pods }: TheirServers, { image, c
   return `--set-string ${shellWord(texts.join(','))} --set ${others.join(',')}`;
 }
 
+function saveStep(theirs: TheirServers, settings: ServerSettings): Step {
+  const { namespace, release } = theirs;
+  const secrets = secretsToSave(theirs, settings).join(' ');
+  return {
+    what: 'save the data, the Secrets and the values',
+    commands: [
+      `consul-injector snapshot save before-adoption.snap -n ${namespace}`,
+      ...(secrets
+        ? [
+            `(umask 077; kubectl -n ${namespace} get secret ${secrets} --ignore-not-found -o yaml > consul-secrets.yaml)`,
+          ]
+        : []),
+      `helm get values ${release} -n ${namespace} -o yaml | awk '/^[^ ]/ {keep = /^(global|server|client|ui|dns):/} keep' > servers.yaml`,
+    ],
+  };
+}
+
 export const STEP_NAMES = ['save', 'release', 'adopt', 'compare', 'roll', 'uninstall'] as const;
 export type StepName = (typeof STEP_NAMES)[number];
 
 /** The steps by which the Helm release `ours` takes the servers over. docs/migrating.md explains each. */
 export function adoptionSteps(theirs: TheirServers, settings: ServerSettings, ours: string): Record<StepName, Step> {
-  const { namespace, name, release, app } = theirs;
+  const { namespace, name, release } = theirs;
   const kubectl = `kubectl -n ${namespace}`;
   const theirRelease = `${release} -n ${namespace}`;
   // Each step sets these itself, so that it also works in a new shell.
-  const variables = [`kinds=${KINDS}`, `objects='app=${app},release=${release},component in (server,ui,dns)'`];
+  const variables = [`kinds=${KINDS}`, `objects='${adoptedObjects(theirs)}'`];
   const annotate = `${kubectl} annotate $kinds -l "$objects"`;
   const upgradeOurs = `helm upgrade ${ours} manifests/chart -n ${namespace} --reuse-values`;
-  const secrets = secretsToSave(theirs, settings).join(' ');
   return {
-    save: {
-      what: 'save the data, the Secrets and the values',
-      commands: [
-        `consul-injector snapshot save before-adoption.snap -n ${namespace}`,
-        ...(secrets
-          ? [`(umask 077; ${kubectl} get secret ${secrets} --ignore-not-found -o yaml > consul-secrets.yaml)`]
-          : []),
-        `helm get values ${theirRelease} -o yaml | awk '/^[^ ]/ {keep = /^(global|server|client|ui|dns):/} keep' > servers.yaml`,
-      ],
-    },
+    save: saveStep(theirs, settings),
     release: {
       what: 'have consul-k8s let go of the servers, which go on running',
       commands: [

@@ -24,6 +24,11 @@ export interface TheirServers {
   statefulSet: V1StatefulSet | undefined;
 }
 
+/** Selects the objects of their release that the adoption takes over, or else deletes. */
+export function adoptedObjects({ app, release }: TheirServers): string {
+  return `app=${app},release=${release},component in (server,ui,dns)`;
+}
+
 export async function findTheirServers(
   { kube, settings, namespace: ownNamespace }: Installation,
   signal: AbortSignal,

@@ -65,11 +65,11 @@ const setReady = (name: string, status: string) =>
 const check = async (...args: string[]) =>
   (await examine([`--kubeconfig=${cp.kubeconfig}`, '--namespace=consul', '--check=adoption', ...args])).adoption;
 
-/** Puts our chart's StatefulSet, and what it mounts, in the place of the present one. */
+/** Puts our chart's StatefulSet, ConfigMaps and Services in the place of the present ones. */
 async function adoptWith(values: object) {
   await cp.request('DELETE', STATEFUL_SET);
   const { objects } = await renderChart(values, { namespace: 'consul' });
-  for (const object of objects.filter(({ kind }) => kind === 'StatefulSet' || kind === 'ConfigMap')) {
+  for (const object of objects.filter(({ kind }) => ['StatefulSet', 'ConfigMap', 'Service'].includes(kind))) {
     const path = `${collectionOf(object)}/${object.metadata.name}?fieldManager=chart&force=true`;
     await cp.ok('PATCH', path, object, { contentType: 'application/apply-patch+yaml' });
   }
@@ -128,12 +128,14 @@ test('pods that were left with no StatefulSet are a fault, and the remaining ste
 
 test('before the roll it names each thing that would change, and with the right values none', async () => {
   const global = { name: 'consul', image: 'hashicorp/consul:2.0.3', datacenter: 'dc2', tls: { enabled: true } };
-  await adoptWith({ ...ADOPTING, global });
+  await create('v1', 'Service', 'consul-dns', { ...LABELS, component: 'dns' }, { spec: { ports: [{ port: 53 }] } });
+  await adoptWith({ ...ADOPTING, global, dns: { enabled: false } });
   expect(findingsOf(await check()).map((finding) => /^error: .*change: (.*?) is /.exec(finding)?.[1])).toEqual([
     'the label release',
     'the image',
     ...['datacenter', 'primary_datacenter', 'acl.enabled', 'acl.default_policy'].map((path) => `the setting ${path}`),
     'the list of Secrets',
+    'the Service consul-dns',
   ]);
 
   await adoptWith(ADOPTING);

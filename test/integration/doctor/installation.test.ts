@@ -172,7 +172,7 @@ describe('a healthy installation', () => {
     const inPod = { ...env, KUBERNETES_SERVICE_HOST: '127.0.0.1' };
     const { status, stdout } = await runCli(['doctor', args.at(-1), '--skip=agent-tokens'], { env: inPod });
     expect(stdout).toMatch(/^n\/a +dry-run: .*\n +this pod's account may not create pods/m);
-    expect(stdout).toContain('26 passed, 0 failed, 0 could not run, 10 did not apply');
+    expect(stdout).toContain('27 passed, 0 failed, 0 could not run, 10 did not apply');
     expect(status).toBe(0);
   });
 
@@ -505,6 +505,11 @@ describe('doctor finds in Consul', () => {
     const Node = `gone-virtual-${cluster.clusterId.slice(0, 8)}`;
     const ours = { 'managed-by': 'consul-injector', 'k8s-cluster-id': cluster.clusterId };
     const BearerToken = await cluster.accountToken(namespace, 'web');
+    // The paused controller makes no role for the name's owner.
+    await admin('PUT', '/v1/acl/role', {
+      Name: `${method}_${namespace}_web`,
+      ServiceIdentities: [{ ServiceName: 'web' }],
+    });
     for (const name of ['dead', 'alive']) {
       const { uid } = (await addPod(name)).metadata;
       const Meta = { ...ours, 'pod-name': name, 'pod-uid': uid, 'k8s-namespace': namespace };

@@ -83,7 +83,9 @@ test('snapshots are stale until the agent takes one, and again when it cannot', 
 
   const startAgent = (directory: string) => {
     const agent = startCli(['snapshot-agent', ...connection(), `--directory=${directory}`]);
-    onTestFinished(async () => void (await agent.stop()));
+    onTestFinished(async () => {
+      await agent.stop();
+    });
     return agent;
   };
   await cp.ok('PATCH', `${path}/consul-snapshots`, { data: { interval: '1h' } });
@@ -100,7 +102,9 @@ test('snapshots are stale until the agent takes one, and again when it cannot', 
 test('the leader serves all that the alerts read', async () => {
   for (const name of ['server-0', 'server-1']) await addServerPod(name, { phase: 'Running' });
   const serve = await startServe([...connection(), '--watch-servers=app=consul,component=server'], { cwd: cp.dir });
-  onTestFinished(async () => void (await serve.stop()));
+  onTestFinished(async () => {
+    await serve.stop();
+  });
   await eventually(async () => {
     const text = await (await fetch(new URL('/metrics', serve.opsUrl))).text();
     const value = (series: string) => Number(text.split(`\nconsul_injector_${series} `)[1]?.split('\n')[0]);

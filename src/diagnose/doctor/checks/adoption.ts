@@ -1,5 +1,5 @@
 import { OWN_POD_LABEL } from '../../../mesh/keys.ts';
-import { findDifferences } from '../../adoption/differences.ts';
+import { findDifferences, findLostServices } from '../../adoption/differences.ts';
 import { findObstacles } from '../../adoption/obstacles.ts';
 import { readServerSettings } from '../../adoption/server-settings.ts';
 import { adoptionSteps, STEP_NAMES, type StepName } from '../../adoption/steps.ts';
@@ -38,7 +38,10 @@ export const adoption: Check = {
     const template = statefulSet.spec?.template.spec;
     if (template && statefulSet.metadata?.labels?.[OWN_POD_LABEL]) {
       const planned = await readServerSettings(kube, namespace, template, signal);
-      const differences = findDifferences(theirs, running, statefulSet, planned);
+      const differences = [
+        ...findDifferences(theirs, running, statefulSet, planned),
+        ...(await findLostServices(kube, theirs, signal)),
+      ];
       for (const { what, values, ...its } of differences) {
         yield error(
           `the adopted servers would change: ${what} is ${its.running}, and would be ${its.planned}`,
