@@ -42,8 +42,9 @@ function inTime<T>(what: string, work: Promise<T>) {
   return Promise.race([work, late]);
 }
 
-export async function start({ cluster, namespace, name, mesh }: Subject) {
-  const manifest = pod(name, { container: ANNOUNCED_APP });
+export async function start({ cluster, namespace, name: workload, mesh }: Subject, name = workload) {
+  const template = pod(workload, { container: ANNOUNCED_APP });
+  const manifest = { ...template, metadata: { ...template.metadata, name } };
   const plain = { ...manifest, metadata: { ...manifest.metadata, annotations: {} } };
   const at: Moments = {};
   const { seen } = await namespace.watchPod(name, (_, changed) => {
