@@ -13,8 +13,7 @@ import { tunnelAgent } from '../../harness/tunnel.ts';
 const IN_RELEASE = `/api/v1/namespaces/${RELEASE_NAMESPACE}`;
 const NODES = ['node', 'node-2'];
 const VALUES = {
-  // As each of several servers does. One that leaves forgets the agents, unless it is told to join them again.
-  server: { replicas: 1, extraConfig: { leave_on_terminate: true } },
+  server: { replicas: 1 },
   client: { enabled: true },
   connectInject: { replicas: 1 },
 };
