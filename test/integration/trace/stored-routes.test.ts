@@ -128,7 +128,10 @@ beforeAll(async () => {
   const moving = await store('moving', [{ form: 'direct', from: 'entry' }], { phase: 'Changing' });
   await render({ ...moving, addresses: [{ ...moving.addresses[0], form: 'entry' }] });
   await store('late', [{ form: 'entry', from: 'pods-and-entry' }], { phase: 'Changing' });
-  await store('taken', [], { home: { namespace: 'live', name: 'taken', isEstablished: false } });
+  await store('taken', [], {
+    home: { namespace: 'live', name: 'taken', isEstablished: false },
+    owner: { namespace: 'live', service: 'taken' },
+  });
   await store('mixed', []);
   await cluster.ok('POST', '/apis/discovery.k8s.io/v1/namespaces/shop/endpointslices', {
     metadata: { name: 'mixed', labels: { 'kubernetes.io/service-name': 'mixed' } },
@@ -171,7 +174,7 @@ describe('trace', () => {
   });
 
   it.for([
-    ['taken', 'belongs to Service taken in namespace live', /^Give it another name/],
+    ['taken', 'belongs to namespace live', /^Give it another name/],
     ['mixed', 'it also sends to pods of another name', /^Keep it to the pods of one name, or list 8080/],
   ] as const)('says why Service %s has no address', async ([to, cause, remedy]) => {
     expect((await traced(to)).destination).toMatchObject({
@@ -220,7 +223,7 @@ describe('status', () => {
 });
 
 it.for([
-  ['withBothRoles', 'belongs to Service taken in namespace live'],
+  ['withBothRoles', 'belongs to namespace live'],
   ['withClusterRole', 'its condition says: any words'],
 ])("explain %s finds the hold of a name that is another namespace's", async ([user, message]) => {
   expect(await json(explain, ['pod/taken'], users[user])).toMatchObject([
@@ -232,7 +235,7 @@ it('doctor finds the held pod, the unserved Service, and the upstream that has o
   const checks = ['held-pods', 'unserved-calls', 'upstreams'];
   const report = await examine([`--kubeconfig=${users.withBothRoles}`, ...checks.map((id) => `--check=${id}`)]);
   expect(checks.map((id) => findingsOf(report[id]))).toEqual([
-    [expect.stringMatching(/^warning: pod\/taken in namespace shop has pods that are held .* namespace live/)],
+    [expect.stringMatching(/^warning: pod\/taken in namespace shop has pods that are refused: .* namespace live/)],
     [expect.stringMatching(/^warning: pod\/mixed in namespace shop: calls from the mesh to Service mixed fail/)],
     [expect.stringContaining('lists the upstream empty, which is no service in Consul')],
   ]);
