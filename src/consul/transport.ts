@@ -151,8 +151,13 @@ export class Transport {
     this.#secure.destroy();
   }
 
-  #open({ server, method, target, token }: HttpRequest): ClientRequest {
-    const headers = { host: hostAndPort(server.host, server.port), ...(token && { 'x-consul-token': token }) };
+  #open({ server, method, target, token, body }: HttpRequest): ClientRequest {
+    const headers = {
+      host: hostAndPort(server.host, server.port),
+      ...(token && { 'x-consul-token': token }),
+      // Node would give a DELETE's body no length, and Consul would then read none.
+      ...(body !== undefined && { 'content-length': Buffer.byteLength(body) }),
+    };
     const options = { host: server.ip, port: server.port, method, path: target, headers };
     if (!server.tls) return httpRequest({ ...options, agent: this.#plain });
     // The agent pools by `ca` and `cert` too, so a new bundle or certificate gets new connections.
