@@ -68,6 +68,7 @@ async function makeCluster(cp: ControlPlane, consul: Consul, test: TestContext) 
   const routes = {
     '/api/v1/namespaces/kube-system': home,
     '/api/v1/pods': `${home}/pods`,
+    '/api/v1/serviceaccounts': `${home}/serviceaccounts`,
     '/api/v1/services': servicesIn(namespace),
     '/apis/discovery.k8s.io/v1/endpointslices': slicesIn(namespace),
   };

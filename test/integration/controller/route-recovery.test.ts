@@ -216,7 +216,9 @@ describe('with nothing to do', () => {
         }),
       );
     const readsAtSweep: number[][] = [];
-    const readsOf = ({ calls }) => calls.filter((call) => call.method === 'GET' && !isWatch(call)).length;
+    // The roles are listed at an interval of their own, so a list may fall on either side of a sweep's start.
+    const readsOf = ({ calls }) =>
+      calls.filter((call) => call.method === 'GET' && !isWatch(call) && call.path !== '/v1/acl/roles').length;
     c.consulProxy.fault = ({ path }) => {
       if (path === '/v1/catalog/nodes') readsAtSweep.push([c.consulProxy, c.kubeProxy].map(readsOf));
       return undefined;
@@ -234,7 +236,7 @@ describe('with nothing to do', () => {
     expect(await callsOfSweep()).toEqual(few);
     await addNames(55, STICKY);
     const callsOfAudit = c.consul.atLeast(1, 16) ? 2 : 1;
-    // The Services and the accounts now take a second page.
-    expect(await callsOfSweep()).toEqual({ consul: few.consul + 50 * callsOfAudit, kubernetes: few.kubernetes + 2 });
+    // The Services now take a second page.
+    expect(await callsOfSweep()).toEqual({ consul: few.consul + 50 * callsOfAudit, kubernetes: few.kubernetes + 1 });
   });
 });

@@ -46,10 +46,9 @@ it('keeps a name in its namespace when the leader changes while its only pod is 
   await other.cp.ok('POST', `${other.home}/services`, serviceNamed(name, { selector: { app: name } }));
   const rival = await runPod(other, 'rival', name, { clusterId: c.id });
   await c.startController();
-  await eventually(async () => expect(await other.gate(rival)).toBe('True'));
-  expect(await c.health(rival)).toEqual(['critical', 'critical']);
+  expect((await other.eventOf(rival, 'RegistrationRefused')).message).toContain(`belongs to namespace ${c.namespace}`);
   await c.becomes(await runPod(c, 'shop-2', name), 'passing');
-  expect(await c.health(rival)).toEqual(['critical', 'critical']);
+  expect([await c.health(rival), await other.gate(rival)]).toEqual([[], undefined]);
 });
 
 it('a route that outlived a rollback gives way to the home that the pods have had since', async (test) => {
