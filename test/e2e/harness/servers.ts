@@ -71,11 +71,14 @@ export async function openServers(
     metadata: { name: 'ready-servers', namespace: RELEASE_NAMESPACE },
     spec: { selector: { app: 'consul', component: 'server' }, ports: [{ port: HTTPS_PORT }] },
   });
-  const ca = await secret(`${prefix}-ca-cert`, 'tls.crt');
-  const token = await secret(bootstrap.secretName, bootstrap.secretKey);
-  const consul = consulAt(cluster, { ip: spec.clusterIP, port: HTTPS_PORT, ca, token, keepAlive: false });
-  await eventually(() => consul.ok('GET', '/v1/acl/token/self'), PATIENCE);
-  return consul;
+  // The ACL Job may not have stored the token yet.
+  return eventually(async () => {
+    const ca = await secret(`${prefix}-ca-cert`, 'tls.crt');
+    const token = await secret(bootstrap.secretName, bootstrap.secretKey);
+    const consul = consulAt(cluster, { ip: spec.clusterIP, port: HTTPS_PORT, ca, token, keepAlive: false });
+    await consul.ok('GET', '/v1/acl/token/self');
+    return consul;
+  }, PATIENCE);
 }
 
 /** The names of the servers that vote, by Raft's own configuration. */
