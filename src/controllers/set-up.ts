@@ -20,7 +20,7 @@ export function catalogControllers(context: ControllerContext): SetUp {
     const version = new ServersVersion(context.consul);
     const onPods = new AddressesOnPods();
     const states = new PodStates(context.clusterId, onPods);
-    const settings = new SettingsCache(context.consul);
+    const settings = new SettingsCache(context);
     const routes = new Routes(context.mesh, settings, context.clock);
     const tokens = addTokenController(builder, context, states);
     const pods = addPodController(builder, context, { version, states, routes, onPodGone: () => tokens.collectSoon() });

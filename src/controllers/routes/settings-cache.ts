@@ -1,4 +1,3 @@
-import type { ConsulClient } from '../../consul/client.ts';
 import { listEntries } from '../../consul/config-entries.ts';
 import type { Requeue } from '../../kube/controller/controller.ts';
 import type { CentralConfig } from '../../mesh/catalog/port-routing.ts';
@@ -9,12 +8,16 @@ import {
   SETTINGS_KINDS,
   type SettingsKind,
 } from '../../mesh/routing/name-settings.ts';
+import type { ControllerContext } from '../context.ts';
 
 /** Each answer holds every entry of its kind, so a run of writes must not be answered one by one. */
 const PAUSE_MS = 500;
 /** How long it may take to notice that the servers were upgraded to know a kind. */
 const UPGRADE_CHECK_MS = 60_000;
+const TOKEN_CHECK_MS = 250;
 const CHAIN_KINDS = ['service-resolver', 'service-router', 'service-splitter'] as const;
+
+type SettingsContext = Pick<ControllerContext, 'consul' | 'clock' | 'authMethod'>;
 
 /** The names whose settings may have changed. Undefined stands for all. */
 export type SettingsListener = (names: string[] | undefined) => void;
@@ -27,13 +30,13 @@ function concernsRouting(entry: StoredEntry): boolean {
 
 /** The config entries that routing reads, kept current by a blocking query for each kind. */
 export class SettingsCache {
-  readonly #consul: ConsulClient;
+  readonly #context: SettingsContext;
   readonly #listeners = new Set<SettingsListener>();
   /** `entries` is keyed by the name in lower case, as Consul takes names that differ only in case for the same. */
   readonly #kinds = new Map<SettingsKind, { index: number; entries: Map<string, StoredEntry> }>();
 
-  constructor(consul: ConsulClient) {
-    this.#consul = consul;
+  constructor(context: SettingsContext) {
+    this.#context = context;
   }
 
   onChange(listener: SettingsListener): () => void {
@@ -59,13 +62,16 @@ export class SettingsCache {
 
   /** Reads each kind that has not been read yet. */
   async list(signal: AbortSignal): Promise<void> {
+    const { consul, clock, authMethod } = this.#context;
+    // Consul answers an anonymous call with an empty list, which would pass for names with no settings.
+    while (authMethod && !consul.hasToken && !signal.aborted) await clock.sleep(TOKEN_CHECK_MS, signal);
     await Promise.all(SETTINGS_KINDS.filter((kind) => !this.#kinds.has(kind)).map((kind) => this.poll(kind, signal)));
   }
 
   /** Waits for the kind's next change, and tells the listeners. */
   async poll(kind: SettingsKind, signal: AbortSignal): Promise<Requeue> {
     const before = this.#kinds.get(kind);
-    const answer = await listEntries(this.#consul, kind, signal, before?.index).catch((error: unknown) => {
+    const answer = await listEntries(this.#context.consul, kind, signal, before?.index).catch((error: unknown) => {
       // Consul may come back with other data and a lower index, on which a blocking query would wait.
       if (before) before.index = 0;
       throw error;
