@@ -247,6 +247,7 @@ export class PodReconciler {
       placement: this.#fitPlacement(state, each, version),
       mustWait: each.mustWait && !isPassing(each.name),
       ownAddresses: this.#ownAddresses(each),
+      hasPortRouter: supports(version, 'portRouter'),
     }));
     this.#warnings.warnOfRouting(state, pod, names);
     const Node = consulNodeName(pod.nodeName ?? '', clusterId);

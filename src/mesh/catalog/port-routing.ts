@@ -26,6 +26,8 @@ export interface PortRoutingNeeds {
   central: CentralConfig;
   /** Listeners that the proxy is given, but that nothing leads to yet. Each is named as the upstream that carries it. */
   unreadyListeners?: string[];
+  /** Consul's servers can parse the port router's filter. */
+  hasPortRouter?: boolean;
 }
 
 function withSeveralPorts(proxy: CatalogProxy, needs: PortRoutingNeeds): CatalogProxy {
@@ -41,7 +43,7 @@ function withSeveralPorts(proxy: CatalogProxy, needs: PortRoutingNeeds): Catalog
     return unreadyListeners?.includes(PORT_ROUTER_UPSTREAM) ? { ...proxy, Upstreams: routed.Upstreams } : routed;
   }
   // Only Consul's listener admits plain callers.
-  return settings.isPermissive ? proxy : withPortByDestination(proxy, served, own);
+  return settings.isPermissive ? proxy : withPortByDestination(proxy, served, own, needs.hasPortRouter ?? false);
 }
 
 /** The ports that are dialled to reach one that the pod excludes. */

@@ -17,13 +17,16 @@ import {
   tcpProxy,
 } from './filters.ts';
 
-export interface PortRouter {
+export interface ServedPorts {
   namespace: string;
   podIp: string;
   /** Where the proxy reaches the main port. Other ports are dialled at the pod's address, as they are with no mesh. */
   appAddress: string;
   mainPort: number;
   ports: DialedPort[];
+}
+
+export interface PortRouter extends ServedPorts {
   listenAddress: string;
   /** Connections that the rules redirect from these ports are for exposed paths, and go to the app unread. */
   exposedPorts: number[];
@@ -44,7 +47,7 @@ const MAX_HEADERS = 1000;
 
 const literal = (text: string): string => text.replace(/[.[\]]/g, '\\$&');
 
-function hostsOf({ namespace, podIp, ports }: PortRouter): Host[] {
+function hostsOf({ namespace, podIp, ports }: ServedPorts): Host[] {
   const services = new Map(ports.map((port) => [port.service, port]));
   return [...services.values()].map(({ service, isHeadless, clusterIps }) => {
     const dnsName = String.raw`${service}(\.${namespace}(\.svc(\.[^:]+)?)?)?\.?`;
@@ -64,7 +67,7 @@ function authorityIs(host: Host, port: string): EnvoyJson {
 }
 
 /** The route is named for the address to dial, which a filter hands to the cluster. No header has a say in that. */
-function routeTo(target: number, match: EnvoyJson, { podIp, appAddress, mainPort, ports }: PortRouter): EnvoyJson {
+function routeTo(target: number, match: EnvoyJson, { podIp, appAddress, mainPort, ports }: ServedPorts): EnvoyJson {
   const isMain = target === mainPort;
   const isHttp1 = !isMain && ports.some((port) => port.target === target && port.appProtocol === 'http');
   return {
@@ -75,7 +78,7 @@ function routeTo(target: number, match: EnvoyJson, { podIp, appAddress, mainPort
 }
 
 /** An authority that is none of the pod's, as from an ingress or a listed upstream, leads to the main port. */
-function routesOf(router: PortRouter): EnvoyJson[] {
+function routesOf(router: ServedPorts): EnvoyJson[] {
   const hosts = hostsOf(router);
   const served = hosts.flatMap((host) =>
     [...host.targets].map(([port, target]) =>
@@ -89,9 +92,11 @@ function routesOf(router: PortRouter): EnvoyJson[] {
   return [...served, ...refused, routeTo(router.mainPort, { prefix: '/' }, router)];
 }
 
-function httpChain(router: PortRouter): EnvoyJson {
+/** The filter that sends each request to the port that its authority names. */
+export function portByAuthority(router: ServedPorts, accessLog?: EnvoyJson[]): EnvoyJson {
   const config = {
     stat_prefix: NAME,
+    access_log: accessLog,
     route_config: {
       validate_clusters: false,
       virtual_hosts: [{ name: NAME, domains: ['*'], routes: routesOf(router) }],
@@ -109,7 +114,7 @@ function httpChain(router: PortRouter): EnvoyJson {
   const dialRoute = extension('envoy.filters.http.set_filter_state', 'filters.http.set_filter_state.v3.Config', {
     on_request_headers: [dialInstead('%ROUTE_NAME%')],
   });
-  return { filters: [httpConnectionManager(config, [dialRoute], { suppress_envoy_headers: true })] };
+  return httpConnectionManager(config, [dialRoute], { suppress_envoy_headers: true });
 }
 
 function exposedPortChain(port: number, { appAddress }: PortRouter): EnvoyJson {
@@ -135,6 +140,6 @@ export function portRouterText(router: PortRouter): string {
       ...exposedPorts.map((port) => exposedPortChain(port, router)),
     ],
     // Consul would apply the user's outbound extensions to a chain in `filter_chains`.
-    default_filter_chain: httpChain(router),
+    default_filter_chain: { filters: [portByAuthority(router)] },
   });
 }

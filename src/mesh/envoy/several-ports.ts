@@ -3,26 +3,22 @@ import { isIPv6 } from 'node:net';
 import { PORT_ROUTER_UPSTREAM } from '../catalog/names.ts';
 import type { CatalogProxy } from '../catalog/types.ts';
 import { PORT_ROUTER_ALIAS, PORTS } from '../pods/contract.ts';
-import type { DialedPort } from '../routing/pod-ports.ts';
-import { portRouterText } from './port-router.ts';
+import { portRouterText, type ServedPorts } from './port-router.ts';
 import type { ProxySettings } from './proxy-settings.ts';
 import { publicListenerText } from './public-listener.ts';
 import { carrierUpstream } from './socket-upstream.ts';
 
-export interface ServedPorts {
-  namespace: string;
-  podIp: string;
-  appAddress: string;
-  mainPort: number;
-  ports: DialedPort[];
-}
-
 /** For a `tcp` name: the port is the one that the caller dialled. */
-export function withPortByDestination(proxy: CatalogProxy, served: ServedPorts, settings: ProxySettings): CatalogProxy {
-  const { podIp, mainPort, ports } = served;
+export function withPortByDestination(
+  proxy: CatalogProxy,
+  served: ServedPorts,
+  settings: ProxySettings,
+  hasPortRouter: boolean,
+): CatalogProxy {
+  const { ports } = served;
   // The dataplane serves its metrics on every address.
   const closedPorts = [PORTS.dataplaneMetrics].filter((port) => !ports.some(({ target }) => target === port));
-  const listener = publicListenerText({ podIp, mainPort, closedPorts }, settings);
+  const listener = publicListenerText({ ...served, closedPorts, hasPortRouter }, settings);
   return { ...proxy, Config: { ...proxy.Config, envoy_public_listener_json: listener } };
 }
 

@@ -1,7 +1,9 @@
 import { generateKeyPairSync, sign } from 'node:crypto';
 import { beforeAll, describe, expect } from 'vitest';
+import { eventually } from '../../support/eventually.ts';
 import { cluster, fileNamespace, test } from '../harness/fixtures.ts';
 import { openConsul } from '../harness/mesh-consul.ts';
+import { PATIENCE } from '../harness/test-namespace.ts';
 import { account, pod, service } from '../harness/workloads.ts';
 import { APP_PORTS, answersTo, type Call, SEVERAL_PORTS_APP, servicePorts, untilAnswers } from '../ports/app.ts';
 
@@ -26,6 +28,12 @@ const write = (Kind: string, Name: string, fields: object) => consul.ok('PUT', '
 const webDefaults = (fields: object = {}) => write('service-defaults', web, { Protocol: 'http', ...fields });
 const allow = (name: string, ...sources: string[]) =>
   write('service-intentions', name, { Sources: sources.map((Name) => ({ Name, Action: 'allow' })) });
+
+async function publicListenerOf(name: string) {
+  const url = `127.0.0.1:${ENVOY_ADMIN}/config_dump?resource=dynamic_listeners`;
+  const { configs } = JSON.parse(await namespace.exec(pods[name], 'wget', '-qO-', url));
+  return configs.find((each) => each.name.startsWith('public_listener') && each.active_state).active_state.listener;
+}
 
 function replica(name: string) {
   const { metadata, ...rest } = pod(queue, { ...SEVERAL_PORTS_APP, spec: { hostname: name, subdomain: 'peers' } });
@@ -127,9 +135,7 @@ test.for(['denied', 'plain'])('a %s caller is refused on every port', async (kin
 });
 
 test("Consul puts mTLS and intentions on each chain of a tcp name's listener", async () => {
-  const url = `127.0.0.1:${ENVOY_ADMIN}/config_dump?resource=dynamic_listeners`;
-  const dump = await namespace.exec(pods[replicas[0]], 'wget', '-qO-', url);
-  const { listener } = JSON.parse(dump).configs.find(({ name }) => name.startsWith('public_listener')).active_state;
+  const listener = await publicListenerOf(replicas[0]);
   expect(listener.default_filter_chain).toBeUndefined();
   expect(listener.filter_chains.length).toBeGreaterThan(1);
   for (const { filters, transport_socket } of listener.filter_chains) {
@@ -263,4 +269,30 @@ test('no call fails while an HTTP name loses its second port and gains it again'
   }
   await load.stop();
   expect(load.failures).toEqual([]);
+});
+
+test("a connection that a caller's proxy opened just before the name turned to HTTP serves each port", async () => {
+  // The pod's own protocol keeps its listener as it is in the moment before its proxy hears of the change.
+  const annotation = 'consul.hashicorp.com/proxy-config-map';
+  const untilListenerIsTcp = (isTcp: boolean) =>
+    eventually(async () => {
+      const { filter_chains: chains } = await publicListenerOf(web);
+      expect(chains.length > 1).toBe(isTcp);
+    }, PATIENCE);
+  await webDefaults();
+  await namespace.apply(webService(WEB_PORTS));
+  await namespace.kubectl('annotate', 'pod', web, `${annotation}={"protocol": "tcp"}`);
+  await untilListenerIsTcp(true);
+  // Calls at once make the caller open more connections than it has from before, and it uses the newest first.
+  await answersTo(namespace, pods[client], Array<Call>(40).fill(`http://${web}/wait/500`));
+  const load = await namespace.startLoad(pods[client], `http://${web}/`);
+  await namespace.kubectl('annotate', 'pod', web, `${annotation}-`);
+  await untilListenerIsTcp(false);
+  await eventually(async () => {
+    const clusters = await namespace.exec(pods[web], 'wget', '-qO-', `127.0.0.1:${ENVOY_ADMIN}/clusters`);
+    expect(clusters).toContain(`local_app::127.0.0.1:${PORT_ROUTER}::`);
+  }, PATIENCE);
+  const calls = Array<Call>(20).fill(`http://${web}:90`);
+  const answers = await answersTo(namespace, pods[client], calls).finally(() => load.stop());
+  expect(answers).toEqual(calls.map(() => `${web}:${admin}`));
 });

@@ -22,7 +22,14 @@ const TWO_PORTS = serviceNamed('web', { clusterIP: CLUSTER_IP, ports });
 const ONE_PORT = serviceNamed('web', { clusterIP: CLUSTER_IP, ports: ports.slice(0, 1) });
 
 /** The proxy of a pod of `web` as it is registered, and the pod's notices. `entries` are keyed by Consul's kinds. */
-function registered({ entries = {} as any, annotations = {}, services = [TWO_PORTS], podIP = POD_IP, args = [] }) {
+function registered({
+  entries = {} as any,
+  annotations = {},
+  services = [TWO_PORTS],
+  podIP = POD_IP,
+  args = [],
+  hasPortRouter = false,
+}) {
   const injected = injectPod(podWith(annotations), { services, args: ['--proxy=dataplane', ...args] });
   const metadata = { ...injected.metadata, namespace: 'shop', uid: 'uid-1' };
   const { pod } = new MeshPodReader().read({ ...injected, metadata, status: { podIP } }) as any;
@@ -34,7 +41,9 @@ function registered({ entries = {} as any, annotations = {}, services = [TWO_POR
   const placement = routeName({ ...question, sharedNames: 'named' }).placements.get(members[0])!;
   const ownAddresses = placement.ownClusterIps ? [...placement.ownClusterIps, PEER_IP] : [];
   const central = { proxyDefaults: entries['proxy-defaults'], serviceDefaults: entries['service-defaults'] };
-  const [, { service }] = catalogEntries(pod, [{ name: 'web', placement, ownAddresses, settings, central }]);
+  const [, { service }] = catalogEntries(pod, [
+    { name: 'web', placement, ownAddresses, settings, central, hasPortRouter },
+  ]);
   return { proxy: service.Proxy as any, notices: placement.notices.map(({ message }) => message) };
 }
 
@@ -66,6 +75,16 @@ describe("a tcp name's listener", () => {
       [POD_IP, 'consul_injector_app'],
     ]);
     expect(listener.default_filter_chain).toBeUndefined();
+  });
+
+  it("gives a caller's proxy that already speaks HTTP the port that each request names", () => {
+    const { filter_chains: chains } = publicListener({ hasPortRouter: true });
+    const { filter_chain_match: match, filters } = chains.at(-2);
+    expect(match).toEqual({ destination_port: 20000, application_protocols: ['http/1.1', 'h2'] });
+    expect(filters[0].typed_config.route_config.virtual_hosts[0].routes.map(({ name }) => name)).toContain(
+      `${POD_IP}:9090`,
+    );
+    expect(chains.toSpliced(-2, 1)).toEqual(publicListener({}).filter_chains);
   });
 
   it('stays the same when the Service gains a port', () => {
@@ -238,5 +257,5 @@ describe('calls within a name', () => {
 it.for(['consul-injector-ports', 'Consul-Injector-Passthrough'])('no pod or config entry may be named %s', (name) => {
   const { problems } = decideOn(podWith({ 'connect-service': name }));
   expect(problems).toContainEqual(expect.objectContaining({ message: expect.stringContaining('is kept for') }));
-  expect(() => checkEntryName({ kind: { isAboutService: true }, entryName: name } as any)).toThrow('is kept for');
+  expect(() => checkEntryName({ isAboutService: true } as any, name)).toThrow('is kept for');
 });
