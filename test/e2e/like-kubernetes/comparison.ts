@@ -46,15 +46,18 @@ function answersAt({ answers }: State, target: string) {
 
 /**
  * Whether the change that is under way leads the target to a new port of this pod, whose proxy may not know that yet.
- * That excuses no new Service, since callers hear of its address only after the pods' proxies have its ports.
+ * Other names hear of a new Service only after its pods' proxies have its ports, so their calls to one have no excuse.
  */
-function isNewWayTo(pod: string, target: string, possible: State[]) {
-  if (!Object.keys(possible[0].answers).some((other) => serviceOf(other) === serviceOf(target))) return false;
+function isNewWayTo({ caller, service: target, answeredBy }: Call, possible: State[], accounts: Map<string, string>) {
+  const [pod] = answeredBy.split(':');
+  const isNewService = !Object.keys(possible[0].answers).some((other) => serviceOf(other) === serviceOf(target));
+  if (isNewService && accounts.get(caller) !== accounts.get(pod)) return false;
   const [before, after] = [possible[0], possible.at(-1)].map(({ answers }) => answers[target] ?? []);
   return after.some((answer) => answer.startsWith(`${pod}:`) && !before.includes(answer));
 }
 
-export function judgeCalls(calls: Call[], states: State[]) {
+/** `accounts` has each pod's. */
+export function judgeCalls(calls: Call[], states: State[], accounts: Map<string, string>) {
   const misrouted: Call[] = [];
   /** Answered by the right pod at another port, during the change that gave the target that port. */
   const early: Call[] = [];
@@ -68,7 +71,7 @@ export function judgeCalls(calls: Call[], states: State[]) {
     if (!wanted.some(Boolean)) continue;
     if (call.answeredBy) {
       if (possible.some((state) => answersAt(state, call.service).includes(call.answeredBy))) continue;
-      (isNewWayTo(call.answeredBy.split(':')[0], call.service, possible) ? early : misrouted).push(call);
+      (isNewWayTo(call, possible, accounts) ? early : misrouted).push(call);
     } else if (wanted.every((answers) => answers?.length > 0 && isDeepStrictEqual(answers, wanted[0]))) {
       (possible.length === 1 ? failed : disturbed).push(call);
     }

@@ -39,12 +39,14 @@ test.for(SEEDS)(
     ]);
     const [plain, meshed] = sides;
     const states: State[] = [];
+    const accounts = new Map<string, string>();
     /** Later calls may belong to a change that never settled. */
     let judgedUntil = 0;
 
     /** Waits until the mesh answers as Kubernetes does, and then for more calls, of which none may differ. */
     async function settle(next: Scenario, from: number) {
       const planned = plannedAnswers(next);
+      for (const { name, account } of next.pods) accounts.set(name, account);
       for (const side of sides) side.call(Object.keys(planned));
       const since = Date.now();
       const answers = await eventually(() => requireAnswers(plain, planned, since, CALLS_TO_SETTLE), PATIENCE);
@@ -79,7 +81,7 @@ test.for(SEEDS)(
     } finally {
       await Promise.all(sides.map((side) => side.stop()));
       const judged = meshed.calls.filter(({ began, ended }) => began >= states[0]?.from && ended < judgedUntil);
-      const { misrouted, early, failed, disturbed } = judgeCalls(judged, states);
+      const { misrouted, early, failed, disturbed } = judgeCalls(judged, states, accounts);
       say(`${judged.length} calls in the mesh, ${judged.filter(({ error }) => error).length} unanswered`);
       for (const [kind, calls] of Object.entries({ misrouted, early, failed, disturbed })) {
         say([`${calls.length} ${kind}`, ...describeCalls(calls)].join('\n  '));
