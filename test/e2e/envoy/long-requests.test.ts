@@ -37,7 +37,7 @@ beforeAll(async () => {
   const readinessProbe = { httpGet: { port: APP_PORT }, periodSeconds: 1, timeoutSeconds: 30 };
   const container = { command: ['node', '-e', SLOW_SERVER], readinessProbe };
   const items = [
-    ...exampleOf('routing.md'),
+    ...exampleOf('protocols.md'),
     ...exampleOf('config-entries.md'),
     resource('ServiceDefaults', plain, { protocol: 'http' }),
     ...[server, canary, plain].map(allowWeb),

@@ -50,7 +50,7 @@ describe('an HTTP protocol', () => {
     expect(await dryRun(defaults)).toMatch(/every service.*database.*after 15s/);
   });
 
-  it.skipIf(!IS_CURRENT).for(['routing.md', 'config-entries.md'])('draws no warning as %s sets it', async (page) => {
+  it.skipIf(!IS_CURRENT).for(['protocols.md', 'config-entries.md'])('draws no warning as %s sets it', async (page) => {
     await register('shop-canary');
     const flatExamples = yamlBlocksOf(page).filter((block) => !block.includes('namespace'));
     const objects = flatExamples.flatMap(parseObjects);
