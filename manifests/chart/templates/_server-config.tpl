@@ -16,6 +16,16 @@
 {{- mergeOverwrite $config .Values.devConsul.extraConfig | toPrettyJson }}
 {{- end }}
 
+{{/*
+An agent caches a service's certificate and key by its name, and then hands them to callers with any token. Only the
+builtin proxy asks a server for them here.
+*/}}
+{{- define "injector.blockedEndpoints" -}}
+{{- if ne .Values.proxy.kind "builtin" }}
+http_config: {block_endpoints: [/v1/agent/connect/ca/leaf]}
+{{- end }}
+{{- end }}
+
 {{- define "injector.baseServerConfig" -}}
 {{- $config := dict
   "server" true
@@ -113,14 +123,9 @@ servers have moved, so they remember them.
 {{- if include "injector.hasTls" . }}{{ $config = mergeOverwrite $config (include "injector.serverTlsConfig" . | fromYaml) }}{{ end }}
 {{- if include "injector.hasUi" . }}{{ $_ := set $config "ui_config" (include "injector.serverUiConfig" . | fromYaml) }}{{ end }}
 {{- with include "injector.agentTelemetry" . }}{{ $_ := set $config "telemetry" (fromJson .) }}{{ end }}
-{{- /*
-An agent caches a service's certificate and key by its name, and then hands them to callers with any token. Only the
-builtin proxy asks a server for them here. Consul adds up the lists of its files, so an empty one is honoured by us.
-*/}}
+{{- /* Consul adds up the lists of its files, so an empty one is honoured by us. */}}
 {{- $blocked := ((include "injector.serverExtraConfig" . | fromJson).http_config).block_endpoints }}
-{{- if and (ne .Values.proxy.kind "builtin") (ne (toJson $blocked) "[]") }}
-{{- $_ := set $config "http_config" (dict "block_endpoints" (list "/v1/agent/connect/ca/leaf")) }}
-{{- end }}
+{{- if ne (toJson $blocked) "[]" }}{{ $config = merge $config (include "injector.blockedEndpoints" . | fromYaml) }}{{ end }}
 {{- with $global.experiments }}{{ $_ := set $config "experiments" . }}{{ end }}
 {{- toPrettyJson $config }}
 {{- end }}

@@ -11,7 +11,8 @@ metadata:
   {{- include "injector.metadata" (list . "consul" "-consul") | nindent 2 }}
 configMap: {{ include "injector.name" . }}-consul
 files:
-  server.json: {{ include "injector.devConsulConfig" . | toJson }}
+  server.json: {{ mergeOverwrite (include "injector.blockedEndpoints" . | fromYaml) (include "injector.devConsulConfig" . | fromJson) | toPrettyJson | toJson }}
+# A restart may lose this server's data, so the blocked endpoints wait for its next one.
 checksum: {{ include "injector.devConsulConfig" . | sha256sum | quote }}
 replicas: 1
 selector: &selector

@@ -119,6 +119,20 @@ describe.concurrent("the chart's servers", () => {
     expect(configOf(await render({ server: SERVERS, ...values })).http_config?.block_endpoints).toEqual(blocked);
   });
 
+  test("keep services' keys from HTTP in development too, and restart no running server for that", async () => {
+    const values = { devConsul: { enabled: true } };
+    const rendered = await Promise.all([values, { ...values, proxy: { kind: 'builtin' } }].map((each) => render(each)));
+    const configs = rendered.map(
+      ({ find }) => find('ConfigMap', find('StatefulSet').metadata.name).data['server.json'],
+    );
+    expect(configs.map((text) => JSON.parse(text).http_config)).toEqual([
+      { block_endpoints: ['/v1/agent/connect/ca/leaf'] },
+      undefined,
+    ]);
+    const [blocking, open] = rendered.map(({ find }) => find('StatefulSet'));
+    expect(blocking.spec.template).toEqual(open.spec.template);
+  });
+
   test("need no keeper when the Secrets are the user's", async () => {
     const global = { tls: { enabled: true, caCert: { secretName: 'ca' } }, gossipEncryption: { secretName: 'gossip' } };
     const { text, find } = await render({ global, server: { ...SERVERS, serverCert: { secretName: 'cert' } } });
