@@ -15,8 +15,8 @@ export function refuseOthersNames(
   { namespace, dryRun }: { namespace: string; dryRun: boolean },
   { mesh, events }: { mesh: MeshView; events: EventRecorder },
 ): Finding[] {
-  return decision.record.services.flatMap(({ name }, position) => {
-    const owner = mesh.index.storedRoute(name)?.owner;
+  return decision.record.services.flatMap((service, position) => {
+    const { name = service.name, owner } = mesh.index.storedRouteInAnyCase(service.name) ?? {};
     const member = standingOf(owner, { namespace }) === 'refused' ? decision.members()[position] : undefined;
     if (!owner || !member) return [];
     for (const holder of dryRun ? [] : mesh.holders.of(name, owner)) {

@@ -37,6 +37,8 @@ export class MeshIndex implements ServiceLookup {
   /** By namespace. */
   readonly #policies = new Map<string, NetworkPolicyFacts[]>();
   readonly #stored = new Map<string, StoredRoute>();
+  /** The stored names that have capitals, by their lower case. */
+  readonly #capitalised = new Map<string, Set<string>>();
   /** By IP, the names whose stored routes have it. */
   readonly #holders = new Map<string, Set<string>>();
 
@@ -85,6 +87,7 @@ export class MeshIndex implements ServiceLookup {
     for (const { ip } of now?.addresses ?? []) addTo(this.#holders, ip, name);
     if (now) this.#stored.set(name, now);
     else this.#stored.delete(name);
+    if (name !== name.toLowerCase()) (now ? addTo : removeFrom)(this.#capitalised, name.toLowerCase(), name);
     const released = (before?.addresses ?? []).filter(({ ip }) => !this.#holders.get(ip)?.has(name));
     const services = released.flatMap(({ namespace, service }) => this.get(namespace, service) ?? []);
     return [name, ...services.flatMap((service) => this.#namesOf(service))];
@@ -109,6 +112,12 @@ export class MeshIndex implements ServiceLookup {
 
   storedRoute(name: string): StoredRoute | undefined {
     return this.#stored.get(name);
+  }
+
+  /** The name's route or, failing that, one whose name differs only in case, which Consul takes for the same. */
+  storedRouteInAnyCase(name: string): StoredRoute | undefined {
+    const [capitalised = ''] = this.#capitalised.get(name.toLowerCase()) ?? [];
+    return this.#stored.get(name) ?? this.#stored.get(name.toLowerCase()) ?? this.#stored.get(capitalised);
   }
 
   storedRoutes(): Iterable<StoredRoute> {

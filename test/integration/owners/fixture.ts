@@ -36,9 +36,12 @@ export async function startMesh({ acls = true, sweepInterval = '1s' } = {}) {
 
   /** Gives the API server's answer. */
   async function tryPod(namespace: string, name: string) {
-    await cp.createAccount(namespace, name);
+    // A name in Consul may have capitals, and an object's may not.
+    const account = name.toLowerCase();
+    await cp.createAccount(namespace, account);
     const pod = templateOf(name);
-    Object.assign(pod.metadata, { name: `${name}-${++pods}`, namespace });
+    Object.assign(pod.metadata, { name: `${account}-${++pods}`, namespace });
+    pod.spec.serviceAccountName = account;
     pod.spec.nodeName = 'node-a';
     return cp.request('POST', `${home(namespace)}/pods`, pod);
   }

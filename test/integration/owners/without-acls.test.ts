@@ -14,6 +14,7 @@ it('without ACLs a name is held and shared by its Service', { timeout: 180_000 }
     `have ${prod} annotate its Service postgres with consul-injector/share-with=${staging}`,
   );
   expect((await mesh.eventIn(prod, 'NameWanted')).involvedObject).toMatchObject({ kind: 'Service', name: 'postgres' });
+  expect((await mesh.tryPod(staging, 'DB')).body.message).toContain(`belongs to namespace ${prod}`);
 
   await mesh.annotate(prod, 'services/postgres', { 'consul-injector/share-with': staging });
   await mesh.removePod(await mesh.runPod(staging, 'db'));
