@@ -1,11 +1,10 @@
 import { createHash } from 'node:crypto';
-import type { ConsulNamespaces } from '../namespaces/names.ts';
+import { NAMESPACE_NAME, type ConsulNamespaces } from '../namespaces/names.ts';
 import { isObject } from '../values/json.ts';
 import { DURATION_FIELDS, durationOf } from './durations.ts';
 import { nameOfEntry, type StoredEntry } from './entry.ts';
 import { CONFIG_API_VERSION, type ConfigKind } from './kinds.ts';
 import { FREE_FORM_FIELDS, NAMED_FIELDS } from './map-fields.ts';
-import { NAMESPACE_NAME } from './namespace-rules.ts';
 import { isInherited, MARK } from './ownership.ts';
 import { MIGRATE_ANNOTATION } from './resource.ts';
 import { readStoredName, storedNameOf, withShortNames } from './translation.ts';

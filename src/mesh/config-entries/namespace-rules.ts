@@ -1,5 +1,5 @@
 import { InvalidValue, quote } from '../../runtime/errors.ts';
-import { parseShortName } from '../namespaces/names.ts';
+import { NAMESPACE_NAME, parseShortName } from '../namespaces/names.ts';
 import { INTENTIONS_KIND } from './kinds.ts';
 import { asText, endsIn, type FieldRule } from './map-fields.ts';
 import { type Reference, referencesIn, textIn } from './references.ts';
@@ -10,7 +10,6 @@ import { ADDED_SOURCE } from './wildcards.ts';
 
 /** What a resource may say about namespaces. Each check throws `InvalidValue` with the field's path. */
 
-export const NAMESPACE_NAME = /^[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?$/;
 const SWITCH = 'global.enableConsulNamespaces';
 
 function refuse(path: string, message: string): never {

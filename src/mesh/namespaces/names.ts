@@ -18,6 +18,9 @@ export interface NameScope {
   consulNamespaces: ConsulNamespaces | undefined;
 }
 
+/** What Kubernetes takes as the name of a namespace. */
+export const NAMESPACE_NAME = /^[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?$/;
+
 /** A short name may not hold it, so its first place in a name is where the namespace begins. */
 export const NAMESPACE_SEPARATOR = '--';
 

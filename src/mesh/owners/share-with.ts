@@ -1,11 +1,11 @@
 import { OWN_PREFIX } from '../keys.ts';
+import { NAMESPACE_NAME } from '../namespaces/names.ts';
 
 /** On the account or Service of a name's owner, it lists the other namespaces that may run the name. */
 export const SHARE_WITH_ANNOTATION = `${OWN_PREFIX}share-with`;
 
 /** Each sharer costs a role in Consul. */
 export const MAX_SHARERS = 100;
-const NAMESPACE_NAME = /^[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?$/;
 
 /** A mistake in one item takes the name from none of the others. `ignored` has those that do not count. */
 export function parseShareWith(text = ''): { namespaces: string[]; ignored: string[] } {

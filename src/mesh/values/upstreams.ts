@@ -1,6 +1,6 @@
 import { InvalidValue, quote } from '../../runtime/errors.ts';
 import type { CatalogUpstream } from '../catalog/types.ts';
-import { consulNameOf, type NameScope, parseShortName } from '../namespaces/names.ts';
+import { NAMESPACE_NAME, consulNameOf, type NameScope, parseShortName } from '../namespaces/names.ts';
 import { type NamedPorts, parsePort } from './ports.ts';
 import { parseConsulName, parseIpAddress } from './syntax.ts';
 import { listOf, oneOf } from './scalars.ts';
@@ -47,7 +47,7 @@ function parseOptions(query: string): Options {
 }
 
 function parseNamespace(text: string): string {
-  if (/^[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?$/.test(text)) return text;
+  if (NAMESPACE_NAME.test(text)) return text;
   throw new InvalidValue(`${quote(text)} is not a namespace; write the name of a Kubernetes namespace`);
 }
 

@@ -176,7 +176,7 @@ it('sweep --before-rollback hands back a preview of the live side, and not one o
   expect(await lists.of(name)).toEqual([]);
   const heard = await runningProxy(c, name, test);
   expect(await sweep()).toMatchObject({ status: 0, stderr: '' });
-  const handedBack = [...new Set([blue, ...(await virtualIps(c, name))])].sort();
+  const handedBack = [...new Set<string>([blue, ...(await virtualIps(c, name))])].sort();
   expect(handedBack).toHaveLength(2);
   await eventually(async () => expect([heard().toSorted(), await directIps(c, name)]).toEqual([handedBack, [green]]));
 });
