@@ -124,8 +124,10 @@ test.skipIf(!own)(
       await calls.stop();
     }
     console.log(`${calls.answeredBy.length} calls and ${written.written} writes`);
+    // Consul refuses a write in the moment in which a leader that stops hands over. The writer is told, so none is lost.
+    const failures = written.failures.filter((failure) => !failure.includes('leadership transfer in progress'));
     expect
-      .soft({ ...written, calls: calls.failures })
+      .soft({ ...written, failures, calls: calls.failures })
       .toMatchObject({ failures: [], lostKeys: [], fewestVoters: 2, calls: [] });
 
     expect(await shell('helm list -n consul --short')).toBe('consul-injector\n');
