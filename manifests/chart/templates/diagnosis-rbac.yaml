@@ -38,7 +38,7 @@ rules:
     verbs: [list]
   # Only doctor needs the rest.
   - apiGroups: [""]
-    resources: [nodes, resourcequotas]
+    resources: [nodes, resourcequotas, serviceaccounts]
     verbs: [list]
   - apiGroups: [""]
     resources: [configmaps]
