@@ -69,14 +69,6 @@
 {{- toPrettyJson $config }}
 {{- end }}
 
-{{- define "injector.clientExtraConfig" -}}
-{{- $given := default dict (include "injector.values" . | fromJson).client.extraConfig }}
-{{- $text := toPrettyJson $given }}
-{{- if kindIs "string" $given }}{{ $text = tpl $given . | trim | trimAll "\"" | default "{}" }}{{ end }}
-{{- with (fromJson $text).Error }}{{ fail (printf "client.extraConfig is not a JSON object: %s" .) }}{{ end }}
-{{- $text }}
-{{- end }}
-
 {{/* The agent's arguments that hold variables, which the kubelet fills in. */}}
 {{- define "injector.clientArguments" -}}
 {{- $v := include "injector.values" . | fromJson -}}
@@ -91,11 +83,7 @@
 - {{ printf "-node-meta=%s:%s" $key (regexReplaceAll `\$\$\{(\w+)\}` (toString $text | replace "$" "$$") "$$(${1})") | quote }}
 {{- end }}
 {{- end }}
-{{- range $v.client.extraVolumes }}
-{{- if .load }}
-- {{ print "-config-dir=/consul/userconfig/" .name | quote }}
-{{- end }}
-{{- end }}
+{{- include "injector.extraVolumeArguments" $v.client.extraVolumes }}
 - -config-dir=/consul/generated
 {{- end }}
 
@@ -163,8 +151,5 @@ volumeMounts:
     secretName: {{ quote .secretName }}
     items: [{key: {{ quote .secretKey }}, path: key}]
 {{- end }}
-{{- range $client.extraVolumes }}
-- name: {{ print "userconfig-" .name | quote }}
-  {{ .type }}: {{ merge (dict (ternary "secretName" "name" (eq .type "secret")) .name) (pick . "items") | toJson }}
-{{- end }}
+{{- include "injector.extraVolumes" $client.extraVolumes }}
 {{- end }}

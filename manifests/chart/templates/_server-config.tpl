@@ -130,13 +130,9 @@ servers have moved, so they remember them.
 {{- toPrettyJson $config }}
 {{- end }}
 
-{{/* server.extraConfig, which is a string of JSON as in consul-k8s, or a map. */}}
+{{/* server.extraConfig, as JSON. */}}
 {{- define "injector.serverExtraConfig" -}}
-{{- $given := default dict (include "injector.values" . | fromJson).server.extraConfig }}
-{{- $text := "" }}
-{{- if kindIs "string" $given }}{{ $text = tpl $given . | trim | trimAll "\"" | default "{}" }}{{ else }}{{ $text = toPrettyJson $given }}{{ end }}
-{{- $parsed := fromJson $text }}
-{{- with $parsed.Error }}{{ fail (printf "server.extraConfig is not a JSON object: %s" .) }}{{ end }}
+{{- $text := include "injector.extraConfig" (list . "server") }}
 {{- if regexMatch `"(acl_)?agent_(recovery|master)(_token)?"` $text }}
 {{- fail "server.extraConfig sets the agent recovery token, but each server makes its own, for its readiness probe; remove it" }}
 {{- end }}

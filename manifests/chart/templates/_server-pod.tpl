@@ -83,7 +83,7 @@ serviceSelector:
   {{- include "injector.consulSelector" (list . "server") | nindent 2 }}
 service:
   {{- include "injector.givenAnnotations" (list . ($server.service).annotations) | indent 2 }}
-dataVolume: data-{{ .Release.Namespace | trunc 58 | trimSuffix "-" }}
+dataVolume: {{ include "injector.serverDataVolume" . }}
 claim:
   size: {{ quote $server.storage }}
   storageClass: {{ toJson $server.storageClass }}
@@ -119,11 +119,7 @@ container:
 sidecars: {{ toJson (default list $server.extraContainers) }}
 args:
   - -advertise=$({{ include "injector.serverAddress" . }})
-  {{- range $server.extraVolumes }}
-  {{- if .load }}
-  - {{ print "-config-dir=/consul/userconfig/" .name | quote }}
-  {{- end }}
-  {{- end }}
+  {{- include "injector.extraVolumeArguments" $server.extraVolumes | indent 2 }}
   - -config-dir=/consul/generated
 env:
   - {name: HOST_IP, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
@@ -140,11 +136,14 @@ mounts:
   {{- if $global.tls.enabled }}
   - {name: tls, mountPath: /consul/tls, readOnly: true}
   {{- end }}
-  {{- range $server.extraVolumes }}
-  - {name: {{ print "userconfig-" .name | quote }}, mountPath: {{ print "/consul/userconfig/" .name | quote }}, readOnly: true}
-  {{- end }}
+  {{- include "injector.extraVolumeMounts" $server.extraVolumes | indent 2 }}
 volumes:
   {{- include "injector.serverVolumes" . | nindent 2 }}
+{{- end }}
+
+{{/* The name of the claim template, with which each claim's name begins. */}}
+{{- define "injector.serverDataVolume" -}}
+data-{{ .Release.Namespace | trunc 58 | trimSuffix "-" }}
 {{- end }}
 
 {{/* The variable that holds the address at which other agents reach a server. */}}
@@ -292,10 +291,5 @@ failureThreshold: 2
     secretName: {{ quote .secretName }}
     items: [{key: {{ quote .secretKey }}, path: key}]
 {{- end }}
-{{- range $server.extraVolumes }}
-{{- $nameField := get (dict "configMap" "name" "secret" "secretName") (toString .type) }}
-{{- if not $nameField }}{{ fail (printf "server.extraVolumes: the type of %v is %v; write configMap or secret" .name .type) }}{{ end }}
-- name: {{ print "userconfig-" .name | quote }}
-  {{ .type }}: {{ merge (dict $nameField .name) (pick . "items") | toJson }}
-{{- end }}
+{{- include "injector.extraVolumes" $server.extraVolumes }}
 {{- end }}

@@ -4,7 +4,7 @@
 {{- $client := $v.client }}
 {{- $global := $v.global }}
 {{- $config := include "injector.clientConfig" . }}
-{{- $extraConfig := include "injector.clientExtraConfig" . }}
+{{- $extraConfig := include "injector.extraConfig" (list . "client") }}
 {{- $apiPort := ternary 8501 8500 $global.tls.enabled }}
 {{- $scheme := ternary "https" "http" $global.tls.enabled }}
 {{- if and $global.gossipEncryption.autoGenerate (not (include "injector.hasServers" .)) }}
@@ -137,8 +137,8 @@ spec:
             {{- if $global.tls.enabled }}
             - {name: ca, mountPath: /consul/tls/ca, readOnly: true}
             {{- end }}
-            {{- range $client.extraVolumes }}
-            - {name: {{ print "userconfig-" .name | quote }}, mountPath: {{ print "/consul/userconfig/" .name | quote }}, readOnly: true}
+            {{- with $client.extraVolumes }}
+            {{- include "injector.extraVolumeMounts" . | trim | nindent 12 }}
             {{- end }}
         {{- with $client.extraContainers }}
         {{- toYaml . | nindent 8 }}
