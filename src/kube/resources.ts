@@ -9,6 +9,7 @@ import type {
   V1Namespace,
   V1NetworkPolicy,
   V1Node,
+  V1PersistentVolumeClaim,
   V1Pod,
   V1Secret,
   V1Service,
@@ -41,6 +42,7 @@ export const LIMIT_RANGES: Resource<V1LimitRange> = { apiVersion: 'v1', plural: 
 export const SERVICE_ACCOUNTS: Resource<V1ServiceAccount> = { apiVersion: 'v1', plural: 'serviceaccounts' };
 export const CONFIG_MAPS: Resource<V1ConfigMap> = { apiVersion: 'v1', plural: 'configmaps' };
 export const SECRETS: Resource<V1Secret> = { apiVersion: 'v1', plural: 'secrets' };
+export const VOLUME_CLAIMS: Resource<V1PersistentVolumeClaim> = { apiVersion: 'v1', plural: 'persistentvolumeclaims' };
 export const EVENTS: Resource<CoreV1Event> = { apiVersion: 'v1', plural: 'events' };
 export const LEASES: Resource<V1Lease> = { apiVersion: 'coordination.k8s.io/v1', plural: 'leases' };
 export const ENDPOINT_SLICES: Resource<V1EndpointSlice> = {

@@ -1,21 +1,22 @@
 import type { KubeContext } from '../kube/client.ts';
 import type { SetUp } from '../kube/controller/manager.ts';
-import { SECRETS } from '../kube/resources.ts';
+import { SECRETS, VOLUME_CLAIMS } from '../kube/resources.ts';
 import { messageOf } from '../runtime/errors.ts';
-import { ensureGossipKey } from './gossip-key.ts';
+import { ensureGossipKey, type GossipKeyPlan } from './gossip-key.ts';
 import type { SecretName } from './secrets.ts';
 import { type CertificatePlan, ensureServerCertificate } from './server-certificate.ts';
 
 const MAX_INTERVAL_MS = 10 * 60_000;
 
 export interface KeeperPlan {
-  gossipKey: SecretName | undefined;
+  gossipKey: GossipKeyPlan | undefined;
   certificate: CertificatePlan | undefined;
 }
 
 interface Duty {
   name: string;
   secrets: SecretName[];
+  claims?: GossipKeyPlan['claims'];
   intervalMs: number;
   run(signal: AbortSignal): Promise<void>;
 }
@@ -25,7 +26,8 @@ function dutiesOf({ gossipKey, certificate }: KeeperPlan, context: KubeContext):
   if (gossipKey) {
     duties.push({
       name: 'gossip-key',
-      secrets: [gossipKey],
+      secrets: [gossipKey.secret],
+      claims: gossipKey.claims,
       intervalMs: MAX_INTERVAL_MS,
       run: (signal) => ensureGossipKey(context, gossipKey, signal),
     });
@@ -49,10 +51,13 @@ export function secretKeeper(plan: KeeperPlan, context: KubeContext): { setUp: S
     problem: () => [...problems.values()].join('; ') || undefined,
     setUp(builder) {
       for (const duty of duties) {
-        const { name, secrets, intervalMs } = duty;
+        const { name, secrets, claims = [], intervalMs } = duty;
         builder.controller({
           name,
-          watches: secrets.map((secret) => builder.watchObject(SECRETS, secret, name)),
+          watches: [
+            ...secrets.map((secret) => builder.watchObject(SECRETS, secret, name)),
+            ...claims.map((claim) => builder.watchObject(VOLUME_CLAIMS, claim, name)),
+          ],
           backoff: { initialMs: 200, maxMs: 30_000 },
           resync: { keys: () => [name], intervalMs },
           async reconcile(_, signal) {

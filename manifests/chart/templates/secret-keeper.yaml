@@ -14,6 +14,11 @@ the release: they belong with the servers' volumes, and outlive an uninstall as 
 {{- if ($global.gossipEncryption).autoGenerate }}
 {{- $_ := set $flags "gossip-key-secret" (include "injector.gossipKey" . | fromYaml).secretName }}
 {{- $written = append $written (get $flags "gossip-key-secret") }}
+{{- $claims := list }}
+{{- range until (int $server.replicas) }}
+{{- $claims = append $claims (printf "%s-%s-server-%d" (include "injector.serverDataVolume" $) $prefix .) }}
+{{- end }}
+{{- $_ := set $flags "server-claim" $claims }}
 {{- end }}
 
 {{- $ca := include "injector.serverCa" . | fromYaml }}
@@ -70,6 +75,13 @@ rules:
     resources: [secrets]
     resourceNames: {{ toJson . }}
     verbs: [get, list, watch]
+  {{- end }}
+  {{- with get $flags "server-claim" }}
+  # It marks the volumes that have a gossip key, to tell a lost key from a first install.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    resourceNames: {{ toJson . }}
+    verbs: [get, list, watch, patch]
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

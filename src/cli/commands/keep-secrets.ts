@@ -22,6 +22,12 @@ function secretAndKey(defaultKey: string): (text: string) => { name: string; key
 
 const FLAGS = {
   gossipKeySecret: optional('NAME', parseObjectName, 'The Secret to make a gossip key in, unless it has one'),
+  serverClaim: repeated(
+    'NAME',
+    parseObjectName,
+    [],
+    "The claim of a server's volume. No new gossip key is made once it has had one; repeatable",
+  ),
   serverCertSecret: optional('NAME', parseObjectName, "The Secret to keep the servers' certificate in"),
   serverHost: repeated('HOST', parseText, [], 'A name or IP address that the certificate must have; repeatable'),
   certLifetime: duration('8760h', 'How long a certificate lasts. It is renewed with a third of that left'),
@@ -58,8 +64,9 @@ export const keepSecrets = defineCommand({
     const connection = await connectServerToCluster(flags, env);
     if (!connection) throw new UsageError('found no cluster; run this in a pod, or give --kubeconfig');
     const { kube, namespace } = connection;
+    const claims = flags.serverClaim.map((name) => ({ namespace, name }));
     const plan = {
-      gossipKey: flags.gossipKeySecret ? { namespace, name: flags.gossipKeySecret } : undefined,
+      gossipKey: flags.gossipKeySecret ? { secret: { namespace, name: flags.gossipKeySecret }, claims } : undefined,
       certificate: certificatePlan(flags, namespace),
     };
     keepProcessSmall();

@@ -178,6 +178,43 @@ describe.concurrent('keep-secrets', () => {
     expect(await read('c-server-cert')).toEqual(certificate);
   });
 
+  test.for([true, false])('never replaces a gossip key that volumes have, with TLS %s', async (enabled, context) => {
+    const { namespace, serverSet, start, read, create, remove } = await prepare(context, { enabled });
+    const claims = `/api/v1/namespaces/${namespace}/persistentvolumeclaims`;
+    const [{ metadata, spec }] = serverSet.spec.volumeClaimTemplates;
+    const name = `${metadata.name}-${serverSet.metadata.name}-0`;
+    const untilMarked = () =>
+      eventually(async () =>
+        expect((await cp.ok('GET', `${claims}/${name}`)).metadata.annotations).toHaveProperty([
+          'consul-injector/has-gossip-key',
+        ]),
+      );
+    // A first install has its claims before its key, and may have been cut off after making an empty Secret.
+    await cp.ok('POST', claims, { metadata: { name }, spec });
+    await create('c-gossip-encryption-key', {});
+    const keeper = await start();
+    await keeper.untilReady();
+    const key = await read('c-gossip-encryption-key');
+
+    await remove('c-gossip-encryption-key');
+    await keeper.untilSays(new RegExp(`gossip key is lost.*${name}. Restore`));
+    await expect(read('c-gossip-encryption-key')).rejects.toThrow(/not found/);
+    await create('c-gossip-encryption-key', key);
+    await keeper.untilReady();
+
+    const removeClaim = async () => {
+      await cp.ok('PATCH', `${claims}/${name}`, { metadata: { finalizers: null } });
+      await cp.ok('DELETE', `${claims}/${name}`);
+    };
+    await removeClaim();
+    await cp.ok('POST', claims, { metadata: { name }, spec });
+    await untilMarked();
+
+    await remove('c-gossip-encryption-key');
+    await removeClaim();
+    await eventually(async () => expect(await read('c-gossip-encryption-key')).toEqual({ key: expect.any(String) }));
+  });
+
   test.for([
     [[], /nothing to keep/],
     [['--server-cert-secret=cert', '--kubeconfig=KUBECONFIG'], /also needs --ca-cert-secret/],
