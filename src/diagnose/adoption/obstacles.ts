@@ -1,5 +1,6 @@
 import type { V1Pod } from '@kubernetes/client-node';
 import { parseVersion } from '../../consul/version.ts';
+import { PODS } from '../../kube/resources.ts';
 import { CONSUL_K8S_MANAGED_BY_LABEL } from '../../mesh/keys.ts';
 import { DEPLOYMENTS } from '../injector-deployment.ts';
 import { type Installation, livePods, nameOf } from '../installation.ts';
@@ -22,9 +23,9 @@ function* unsupported({ pods: [pod] }: TheirServers, { image, config }: ServerSe
     yield { cause: 'they are federated with other datacenters', remedy: STAY };
   }
   const version = parseVersion(/:(\d+\.\d+\.\d+)/.exec(image)?.[1]);
-  if (version?.[0] === 1 && version[1] < 16) {
+  if (version?.[0] === 1 && version[1] < 17) {
     yield {
-      cause: `they run ${image}, and this chart needs Consul 1.16`,
+      cause: `they run ${image}, and this chart needs Consul 1.17`,
       remedy: 'Upgrade them with consul-k8s first.',
     };
   }
@@ -67,6 +68,24 @@ async function* stillInUse(
   };
 }
 
+/** Our client agents get their certificates from the servers, and from another CA than consul-k8s's do by default. */
+async function* clientsWithoutAutoEncrypt(
+  { kube }: Installation,
+  { namespace, release }: TheirServers,
+  { config }: ServerSettings,
+  signal: AbortSignal,
+): AsyncGenerator<Obstacle> {
+  if (config.get('ports.https') !== 8501 || config.get('auto_encrypt.allow_tls')) return;
+  const labelSelector = `component=client,release=${release},${MADE_BY_CONSUL_K8S}`;
+  if ((await kube.list(PODS, { namespace, labelSelector }, signal)).length === 0) return;
+  yield {
+    cause:
+      "their client agents have TLS without auto-encrypt, so ours would get no certificate until a server is replaced, and apps that trust only the servers' CA would then fail",
+    remedy:
+      "Have those apps trust the mesh's CA too, and then upgrade the release of consul-k8s with global.tls.enableAutoEncrypt=true, as docs/migrating.md shows.",
+  };
+}
+
 /** Why the servers cannot be adopted as things stand. */
 export async function findObstacles(
   installation: Installation,
@@ -76,5 +95,7 @@ export async function findObstacles(
 ): Promise<Obstacle[]> {
   const obstacles = [...unsupported(theirs, settings), ...unsafe(theirs)];
   for await (const obstacle of stillInUse(installation, theirs, signal)) obstacles.push(obstacle);
+  for await (const obstacle of clientsWithoutAutoEncrypt(installation, theirs, settings, signal))
+    obstacles.push(obstacle);
   return obstacles;
 }

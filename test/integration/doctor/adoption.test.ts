@@ -99,6 +99,26 @@ test("doctor prints the guide's steps, and only for the servers that the injecto
   });
 });
 
+test('once step 2 has begun, it does not have the values saved again', async () => {
+  const setPolicy = (policy: string | null) =>
+    cp.ok('PATCH', STATEFUL_SET, { metadata: { annotations: { 'helm.sh/resource-policy': policy } } });
+  await setPolicy('keep');
+  onTestFinished(() => setPolicy(null));
+  const result = await check();
+  expect(findingsOf(result).map((finding) => /step (\d)/.exec(finding)[1])).toEqual(['2', '2', '3', '4', '5', '6']);
+  expect(JSON.stringify(result)).not.toContain('> servers.yaml');
+});
+
+test('client agents with TLS stand in the way until the servers sign their certificates', async () => {
+  const pod = await create('v1', 'Pod', 'consul-client-a', { ...LABELS, component: 'client' }, { spec: THEIR_POD });
+  onTestFinished(() => cp.ok('DELETE', `${collectionOf(pod)}/consul-client-a`));
+  expect(findingsOf(await check())).toEqual([expect.stringContaining('TLS without auto-encrypt')]);
+  await cp.ok('PATCH', '/api/v1/namespaces/consul/configmaps/consul-server-config', {
+    data: { 'auto-encrypt.json': JSON.stringify({ auto_encrypt: { allow_tls: true } }) },
+  });
+  expect(findingsOf(await check())[0]).toMatch(/^info: step 1 /);
+});
+
 test('it prints no step while something stands in the way, and does not fail for that', async () => {
   const labels = { ...LABELS, component: 'connect-injector' };
   const injector = await create('apps/v1', 'Deployment', 'consul-connect-injector', labels, workload(labels, 1));

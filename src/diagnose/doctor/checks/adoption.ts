@@ -58,6 +58,12 @@ export const adoption: Check = {
         'Running pods keep their traffic meanwhile. To avoid it, first have consul-k8s run three.',
       );
     }
-    yield* stepsFrom('save');
+    if (statefulSet.metadata?.annotations?.['helm.sh/resource-policy'] !== 'keep') return yield* stepsFrom('save');
+    // The annotation does not show that the upgrade after it went through, and step 3 must not run without that.
+    yield info(
+      'step 2 of the adoption has begun, and is safe to repeat',
+      'Keep the servers.yaml of step 1. Saved again now, it would turn off the client agents, the UI and DNS.',
+    );
+    yield* stepsFrom('release');
   },
 };
