@@ -13,13 +13,12 @@
   unless: tls
   paths: [server.serverCert.secretName]
 
-- why: The chart sets up no federation, peering or link to HCP, and makes no token for them; remove it.
+- why: The chart sets up no federation or link to HCP, and makes no token for them; remove it.
   paths:
     - global.federation.enabled
     - global.federation.createFederationSecret
     - global.acls.createReplicationToken
     - global.acls.replicationToken.secretName
-    - global.peering.enabled
     - global.cloud.enabled
 
 - why: That needs Consul Enterprise, which is not supported; remove it.

@@ -8,6 +8,7 @@
   paths:
     - server
     - ui
+    - global.peering
     - global.tls.caKey
     - global.tls.enableAutoEncrypt
     - global.tls.serverAdditionalDNSSANs

@@ -38,7 +38,7 @@ global:
 
   # The rest describes the servers and client agents that this chart runs.
 
-  # Their objects' names start with this. Null is RELEASE-consul.
+  # Their objects' names start with this. Null is fullnameOverride, or else RELEASE-consul.
   name: null
   # Their label `release`, if not this release's name. Adopted servers keep consul-k8s's; see docs/migrating.md.
   releaseLabel: ""
@@ -67,6 +67,9 @@ global:
     prefixFilter:
       allowList: []
       blockList: []
+  peering:
+    # Sets Consul's `peering.enabled` on the servers. No PeeringAcceptor, PeeringDialer or mesh gateway is run.
+    enabled: false
   # Consul's `experiments`.
   experiments: []
   dualStack:

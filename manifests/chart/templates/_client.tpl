@@ -65,6 +65,7 @@
 ) }}
 {{- end }}
 {{- with include "injector.agentTelemetry" . }}{{ $_ := set $config "telemetry" (fromJson .) }}{{ end }}
+{{- $config = merge $config (include "injector.blockedUnlessOpened" (list . "client") | fromYaml) }}
 {{- with $v.global.experiments }}{{ $_ := set $config "experiments" . }}{{ end }}
 {{- toPrettyJson $config }}
 {{- end }}

@@ -26,6 +26,12 @@ http_config: {block_endpoints: [/v1/agent/connect/ca/leaf]}
 {{- end }}
 {{- end }}
 
+{{/* Consul adds up the lists of its files, so an empty one in extraConfig is honoured by us. Takes (list $ "server" or "client"). */}}
+{{- define "injector.blockedUnlessOpened" -}}
+{{- $blocked := ((include "injector.extraConfig" . | fromJson).http_config).block_endpoints }}
+{{- if ne (toJson $blocked) "[]" }}{{ include "injector.blockedEndpoints" (first .) }}{{ end }}
+{{- end }}
+
 {{- define "injector.baseServerConfig" -}}
 {{- $config := dict
   "server" true
@@ -123,9 +129,8 @@ servers have moved, so they remember them.
 {{- if include "injector.hasTls" . }}{{ $config = mergeOverwrite $config (include "injector.serverTlsConfig" . | fromYaml) }}{{ end }}
 {{- if include "injector.hasUi" . }}{{ $_ := set $config "ui_config" (include "injector.serverUiConfig" . | fromYaml) }}{{ end }}
 {{- with include "injector.agentTelemetry" . }}{{ $_ := set $config "telemetry" (fromJson .) }}{{ end }}
-{{- /* Consul adds up the lists of its files, so an empty one is honoured by us. */}}
-{{- $blocked := ((include "injector.serverExtraConfig" . | fromJson).http_config).block_endpoints }}
-{{- if ne (toJson $blocked) "[]" }}{{ $config = merge $config (include "injector.blockedEndpoints" . | fromYaml) }}{{ end }}
+{{- $config = merge $config (include "injector.blockedUnlessOpened" (list . "server") | fromYaml) }}
+{{- if ($global.peering).enabled }}{{ $_ := set $config "peering" (dict "enabled" true) }}{{ end }}
 {{- with $global.experiments }}{{ $_ := set $config "experiments" . }}{{ end }}
 {{- toPrettyJson $config }}
 {{- end }}

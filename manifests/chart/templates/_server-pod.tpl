@@ -231,6 +231,10 @@ initContainers:
         echo "acl { tokens { agent_recovery = \"$token\" } }" > probe.hcl
         echo "X-Consul-Token: $token" > probe-header
         {{- if include "injector.gossipKey" . }}
+        if ! grep -q '[^[:space:]]' ../gossip/key; then
+          echo "the Secret of global.gossipEncryption holds an empty key, which would turn encryption off; put the servers' key in it" >&2
+          exit 1
+        fi
         echo "encrypt = \"$(cat ../gossip/key)\"" > gossip.hcl
         {{- end }}
     env:

@@ -25,10 +25,10 @@
 {{ default .Release.Name (include "injector.global" . | fromJson).releaseLabel }}
 {{- end }}
 
-{{/* The start of each object's name. */}}
+{{/* The start of each object's name. global.name wins, as fullnameOverride also names the injector of an adopting release. */}}
 {{- define "injector.consulFullname" -}}
 {{- $byRelease := printf "%s-%s" (include "injector.consulRelease" .) (include "injector.consulName" .) -}}
-{{ coalesce .Values.fullnameOverride (include "injector.global" . | fromJson).name $byRelease | trunc 63 | trimSuffix "-" }}
+{{ coalesce (include "injector.global" . | fromJson).name .Values.fullnameOverride $byRelease | trunc 63 | trimSuffix "-" }}
 {{- end }}
 
 {{/* For values that are templates, such as server.affinity, which call these by consul-k8s's names. */}}

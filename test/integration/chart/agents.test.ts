@@ -60,6 +60,15 @@ describe.concurrent('client agents, the UI and DNS', () => {
     expect(automountServiceAccountToken).toBe(false);
   });
 
+  test.each([
+    [{}, ['/v1/agent/connect/ca/leaf']],
+    [{ client: { enabled: true, extraConfig: '{"http_config": {"block_endpoints": []}}' } }, undefined],
+    [{ proxy: { kind: 'builtin' } }, undefined],
+  ])("hand out services' keys over HTTP only where that is needed: %j", async (values, blocked) => {
+    const { data } = (await renderChart({ ...PLAIN, ...values })).find('ConfigMap', 'consul-client-config');
+    expect(JSON.parse(data['client.json']).http_config?.block_endpoints).toEqual(blocked);
+  });
+
   test('open no plain port with TLS', () => {
     const hostPorts = (chart: typeof plain) => agentOf(chart).spec.containers[0].ports.flatMap((p) => p.hostPort ?? []);
     expect([hostPorts(plain), hostPorts(safe)]).toEqual([

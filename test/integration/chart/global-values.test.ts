@@ -82,7 +82,6 @@ describe.concurrent("consul-k8s's global values", () => {
     [{ enablePodSecurityPolicies: true }, /Pod Security instead/],
     [{ adminPartitions: { enabled: true } }, /needs Consul Enterprise/],
     [{ federation: { enabled: true } }, /sets up no federation/],
-    [{ peering: { enabled: true } }, /global.peering.enabled cannot be honoured/],
     [{ imageConsulDataplane: 'hashicorp/consul-dataplane-fips:2.0.1' }, /FIPS build.*proxy.image/],
     [{ imageK8S: 'hashicorp/consul-k8s-control-plane-fips:2.0.1' }, /the injector has none/],
   ])('%j is refused, with the remedy', async (global, message) => {

@@ -22,6 +22,26 @@ const commandOf = (workload) => commandLineOf(podOf(workload).containers[0]);
 const configOf = ({ find }) =>
   JSON.parse(find('ConfigMap', find('StatefulSet').metadata.name + '-agent').data['server.json']);
 
+/** Runs the second server's init container in a new folder, and gives that folder. */
+async function configure(find, gossipKey: string, onTestFinished) {
+  const root = await mkdtemp(join(tmpdir(), 'server-'));
+  onTestFinished(() => rm(root, { recursive: true }));
+  for (const folder of ['config', 'generated', 'gossip']) await mkdir(join(root, folder));
+  const { name } = find('StatefulSet').metadata;
+  for (const [file, text] of Object.entries<string>(find('ConfigMap', `${name}-agent`).data)) {
+    await writeFile(join(root, 'config', file), text);
+  }
+  await writeFile(join(root, 'gossip/key'), gossipKey);
+  const [program, ...args] = podOf(find('StatefulSet')).initContainers[0].command;
+  const env = { PATH: process.env.PATH, POD_NAME: `${name}-1`, POD_IP: '127.0.0.2', HOST_IP: '127.0.0.3' };
+  await run(
+    program,
+    args.map((arg) => arg.replace('/consul', root)),
+    { env },
+  );
+  return root;
+}
+
 describe.concurrent("the chart's servers", () => {
   test("have consul-k8s's names, selector and claim, none of which can change", async () => {
     const { find } = await render({ server: SERVERS });
@@ -36,6 +56,12 @@ describe.concurrent("the chart's servers", () => {
       matchLabels: { app: 'consul', chart: 'consul-helm', release: 'mesh', component: 'server', hasDNS: 'true' },
     });
     expect(find('StatefulSet').spec.persistentVolumeClaimRetentionPolicy).toBeUndefined();
+  });
+
+  test('are named by global.name, also in a release that has fullnameOverride', async () => {
+    const { find } = await render({ fullnameOverride: 'ours', global: { name: 'theirs' }, server: SERVERS });
+    expect(find('StatefulSet').metadata.name).toBe('theirs-server');
+    expect(find('Deployment', 'ours')).toBeDefined();
   });
 
   test('keep apart by the label of the release that they were adopted from', async () => {
@@ -144,21 +170,7 @@ describe.concurrent("the chart's servers", () => {
     'write a configuration that Consul accepts, with no server among its own peers: %s',
     async (variant, { onTestFinished }) => {
       const { find } = await render(VARIANTS[variant]);
-      const root = await mkdtemp(join(tmpdir(), 'server-'));
-      onTestFinished(() => rm(root, { recursive: true }));
-      for (const folder of ['config', 'generated', 'gossip']) await mkdir(join(root, folder));
-      const { name } = find('StatefulSet').metadata;
-      for (const [file, text] of Object.entries<string>(find('ConfigMap', `${name}-agent`).data)) {
-        await writeFile(join(root, 'config', file), text);
-      }
-      await writeFile(join(root, 'gossip/key'), `${Buffer.alloc(32, 0xff).toString('base64')}\n`);
-      const [program, ...args] = podOf(find('StatefulSet')).initContainers[0].command;
-      const env = { PATH: process.env.PATH, POD_NAME: `${name}-1`, POD_IP: '127.0.0.2', HOST_IP: '127.0.0.3' };
-      await run(
-        program,
-        args.map((arg) => arg.replace('/consul', root)),
-        { env },
-      );
+      const root = await configure(find, `${Buffer.alloc(32, 0xff).toString('base64')}\n`, onTestFinished);
 
       const peers = await readFile(join(root, 'generated/peers.hcl'), 'utf8');
       expect(peers.match(/-server-\d/g)).toEqual(['-server-0', '-server-2']);
@@ -168,6 +180,13 @@ describe.concurrent("the chart's servers", () => {
       expect((await run(programPath('consul'), ['validate', ...sources])).stdout).toContain('Configuration is valid');
     },
   );
+
+  test.for(['', '\n'])('do not start with the empty gossip key %j', async (key, { onTestFinished }) => {
+    const { find } = await render({ global: { gossipEncryption: { secretName: 'gossip' } }, server: SERVERS });
+    await expect(configure(find, key, onTestFinished)).rejects.toMatchObject({
+      stderr: expect.stringContaining('holds an empty key'),
+    });
+  });
 
   test("are not started by the first release's values", async () => {
     const released = parse(await readFile('test/support/released-values.yaml', 'utf8'));

@@ -99,6 +99,19 @@ describe.concurrent('values beside server.enabled', () => {
     await expect(renderChart({ ...values, server: { enabled: true, ...values.server } })).rejects.toThrow(message);
   });
 
+  test('turn peering on in the servers, and the notes say what is not run', async () => {
+    const global = { peering: { enabled: true } };
+    const args = ['install', 'consul', CHART, '--dry-run=client', '--values=-'];
+    const printed = await helm(args, { global, server: { enabled: true } });
+    expect(printed).toMatch(/"peering": {\s+"enabled": true/);
+    expect(printed).toContain('runs no PeeringAcceptor, PeeringDialer or mesh gateway');
+    expect(printed).not.toContain('have no effect');
+    expect((await install({ global })).named).toEqual(['global.peering.enabled']);
+    await expect(install({ global: { peering: { enable: true } }, server: { enabled: true } })).rejects.toThrow(
+      /global.peering.enable is not a known value/,
+    );
+  });
+
   test('are not named while they have an effect', async () => {
     const values = parse(await readFile(join(import.meta.dirname, 'whole-values/production.yaml'), 'utf8'));
     expect([(await install(values)).named, (await install({})).named]).toEqual([[], []]);
