@@ -5,7 +5,14 @@ import { DEFAULT_PATH_DIR, findDefaultPathPrograms } from './programs.ts';
 /** Parts of test files' paths, for each tier. */
 const CHOSEN = {
   // Those that an old Consul skips, or runs against a stand-in.
-  integration: ['config-entries/', 'controller/sweep-command', 'pod/without-acls', 'tenants/', 'upgrade/manual-ips'],
+  integration: [
+    'config-entries/',
+    'controller/sweep-command',
+    'pod/without-acls',
+    'chart/servers',
+    'tenants/',
+    'upgrade/manual-ips',
+  ],
   e2e: [
     'envoy/config-entries',
     'envoy/long-requests',
@@ -19,6 +26,7 @@ const CHOSEN = {
     'alone/10-leader-killed',
     'alone/35-central-config',
     'alone/75-namespaces',
+    'envoy/servers/installing',
   ],
 };
 

@@ -119,7 +119,9 @@ describe.concurrent('values', () => {
   });
 
   test('every flag of serve has a value, but for those that a pod knows by itself', () => {
-    const all = JSON.stringify(['everything set', 'own certificate and token', 'with the node agent'].map(serveOf));
+    const all = JSON.stringify(
+      ['everything set', 'own certificate and token', 'with the node agent', 'servers'].map(serveOf),
+    );
     const variable = (key: string) => `"CONSUL_INJECTOR${flagName(key).slice(1).replaceAll('-', '_').toUpperCase()}"`;
     const unset = Object.keys(SERVE_FLAGS).filter(
       (key) => !new RegExp(`"${flagName(key)}["=]`).test(all) && !all.includes(variable(key)),
