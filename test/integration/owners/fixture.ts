@@ -126,9 +126,10 @@ export async function startMesh({ acls = true, sweepInterval = '1s' } = {}) {
       (await consul.ok('GET', `/v1/health/service/${name}?passing`))
         .map(({ Service }) => Service.Meta['k8s-namespace'])
         .sort(),
-    eventIn: (namespace: string, reason: string) =>
+    eventIn: (namespace: string, reason: string, aboutKind?: string) =>
       eventually(async () => {
-        const { items } = await cp.ok('GET', `${home(namespace)}/events?fieldSelector=reason=${reason}`);
+        const about = aboutKind ? `,involvedObject.kind=${aboutKind}` : '';
+        const { items } = await cp.ok('GET', `${home(namespace)}/events?fieldSelector=reason=${reason}${about}`);
         expect(items).not.toEqual([]);
         return items[0];
       }),

@@ -90,7 +90,7 @@ describe.sequential('the owner of a flat name', SLOW, () => {
     }
     await mesh.cp.ok('PATCH', `${deployments}/earlier`, { spec: { replicas: 0 } });
     expect((await mesh.tryLogin(staging, 'db')).status).toBe(403);
-    expect(await mesh.eventIn(prod, 'NameWanted')).toMatchObject({
+    expect(await mesh.eventIn(prod, 'NameWanted', 'ServiceAccount')).toMatchObject({
       involvedObject: { kind: 'ServiceAccount', name: 'db' },
       message: expect.stringContaining(`Namespace ${staging} was refused`),
     });
