@@ -12,7 +12,7 @@ import { startCalls, untilListenerHas, type Way } from '../../upgrade/callers.ts
 import { commandLine } from '../../upgrade/command-line.ts';
 import { hasReleasedCommit, loadRelease, RELEASED_COMMIT } from '../../upgrade/released.ts';
 
-const VALUES = { connectInject: { replicas: 1 }, controller: { sweepInterval: '5s' } };
+const VALUES = { controller: { sweepInterval: '5s' } };
 const SIDE = { 'rollouts-pod-template-hash': 'blue' };
 const SOON = { timeout: 60_000, interval: 1000 };
 
