@@ -1,21 +1,18 @@
-import type { V1Pod } from '@kubernetes/client-node';
 import type { ConsulClient } from '../consul/client.ts';
 import type { TlsSettings } from '../consul/transport.ts';
-import { INJECTED_PODS } from '../mesh/pods/watched-pod.ts';
 import type { InjectionSettings } from '../inject/settings.ts';
 import type { SyncSettings } from '../mesh/catalog-sync/settings.ts';
-import type { KubeClient, Selection } from '../kube/client.ts';
-import { NAMESPACES, PODS, SERVICES } from '../kube/resources.ts';
-import { type NamespaceFacts, namespaceFacts, serviceFacts } from '../mesh/routing/cluster-facts.ts';
-import { RECORD_ANNOTATION } from '../mesh/keys.ts';
-import { ServiceIndex } from '../mesh/routing/service-index.ts';
+import type { KubeClient } from '../kube/client.ts';
 import type { Clock } from '../runtime/clock.ts';
+import type { ClusterReads } from './cluster-reads.ts';
 import type { ConsulForward } from './consul-forward.ts';
 import type { InjectorDeployment, MountedFile } from './injector-deployment.ts';
 
 /** The installation being diagnosed. A method throws if it cannot get its answer, and the check then cannot run. */
 export interface Installation {
   kube: KubeClient;
+  /** The lists that several parts of a command need, each read once. */
+  reads: ClusterReads;
   clusterId: string;
   /** The namespace that the injector runs in. */
   namespace: string;
@@ -62,43 +59,4 @@ export function requireDeployment(installation: Pick<Installation, 'deployment' 
 /** Throws if the Deployment could not be read, as `settings` may then be mere defaults. */
 export function requireSettings(installation: Installation): void {
   installation.deployment();
-}
-
-/** The pods that have not finished and are not being deleted, read a page at a time. */
-export async function* livePods(
-  { kube }: Installation,
-  selection: Selection,
-  signal: AbortSignal,
-): AsyncGenerator<V1Pod> {
-  const fieldSelector = selection.fieldSelector ?? 'status.phase!=Succeeded,status.phase!=Failed';
-  for await (const { items } of kube.pages(PODS, { ...selection, fieldSelector }, signal)) {
-    yield* items.filter(({ metadata }) => !metadata?.deletionTimestamp);
-  }
-}
-
-/** The live pods that we injected. consul-k8s gives its own the same label, but no record. */
-export async function* injectedPods(
-  installation: Installation,
-  signal: AbortSignal,
-  fieldSelector?: string,
-): AsyncGenerator<V1Pod> {
-  for await (const pod of livePods(installation, { ...INJECTED_PODS, fieldSelector }, signal)) {
-    if (pod.metadata?.annotations?.[RECORD_ANNOTATION]) yield pod;
-  }
-}
-
-export function nameOf({ metadata }: V1Pod): string {
-  return `pod ${metadata?.namespace}/${metadata?.name}`;
-}
-
-export async function readNamespaces({ kube }: Installation, signal: AbortSignal): Promise<NamespaceFacts[]> {
-  return (await kube.list(NAMESPACES, {}, signal)).map(namespaceFacts);
-}
-
-export async function indexServices({ kube }: Installation, signal: AbortSignal): Promise<ServiceIndex> {
-  const index = new ServiceIndex();
-  for await (const { items } of kube.pages(SERVICES, {}, signal)) {
-    for (const service of items) index.set(serviceFacts(service));
-  }
-  return index;
 }

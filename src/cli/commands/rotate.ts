@@ -3,6 +3,7 @@ import { servedCertificates } from '../../consul/server-health.ts';
 import { podsLackingCas } from '../../diagnose/doctor/checks/consul-ca.ts';
 import { reachConsul } from '../../diagnose/doctor/consul-access.ts';
 import type { Installation } from '../../diagnose/installation.ts';
+import { liveInjectedPods } from '../../diagnose/live-pods.ts';
 import { PODS } from '../../kube/resources.ts';
 import { refreshVolumes } from '../../kube/volume-refresh.ts';
 import { OWN_POD_LABEL } from '../../mesh/keys.ts';
@@ -41,7 +42,7 @@ function caObservers(
   return {
     async podsLackingACa(trusted) {
       const names: string[] = [];
-      for await (const { pod } of podsLackingCas(installation, trusted, signal)) {
+      for await (const { pod } of podsLackingCas(liveInjectedPods(installation.kube, {}, signal), trusted)) {
         names.push(`${pod.metadata?.namespace}/${pod.metadata?.name}`);
       }
       return names;

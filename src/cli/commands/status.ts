@@ -2,8 +2,7 @@ import { NameSpelling } from '../../diagnose/name-spelling.ts';
 import { formatStale, formatStatus } from '../../diagnose/status/report.ts';
 import { formatRouteStatus, routeStatuses } from '../../diagnose/status/route-status.ts';
 import { formatSyncStatus, syncStatuses } from '../../diagnose/status/sync-status.ts';
-import { type WorkloadStatus, workloadStatuses } from '../../diagnose/status/workload-status.ts';
-import { readStoredRoutes } from '../../diagnose/stored-routes.ts';
+import { workloadStatuses } from '../../diagnose/status/workload-status.ts';
 import { describeWorkload, parseWorkload } from '../../diagnose/workloads.ts';
 import { oneOf } from '../../mesh/values/scalars.ts';
 import { quote, UsageError } from '../../runtime/errors.ts';
@@ -41,7 +40,7 @@ export const status = defineCommand({
     const installation = await findInjector(flags, terminal);
     const names = new NameSpelling(installation.settings.consulNamespaces);
     if (flags.routes) {
-      const routes = routeStatuses(await readStoredRoutes(installation, signal), names, namespace);
+      const routes = routeStatuses(await installation.reads.routes(), names, namespace);
       const json = `${JSON.stringify(routes, undefined, 2)}\n`;
       stdout.write(flags.output === 'json' ? json : formatRouteStatus(routes, names, flags.allNamespaces));
       return 0;
@@ -51,10 +50,8 @@ export const status = defineCommand({
       stdout.write(flags.output === 'json' ? `${JSON.stringify(synced, undefined, 2)}\n` : formatSyncStatus(synced));
       return 0;
     }
-    const found: WorkloadStatus[] = [];
-    for await (const row of workloadStatuses(installation, namespace, signal)) {
-      if (wanted.length === 0 || wanted.includes(describeWorkload(row))) found.push(row);
-    }
+    const all = await workloadStatuses(installation, namespace, signal);
+    const found = all.filter((row) => wanted.length === 0 || wanted.includes(describeWorkload(row)));
     const where = namespace ? `namespace ${namespace}` : 'any namespace';
     const missing = wanted.find((name) => !found.some((row) => describeWorkload(row) === name));
     if (missing && /^(pod|replicaset|job)\//.test(missing)) {

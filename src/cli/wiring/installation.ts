@@ -4,6 +4,7 @@ import { posix } from 'node:path';
 import { ConsulClient } from '../../consul/client.ts';
 import { addressOf } from '../../consul/servers.ts';
 import type { ClientCertificate } from '../../consul/transport.ts';
+import { ClusterReads } from '../../diagnose/cluster-reads.ts';
 import { forwardToConsul } from '../../diagnose/consul-forward.ts';
 import {
   findInjectors,
@@ -214,6 +215,7 @@ export async function findInstallation(
   const own = connectConsul({ ...values, ...localFiles }, { env, clock, logger });
   return {
     ...where,
+    reads: new ClusterReads(kube, where.namespace, signal),
     clusterId,
     clock,
     settings: injectionSettings(values, own, { clusterId }),

@@ -3,7 +3,8 @@ import { parseVersion } from '../../consul/version.ts';
 import { PODS } from '../../kube/resources.ts';
 import { CONSUL_K8S_MANAGED_BY_LABEL } from '../../mesh/keys.ts';
 import { DEPLOYMENTS } from '../injector-deployment.ts';
-import { type Installation, livePods, nameOf } from '../installation.ts';
+import type { Installation } from '../installation.ts';
+import { livePods, nameOf } from '../live-pods.ts';
 import type { ServerSettings } from './server-settings.ts';
 import { MADE_BY_CONSUL_K8S, type TheirServers } from './their-servers.ts';
 
@@ -52,7 +53,7 @@ async function* stillInUse(
   { namespace, release }: TheirServers,
   signal: AbortSignal,
 ): AsyncGenerator<Obstacle> {
-  for await (const pod of livePods(installation, { labelSelector: CONSUL_K8S_MANAGED_BY_LABEL }, signal)) {
+  for await (const pod of livePods(installation.kube, { labelSelector: CONSUL_K8S_MANAGED_BY_LABEL }, signal)) {
     yield {
       cause: `consul-k8s still has pods in the mesh, such as ${nameOf(pod)}`,
       remedy: 'Hand their namespaces over, as docs/migrating.md shows.',

@@ -1,14 +1,15 @@
-import type { V1Pod, V1PodTemplateSpec } from '@kubernetes/client-node';
+import type { V1ObjectMeta, V1Pod, V1PodTemplateSpec } from '@kubernetes/client-node';
 import jsonPatch from 'fast-json-patch';
 import { decide } from '../../inject/decide.ts';
 import type { Resource } from '../../kube/resources.ts';
 import { ANNOTATIONS } from '../../mesh/annotations/table.ts';
 import { INJECT_ANNOTATION } from '../../mesh/keys.ts';
 import type { NamespaceFacts } from '../../mesh/routing/cluster-facts.ts';
-import { type Installation, readNamespaces } from '../installation.ts';
+import type { Installation } from '../installation.ts';
 import { covers, requireOwnEntries } from './webhook-entries.ts';
 
 interface Workload {
+  metadata?: V1ObjectMeta;
   spec?: { template?: V1PodTemplateSpec };
 }
 
@@ -34,8 +35,8 @@ export function trialPod(serviceAccountName: string, transparentProxy: boolean):
 
 export async function coveredNamespaces(installation: Installation, signal: AbortSignal): Promise<NamespaceFacts[]> {
   const entries = await requireOwnEntries(installation, signal);
-  const namespaces = await readNamespaces(installation, signal);
-  return namespaces.filter((namespace) => entries.some((entry) => covers(entry, namespace)));
+  const namespaces = await installation.reads.namespaces();
+  return [...namespaces.values()].filter((namespace) => entries.some((entry) => covers(entry, namespace)));
 }
 
 /** The pod as admission would leave it, or undefined if it would not be injected. */
@@ -47,12 +48,10 @@ export function asInjected({ settings }: Installation, pod: V1Pod, namespace: Na
 }
 
 /** The injected pods that a namespace's workloads ask for. A pod that the API server refuses can be seen no other way. */
-export async function wantedPods(
-  installation: Installation,
-  namespace: NamespaceFacts,
-  signal: AbortSignal,
-): Promise<V1Pod[]> {
-  const lists = WORKLOADS.map((resource) => installation.kube.list(resource, { namespace: namespace.name }, signal));
-  const templates = (await Promise.all(lists)).flat().flatMap(({ spec }) => spec?.template ?? []);
+export async function wantedPods(installation: Installation, namespace: NamespaceFacts): Promise<V1Pod[]> {
+  const lists = WORKLOADS.map((resource) => installation.reads.byNamespace(resource));
+  const templates = (await Promise.all(lists))
+    .flatMap((list) => list.get(namespace.name) ?? [])
+    .flatMap(({ spec }) => spec?.template ?? []);
   return templates.flatMap((template) => asInjected(installation, template, namespace) ?? []);
 }

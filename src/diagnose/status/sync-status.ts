@@ -8,6 +8,7 @@ import { type Omission, problem } from '../../mesh/catalog-sync/omissions.ts';
 import { planService } from '../../mesh/catalog-sync/plan.ts';
 import type { SyncSettings } from '../../mesh/catalog-sync/settings.ts';
 import { nodePortAddress, sliceOf, type Sources, syncedService } from '../../mesh/catalog-sync/sources.ts';
+import { groupBy } from '../../runtime/group-by.ts';
 import { consulReader } from '../consul-reader.ts';
 import { type Installation, requireDeployment } from '../installation.ts';
 import { oneLine } from '../printable.ts';
@@ -33,16 +34,6 @@ function messagesOf(omissions: Omission[]): Pick<SyncStatus, 'problems' | 'notes
     problems: omissions.filter(({ isWarning }) => isWarning).map(({ message }) => message),
     notes: omissions.filter(({ isWarning }) => !isWarning).map(({ message }) => message),
   };
-}
-
-function groupBy<T>(items: T[], keyOf: (item: T) => string): Map<string, T[]> {
-  const groups = new Map<string, T[]>();
-  for (const item of items) {
-    const group = groups.get(keyOf(item));
-    if (group) group.push(item);
-    else groups.set(keyOf(item), [item]);
-  }
-  return groups;
 }
 
 async function readSources(

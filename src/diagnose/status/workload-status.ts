@@ -2,20 +2,19 @@ import type { V1Pod } from '@kubernetes/client-node';
 import type { RoutingOutcome, ServiceRoute } from '../../inject/routing.ts';
 import type { InjectionSettings } from '../../inject/settings.ts';
 import type { Subject } from '../../inject/subject.ts';
-import { ENDPOINT_SLICES, LIMIT_RANGES, NAMESPACES, SERVICES } from '../../kube/resources.ts';
-import { RECORD_ANNOTATION } from '../../mesh/keys.ts';
+import { ENDPOINT_SLICES, LIMIT_RANGES } from '../../kube/resources.ts';
 import { hasConsulPrefix } from '../../mesh/annotations/read.ts';
 import type { Workload } from '../../mesh/pods/workload.ts';
-import { INJECTED_PODS } from '../../mesh/pods/watched-pod.ts';
-import { namespaceFacts, type ServiceFacts, selects, serviceFacts } from '../../mesh/routing/cluster-facts.ts';
+import { namespaceFacts } from '../../mesh/routing/cluster-facts.ts';
 import type { Notice } from '../../mesh/routing/notices.ts';
 import { takesCalls } from '../../mesh/routing/placement.ts';
 import { resourceBounds } from '../../mesh/values/limit-range.ts';
+import { groupBy } from '../../runtime/group-by.ts';
 import { unlessForbidden } from '../forbidden.ts';
-import { type Installation, livePods, requireDeployment } from '../installation.ts';
+import { type Installation, requireDeployment } from '../installation.ts';
 import { LiveRouting } from '../live-routing.ts';
 import { NameSpelling } from '../name-spelling.ts';
-import { readStoredRoutes, StoredRoutes } from '../stored-routes.ts';
+import { StoredRoutes } from '../stored-routes.ts';
 import { couldNotCheck } from '../trace/step.ts';
 import { proxyContainers } from '../trace/traced-pod.ts';
 import { isReady, workloadOf } from '../workloads.ts';
@@ -56,25 +55,6 @@ const distinct = <T>(items: T[], keyOf: (item: T) => unknown = (item) => item): 
   ...new Map(items.map((item) => [keyOf(item), item])).values(),
 ];
 
-/** The API server lists pods by namespace, so only one namespace's pods are in memory at a time. */
-async function* podsByNamespace(
-  installation: Installation,
-  namespace: string | undefined,
-  signal: AbortSignal,
-): AsyncGenerator<V1Pod[]> {
-  let pods: V1Pod[] = [];
-  for await (const pod of livePods(installation, { ...INJECTED_PODS, namespace }, signal)) {
-    if (!pod.metadata?.annotations?.[RECORD_ANNOTATION]) continue;
-    if (pods[0] && pods[0].metadata?.namespace !== pod.metadata.namespace) {
-      yield pods;
-      pods = [];
-    }
-    // Managed fields are most of a pod's size.
-    pods.push({ ...pod, metadata: { ...pod.metadata, managedFields: undefined } });
-  }
-  if (pods.length > 0) yield pods;
-}
-
 /** The settings as the injector has them, with its bundle of Consul's CAs, which is part of every pod. */
 async function injectorSettings(installation: Installation, signal: AbortSignal): Promise<InjectionSettings> {
   requireDeployment(installation);
@@ -84,19 +64,21 @@ async function injectorSettings(installation: Installation, signal: AbortSignal)
 
 async function restartJudge(
   installation: Installation,
-  namespace: string,
-  services: ServiceFacts[],
+  only: string | undefined,
   signal: AbortSignal,
 ): Promise<(pod: V1Pod) => Restart> {
   try {
-    const { kube } = installation;
+    const { reads } = installation;
     const settings = await injectorSettings(installation, signal);
-    const context: Omit<Subject, 'pod'> = {
-      namespace: namespaceFacts((await kube.get(NAMESPACES, { name: namespace }, signal)) ?? {}),
-      resourceBounds: (await kube.list(LIMIT_RANGES, { namespace }, signal)).flatMap(resourceBounds),
-      servicesSelecting: (labels) => services.filter((service) => selects(service, labels)),
-    };
-    return (pod) => restartOutcome(pod, context, settings);
+    const namespaces = await reads.namespaces(only);
+    const limitRanges = await reads.byNamespace(LIMIT_RANGES, only);
+    const services = await reads.serviceIndex(only);
+    const contextOf = (namespace: string): Omit<Subject, 'pod'> => ({
+      namespace: namespaces.get(namespace) ?? namespaceFacts({}),
+      resourceBounds: limitRanges.get(namespace)?.flatMap(resourceBounds) ?? [],
+      servicesSelecting: (labels) => services.selecting(namespace, labels),
+    });
+    return (pod) => restartOutcome(pod, contextOf(pod.metadata?.namespace ?? ''), settings);
   } catch (error) {
     signal.throwIfAborted();
     return () => ({ kind: 'unknown', reason: couldNotCheck('what a restart would change', error).message });
@@ -137,21 +119,22 @@ function summarize(
   };
 }
 
-/** The workloads in the mesh, of one namespace or of all. It reads only Kubernetes. */
-export async function* workloadStatuses(
+async function* statusesIn(
   installation: Installation,
   only: string | undefined,
   signal: AbortSignal,
 ): AsyncGenerator<WorkloadStatus> {
-  const { kube, settings } = installation;
-  const routes = (await readStoredRoutes(installation, signal).catch(unlessForbidden)) ?? new StoredRoutes();
+  const { reads, settings } = installation;
+  const injected = await reads.injectedPods({ namespace: only });
+  if (injected.length === 0) return;
+  const routes = (await reads.routes().catch(unlessForbidden)) ?? new StoredRoutes();
   const names = new NameSpelling(settings.consulNamespaces);
-  for await (const pods of podsByNamespace(installation, only, signal)) {
-    const namespace = pods[0]?.metadata?.namespace ?? '';
-    const services = (await kube.list(SERVICES, { namespace }, signal)).map(serviceFacts);
-    const slices = await kube.list(ENDPOINT_SLICES, { namespace }, signal).catch(unlessForbidden);
+  const allServices = groupBy(await reads.services(only), ({ namespace }) => namespace);
+  const allSlices = await reads.byNamespace(ENDPOINT_SLICES, only).catch(unlessForbidden);
+  const judge = await restartJudge(installation, only, signal);
+  for (const [namespace, pods] of groupBy(injected, ({ metadata }) => metadata?.namespace ?? '')) {
+    const [services, slices] = [allServices.get(namespace) ?? [], allSlices?.get(namespace)];
     const routing = new LiveRouting({ pods, services, slices, routes, sharedNames: settings.sharedNames });
-    const judge = await restartJudge(installation, namespace, services, signal);
     const rows = new Map<string, { workload: Workload; placed: PlacedPod[] }>();
     for (const pod of pods) {
       const workload = workloadOf(pod);
@@ -166,4 +149,17 @@ export async function* workloadStatuses(
     for (const { workload, placed } of rows.values())
       yield { namespace, ...workload, ...summarize(placed, judge, routes, (name) => names.within(namespace, name)) };
   }
+}
+
+/** The workloads in the mesh, of one namespace or of all. It reads only Kubernetes. */
+export function workloadStatuses(
+  installation: Installation,
+  only: string | undefined,
+  signal: AbortSignal,
+): Promise<WorkloadStatus[]> {
+  return installation.reads.once(['workload statuses', only], async () => {
+    const rows: WorkloadStatus[] = [];
+    for await (const row of statusesIn(installation, only, signal)) rows.push(row);
+    return rows;
+  });
 }

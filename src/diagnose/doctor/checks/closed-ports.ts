@@ -1,22 +1,20 @@
 import type { V1Pod } from '@kubernetes/client-node';
-import { NETWORK_POLICIES, SERVICES } from '../../../kube/resources.ts';
+import { NETWORK_POLICIES } from '../../../kube/resources.ts';
 import type { Surroundings } from '../../../mesh/closed-ports/closed-port.ts';
 import { findClosedPorts } from '../../../mesh/closed-ports/find.ts';
 import type { StoredEntry } from '../../../mesh/config-entries/entry.ts';
 import { inboundSettings } from '../../../mesh/config-entries/inbound-settings.ts';
-import { serviceFacts } from '../../../mesh/routing/cluster-facts.ts';
 import { consulReader } from '../../consul-reader.ts';
-import { type Installation, injectedPods } from '../../installation.ts';
+import type { Installation } from '../../installation.ts';
 import { LiveRouting } from '../../live-routing.ts';
-import { readStoredRoutes } from '../../stored-routes.ts';
 import { asSentence } from '../../trace/step.ts';
 import { describeWorkload, workloadOf } from '../../workloads.ts';
 import { type Check, warning } from '../check.ts';
 
 /** One of each set of replicas. Labels tell them apart, since a Service may select a single pod of a StatefulSet. */
-async function distinctPods(installation: Installation, signal: AbortSignal): Promise<V1Pod[]> {
+async function distinctPods(installation: Installation): Promise<V1Pod[]> {
   const pods = new Map<string, V1Pod>();
-  for await (const pod of injectedPods(installation, signal)) {
+  for (const pod of await installation.reads.injectedPods()) {
     pods.set(JSON.stringify([pod.metadata?.namespace, workloadOf(pod), pod.metadata?.labels]), pod);
   }
   return [...pods.values()];
@@ -39,12 +37,12 @@ export const closedPorts: Check = {
   id: 'closed-ports',
   title: 'the mesh closes no way in that a Service, a pod or a NetworkPolicy offers',
   async *run(installation, signal) {
-    const { kube, settings } = installation;
-    const pods = await distinctPods(installation, signal);
+    const { reads, settings } = installation;
+    const pods = await distinctPods(installation);
     if (pods.length === 0) return;
-    const services = (await kube.list(SERVICES, {}, signal)).map(serviceFacts);
-    const policies = await kube.list(NETWORK_POLICIES, {}, signal);
-    const routes = await readStoredRoutes(installation, signal);
+    const services = await reads.services();
+    const policies = await reads.list(NETWORK_POLICIES);
+    const routes = await reads.routes();
     const routing = new LiveRouting({ pods, services, policies, routes, sharedNames: settings.sharedNames });
     const surroundings: Surroundings = {
       forecast: routing,

@@ -1,6 +1,6 @@
 import { refusedAccess } from '../../../consul/acl-admin.ts';
 import { listEntries } from '../../../consul/config-entries.ts';
-import { apiOf, CRDS } from '../../../kube/cache/config-resources.ts';
+import { CRDS } from '../../../kube/cache/config-resources.ts';
 import { expiryOf, readConsulK8sLeases } from '../../../kube/consul-k8s-lease.ts';
 import { nameOfEntry, type StoredEntry } from '../../../mesh/config-entries/entry.ts';
 import { APPLY_CRDS, CONFIG_KINDS, type ConfigKind, crdNameOf, entryKey } from '../../../mesh/config-entries/kinds.ts';
@@ -11,7 +11,6 @@ import {
   degradedProblem,
   describeResource,
   isSynced,
-  readResource,
   unsyncedCause,
 } from '../../../mesh/config-entries/resource.ts';
 import { quote } from '../../../runtime/errors.ts';
@@ -113,15 +112,12 @@ export const configEntries: Check = {
   id: 'config-entries',
   title: 'every config entry resource is synced to Consul',
   async *run(installation, signal) {
-    const { kube, clock } = installation;
+    const { kube, reads, clock, settings } = installation;
     if (!installation.syncsConfigEntries) throw new NotApplicable('config entries are turned off');
     const kinds = yield* checkCrds(installation, signal);
     if (kinds.length === 0) return;
-    const resources: ConfigResource[] = [];
-    for (const kind of kinds) {
-      for (const object of await kube.list(apiOf(kind), {}, signal))
-        resources.push(readResource(kind, object, installation.settings.consulNamespaces));
-    }
+    const lists = kinds.map((kind) => reads.configResources(kind, settings.consulNamespaces));
+    const resources = (await Promise.all(lists)).flat();
     yield* resources.flatMap(checkResource);
     const lease = (await readConsulK8sLeases(kube, signal)).find((each) => expiryOf(each) > clock.now());
     if (!lease) return yield* checkConsul(installation, resources, signal);

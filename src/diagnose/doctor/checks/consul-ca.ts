@@ -2,16 +2,15 @@ import type { V1Pod } from '@kubernetes/client-node';
 import { INIT_CONTAINER, POD_ENV } from '../../../mesh/pods/contract.ts';
 import { certificatesIn, validityOf } from '../../../tls/key-pair.ts';
 import { type Check, NotApplicable, warning } from '../check.ts';
-import { type Installation, injectedPods, nameOf } from '../../installation.ts';
+import { nameOf } from '../../live-pods.ts';
 
-/** The injected pods that were made without some of these CAs, and how many each lacks. */
+/** Those of the injected pods that were made without some of these CAs, and how many each lacks. */
 export async function* podsLackingCas(
-  installation: Installation,
+  pods: AsyncIterable<V1Pod> | V1Pod[],
   cas: string[],
-  signal: AbortSignal,
 ): AsyncGenerator<{ pod: V1Pod; lacking: number }> {
   const lackingByBundle = new Map<string, number>();
-  for await (const pod of injectedPods(installation, signal)) {
+  for await (const pod of pods) {
     const init = pod.spec?.initContainers?.find(({ name }) => name === INIT_CONTAINER);
     const given = init?.env?.find(({ name }) => name === POD_ENV.caBundle)?.value ?? '';
     if (!lackingByBundle.has(given)) {
@@ -31,7 +30,7 @@ export const consulCa: Check = {
     if (bundle === undefined) throw new NotApplicable('the injector has no CA file for Consul');
     const current = certificatesIn(bundle).filter((ca) => validityOf(ca).notAfter > installation.clock.now());
     if (current.length === 0) throw new Error("the injector's CA file for Consul holds no valid certificate");
-    for await (const { pod, lacking } of podsLackingCas(installation, current, signal)) {
+    for await (const { pod, lacking } of podsLackingCas(await installation.reads.injectedPods(), current)) {
       yield warning(
         `${nameOf(pod)} needs a restart: it lacks ${lacking} of Consul's ${current.length} CA(s)`,
         "Restart these pods' workloads before the servers get certificates from the new CA and the old one goes.",

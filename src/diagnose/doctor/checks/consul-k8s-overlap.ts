@@ -1,5 +1,4 @@
 import { type Check, warning } from '../check.ts';
-import { readNamespaces } from '../../installation.ts';
 import { covers, injectingEntries, podWebhooks } from '../webhook-entries.ts';
 
 const CONSUL_K8S_WEBHOOK_SUFFIX = 'connect-injector.consul.hashicorp.com';
@@ -11,7 +10,7 @@ export const consulK8sOverlap: Check = {
     const entries = await podWebhooks(installation, signal);
     const ours = await injectingEntries(installation, signal);
     for (const peer of entries.filter(({ hook }) => hook.name.endsWith(CONSUL_K8S_WEBHOOK_SUFFIX))) {
-      for (const namespace of await readNamespaces(installation, signal)) {
+      for (const namespace of (await installation.reads.namespaces()).values()) {
         if (!covers(peer, namespace) || !ours.some((entry) => covers(entry, namespace))) continue;
         yield warning(
           `namespace ${namespace.name} is also covered by consul-k8s's webhook ${peer.configuration}`,

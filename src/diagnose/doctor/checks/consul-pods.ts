@@ -1,7 +1,7 @@
 import type { V1Pod } from '@kubernetes/client-node';
 import { OWN_POD_LABEL } from '../../../mesh/keys.ts';
 import { type Check, error } from '../check.ts';
-import { livePods, nameOf } from '../../installation.ts';
+import { livePods, nameOf } from '../../live-pods.ts';
 
 /** The servers of our chart and of consul-k8s's, and our development server. */
 const SERVER_LABELS = ['app=consul,component=server', `${OWN_POD_LABEL}=true,app.kubernetes.io/component=consul`];
@@ -42,7 +42,7 @@ export const consulPods: Check = {
   async *run(installation, signal) {
     for (const labelSelector of SERVER_LABELS) {
       const pending = { labelSelector, fieldSelector: 'status.phase=Pending' };
-      for await (const pod of livePods(installation, pending, signal)) {
+      for await (const pod of livePods(installation.kube, pending, signal)) {
         const cause = causeOf(pod);
         const remedy = REMEDIES.find(([sign]) => sign.test(cause))?.[1] ?? OTHER_REMEDY;
         yield error(`Consul's server ${nameOf(pod)} is Pending: ${cause}`, remedy);

@@ -2,7 +2,7 @@ import { type Decision, decide } from '../../../inject/decide.ts';
 import type { SkipCode } from '../../../inject/opt-in.ts';
 import { INJECTED, RECORD_ANNOTATION, STATUS_KEY } from '../../../mesh/keys.ts';
 import { type Check, error, type Finding, info } from '../check.ts';
-import { indexServices, livePods, nameOf, readNamespaces } from '../../installation.ts';
+import { livePods, nameOf } from '../../live-pods.ts';
 import { covers, injectingEntries } from '../webhook-entries.ts';
 
 /** These pods are outside the mesh, or in another, by someone's choice. */
@@ -34,10 +34,10 @@ export const missingSidecars: Check = {
   id: 'missing-sidecars',
   title: 'every pod that opted in has its sidecar',
   async *run(installation, signal) {
-    const namespaces = new Map((await readNamespaces(installation, signal)).map((facts) => [facts.name, facts]));
-    const services = await indexServices(installation, signal);
+    const namespaces = await installation.reads.namespaces();
+    const services = await installation.reads.serviceIndex();
     const entries = await injectingEntries(installation, signal);
-    for await (const pod of livePods(installation, { labelSelector: `${STATUS_KEY}!=${INJECTED}` }, signal)) {
+    for await (const pod of livePods(installation.kube, { labelSelector: `${STATUS_KEY}!=${INJECTED}` }, signal)) {
       const namespace = namespaces.get(pod.metadata?.namespace ?? '');
       if (!namespace || pod.metadata?.annotations?.[RECORD_ANNOTATION]) continue;
       const decision = decide(

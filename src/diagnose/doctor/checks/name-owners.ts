@@ -1,12 +1,10 @@
-import { SERVICE_ACCOUNTS, SERVICES } from '../../../kube/resources.ts';
+import { SERVICE_ACCOUNTS } from '../../../kube/resources.ts';
 import { accountHolder, accountLookup, holdersAmong } from '../../../mesh/owners/holders.ts';
 import { nameRefused } from '../../../mesh/owners/notices.ts';
 import { chooseOwner, standingOf } from '../../../mesh/owners/owner.ts';
 import { liveMembersOf, MeshPodReader } from '../../../mesh/pods/mesh-pod.ts';
-import { serviceFacts } from '../../../mesh/routing/cluster-facts.ts';
 import { MeshIndex } from '../../../mesh/routing/mesh-index.ts';
-import { injectedPods, requireSettings } from '../../installation.ts';
-import { readStoredRoutes } from '../../stored-routes.ts';
+import { requireSettings } from '../../installation.ts';
 import { describeWorkload } from '../../workloads.ts';
 import { type Check, warning } from '../check.ts';
 
@@ -14,22 +12,18 @@ import { type Check, warning } from '../check.ts';
 export const nameOwners: Check = {
   id: 'name-owners',
   title: "no workload runs under another namespace's name",
-  async *run(installation, signal) {
+  async *run(installation) {
     requireSettings(installation);
-    const { kube, settings } = installation;
+    const { reads, settings } = installation;
     const acls = settings.consul.authMethod !== undefined;
     const [index, reader] = [new MeshIndex(), new MeshPodReader()];
-    for await (const pod of injectedPods(installation, signal)) {
+    for (const pod of await reads.injectedPods()) {
       const read = reader.read(pod);
       if (read.kind === 'ours') index.setPod(read.pod.uid, liveMembersOf(read.pod, acls));
     }
-    for await (const { items } of kube.pages(SERVICES, {}, signal)) {
-      for (const service of items) index.setService(serviceFacts(service), undefined);
-    }
-    const routes = await readStoredRoutes(installation, signal);
-    const accountOf = acls
-      ? accountLookup((await kube.list(SERVICE_ACCOUNTS, {}, signal)).map(accountHolder))
-      : undefined;
+    for (const service of await reads.services()) index.setService(service, undefined);
+    const routes = await reads.routes();
+    const accountOf = acls ? accountLookup((await reads.list(SERVICE_ACCOUNTS)).map(accountHolder)) : undefined;
     for (const name of index.names()) {
       const members = index.membersNamed(name);
       const owner = chooseOwner({

@@ -4,15 +4,16 @@ import { nodesWithReadyAgent } from '../../../kube/node-agents.ts';
 import { ANNOTATIONS } from '../../../mesh/annotations/table.ts';
 import { initConfigOf } from '../../../mesh/pods/init-config.ts';
 import type { NamespaceFacts } from '../../../mesh/routing/cluster-facts.ts';
-import { type Installation, injectedPods, nameOf, readNamespaces, requireSettings } from '../../installation.ts';
+import { type Installation, requireSettings } from '../../installation.ts';
+import { nameOf } from '../../live-pods.ts';
 import { type Check, error, NotApplicable, warning } from '../check.ts';
 import { asInjected } from '../trial-pods.ts';
 
 const reliesOnAgent = (pod: V1Pod | undefined): boolean => Boolean(pod && initConfigOf(pod)?.redirection?.byNodeAgent);
 
 /** Whether the pod would rely on the agent if it were created now, as one from before the agent was turned on would. */
-function wouldRelyOnAgent(installation: Installation, pod: V1Pod, namespaces: NamespaceFacts[]): boolean {
-  const namespace = namespaces.find(({ name }) => name === pod.metadata?.namespace);
+function wouldRelyOnAgent(installation: Installation, pod: V1Pod, namespaces: Map<string, NamespaceFacts>): boolean {
+  const namespace = namespaces.get(pod.metadata?.namespace ?? '');
   const original = findOriginal(pod);
   return (
     namespace !== undefined && 'pod' in original && reliesOnAgent(asInjected(installation, original.pod, namespace))
@@ -27,11 +28,11 @@ export const nodeAgent: Check = {
     requireSettings(installation);
     const { kube, namespace, settings } = installation;
     const served = await nodesWithReadyAgent(kube, { namespace }, signal);
-    const namespaces = settings.nodeAgent ? await readNamespaces(installation, signal) : [];
+    const namespaces = settings.nodeAgent ? await installation.reads.namespaces() : new Map();
     const reliant = new Map<string, { count: number; example: string }>();
     /** For each node with no agent, one pod whose replacement would wait there. */
     const reliantOnRestart = new Map<string, string>();
-    for await (const pod of injectedPods(installation, signal)) {
+    for (const pod of await installation.reads.injectedPods()) {
       const node = pod.spec?.nodeName;
       if (!node) continue;
       if (reliesOnAgent(pod)) {

@@ -30,7 +30,7 @@ export const openShiftScc: Check = {
     let isNeeded = false;
     for (const facts of namespaces) {
       const namespace = facts.name;
-      const pods = (await wantedPods(installation, facts, signal)).filter(hasPrivilegedInit);
+      const pods = (await wantedPods(installation, facts)).filter(hasPrivilegedInit);
       for (const name of new Set(pods.map(serviceAccountOf))) {
         isNeeded = true;
         const required = [{ ...PRIVILEGED_SCC, namespace }];

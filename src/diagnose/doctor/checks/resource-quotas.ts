@@ -54,9 +54,8 @@ function valuesToSet({ spec }: V1Pod, demands: Demand[]): string[] {
 async function podsToJudge(
   installation: Installation,
   namespace: NamespaceFacts,
-  signal: AbortSignal,
 ): Promise<{ pods: V1Pod[]; hasOptedIn: boolean }> {
-  const wanted = await wantedPods(installation, namespace, signal);
+  const wanted = await wantedPods(installation, namespace);
   if (wanted.length > 0) return { pods: wanted, hasOptedIn: true };
   const trial = trialPod('app', false);
   const pods = [asInjected(installation, trial, namespace) ?? []].flat();
@@ -69,13 +68,13 @@ export const resourceQuotas: Check = {
   title: 'injected containers state the resources that quotas ask for',
   async *run(installation, signal) {
     requireSettings(installation);
-    const { kube } = installation;
-    const quotas = await kube.list(RESOURCE_QUOTAS, {}, signal);
+    const { reads } = installation;
+    const quotas = await reads.byNamespace(RESOURCE_QUOTAS);
     for (const namespace of await coveredNamespaces(installation, signal)) {
-      const own = quotas.filter(({ metadata }) => metadata?.namespace === namespace.name);
-      if (own.length === 0) continue;
-      const bounds = (await kube.list(LIMIT_RANGES, { namespace: namespace.name }, signal)).flatMap(resourceBounds);
-      const { pods, hasOptedIn } = await podsToJudge(installation, namespace, signal);
+      const own = quotas.get(namespace.name);
+      if (!own) continue;
+      const bounds = (await reads.byNamespace(LIMIT_RANGES)).get(namespace.name)?.flatMap(resourceBounds) ?? [];
+      const { pods, hasOptedIn } = await podsToJudge(installation, namespace);
       for (const quota of own) {
         const values = new Set(pods.flatMap((pod) => valuesToSet(pod, demandsOf(quota, bounds))));
         if (values.size === 0) continue;

@@ -1,18 +1,19 @@
 import { meshServices } from '../../../mesh/routing/cluster-facts.ts';
 import { SERVICE_IGNORE_LABEL } from '../../../mesh/keys.ts';
-import { readMeshPod } from '../../../mesh/pods/mesh-pod.ts';
+import { MeshPodReader } from '../../../mesh/pods/mesh-pod.ts';
 import { type Check, info, warning } from '../check.ts';
-import { indexServices, injectedPods, nameOf } from '../../installation.ts';
+import { nameOf } from '../../live-pods.ts';
 import { NameSpelling } from '../../name-spelling.ts';
 
 export const severalServices: Check = {
   id: 'several-services',
   title: 'no pod is selected by several Services',
-  async *run(installation, signal) {
-    const services = await indexServices(installation, signal);
+  async *run(installation) {
+    const services = await installation.reads.serviceIndex();
+    const reader = new MeshPodReader();
     const spelling = new NameSpelling(installation.settings.consulNamespaces);
-    for await (const found of injectedPods(installation, signal)) {
-      const read = readMeshPod(found);
+    for (const found of await installation.reads.injectedPods()) {
+      const read = reader.read(found);
       if (read.kind !== 'ours') continue;
       const { namespace, labels, account, options, record } = read.pod;
       const selecting = meshServices(services.selecting(namespace, labels), account, options.kubernetesService);

@@ -5,7 +5,8 @@ import { PODS, pathOf } from '../../../kube/resources.ts';
 import { INIT_CONTAINER, LIFECYCLE_CONTAINER, PROXY_CONTAINER } from '../../../mesh/pods/contract.ts';
 import { formatDuration } from '../../../runtime/duration.ts';
 import { type Check, error } from '../check.ts';
-import { type Installation, injectedPods, nameOf } from '../../installation.ts';
+import type { Installation } from '../../installation.ts';
+import { nameOf } from '../../live-pods.ts';
 
 /** With several services, a pod's proxies have a suffix. */
 const OUR_CONTAINERS = [LIFECYCLE_CONTAINER, INIT_CONTAINER, ...Object.values(PROXY_CONTAINER)];
@@ -60,8 +61,8 @@ export const stuckPods: Check = {
   title: 'no pod is stuck in our init containers',
   async *run(installation, signal) {
     let logsRead = 0;
-    for await (const pod of injectedPods(installation, signal, 'status.phase=Pending')) {
-      const blocker = blockerOf(pod);
+    for (const pod of await installation.reads.injectedPods()) {
+      const blocker = pod.status?.phase === 'Pending' && blockerOf(pod);
       if (!blocker || !OUR_CONTAINERS.some((name) => blocker.name.startsWith(name))) continue;
       const since = blocker.state?.running?.startedAt ?? pod.status?.startTime;
       const cause = causeOf(blocker, since ? installation.clock.now() - new Date(since).getTime() : 0);

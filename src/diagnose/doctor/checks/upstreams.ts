@@ -4,7 +4,7 @@ import { PROXY_SUFFIX } from '../../../mesh/catalog/names.ts';
 import { MeshPodReader } from '../../../mesh/pods/mesh-pod.ts';
 import { isAddressEntry } from '../../address-entries.ts';
 import { consulReader } from '../../consul-reader.ts';
-import { type Installation, injectedPods } from '../../installation.ts';
+import type { Installation } from '../../installation.ts';
 import { NameSpelling } from '../../name-spelling.ts';
 import { catalogNames, nearService } from '../../near-miss.ts';
 import { type DiscoveryChain, leadsElsewhere } from '../../trace/chain.ts';
@@ -12,10 +12,10 @@ import { describeWorkload } from '../../workloads.ts';
 import { type Check, warning } from '../check.ts';
 
 /** The workloads that list each name. Upstreams in other datacenters and peers are not in this catalog. */
-async function callersByUpstream(installation: Installation, signal: AbortSignal): Promise<Map<string, Set<string>>> {
+async function callersByUpstream(installation: Installation): Promise<Map<string, Set<string>>> {
   const reader = new MeshPodReader();
   const callers = new Map<string, Set<string>>();
-  for await (const found of injectedPods(installation, signal)) {
+  for (const found of await installation.reads.injectedPods()) {
     const read = reader.read(found);
     if (read.kind !== 'ours') continue;
     const caller = `${describeWorkload(read.pod.workload)} in namespace ${read.pod.namespace}`;
@@ -38,7 +38,7 @@ export const upstreams: Check = {
   id: 'upstreams',
   title: 'every listed upstream names a service',
   async *run(installation, signal) {
-    const callers = await callersByUpstream(installation, signal);
+    const callers = await callersByUpstream(installation);
     if (callers.size === 0) return;
     const consul = await consulReader(installation, signal);
     const names = await catalogNames(consul, signal);

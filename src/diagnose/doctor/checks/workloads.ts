@@ -10,7 +10,7 @@ export const heldPods: Check = {
   id: 'held-pods',
   title: 'no pod that is meant to take calls is held out of rotation',
   async *run(installation, signal) {
-    for await (const row of workloadStatuses(installation, undefined, signal)) {
+    for (const row of await workloadStatuses(installation, undefined, signal)) {
       for (const notice of row.notices) {
         if (!notice.isWarning || !isHoldCode(notice.code)) continue;
         const { message, remedy } = failFromNotice('', notice);
@@ -24,7 +24,7 @@ export const unservedCalls: Check = {
   id: 'unserved-calls',
   title: 'calls from the mesh reach the pods and ports that their Services lead to',
   async *run(installation, signal) {
-    for await (const row of workloadStatuses(installation, undefined, signal)) {
+    for (const row of await workloadStatuses(installation, undefined, signal)) {
       for (const notice of row.notices) {
         if (!notice.isWarning || isHoldCode(notice.code)) continue;
         const { message, remedy } = failFromNotice(`${describe(row)}: `, notice);
@@ -38,7 +38,7 @@ export const staleProxies: Check = {
   id: 'stale-proxies',
   title: 'every pod has the sidecars that a new one would get',
   async *run(installation, signal) {
-    for await (const row of workloadStatuses(installation, undefined, signal)) {
+    for (const row of await workloadStatuses(installation, undefined, signal)) {
       if (row.restart === 'unknown') throw new Error(row.restartReason);
       if (row.restart === 'refused') {
         yield warning(`${describe(row)} could not be restarted: ${row.restartReason}`, 'Mend its pod template first.');
