@@ -109,8 +109,8 @@ export async function readListeners({ kube, signal }: Sources, pod: TracedPod): 
 
 /** A GET from the admin port of the pod's Envoy. `index` is the position of the proxy's name in the pod. */
 export async function askEnvoy(
-  { kube, signal }: Sources,
-  pod: TracedPod,
+  { kube, signal }: Pick<Sources, 'kube' | 'signal'>,
+  pod: Pick<TracedPod, 'namespace' | 'name'>,
   index: number,
   path: string,
 ): Promise<string> {

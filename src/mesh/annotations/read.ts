@@ -33,7 +33,7 @@ const BY_KEY = new Map(ANNOTATION_ENTRIES.map(([name, annotation]) => [annotatio
 /** The keys that we set on a pod's instances. */
 const OWN_META = new Set<string>(Object.values(META).filter((key) => key !== META.clusterIp));
 /** Consul allows 64 meta pairs on a service, and some of them are ours. */
-const MAX_META = 64 - OWN_META.size;
+export const MAX_META = 64 - OWN_META.size;
 
 export function annotationFinding(key: string, text: string): Finding {
   return { message: `${key}: ${text}`, path: ['metadata', 'annotations', key] };

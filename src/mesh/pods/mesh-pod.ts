@@ -18,6 +18,7 @@ import {
 } from '../routing/member.ts';
 import { homeIn, lineAbout, routingConditionOf } from './routing-condition.ts';
 import { SharedValues } from './shared-values.ts';
+import { withVersion } from './version-meta.ts';
 import { owningWorkload, type Workload } from './workload.ts';
 import { type PodRecord, parseRecord } from './record.ts';
 
@@ -33,6 +34,7 @@ export interface MeshPod extends PodIdentity {
   account: string;
   /** The annotations that affect its catalog entries. Users can edit them while the pod runs. */
   options: Pick<AnnotationValues, 'upstreams' | 'tags' | 'proxyConfig' | 'appAddress'> & RoutingOptions;
+  /** From its annotations, and `version` from its labels. */
   meta: Record<string, string>;
   /** Errors in annotations that were edited after admission. Such annotations are treated as unset. */
   problems: string[];
@@ -121,6 +123,7 @@ function readWorkloadFields(pod: V1Pod, annotations: Record<string, string>): Wo
 export class MeshPodReader {
   readonly #shared = new LRUCache<string, WorkloadFields>({ max: MAX_WORKLOADS });
   readonly #labels = new SharedValues<Record<string, string>>(MAX_WORKLOADS);
+  readonly #metas = new SharedValues<Record<string, string>>(MAX_WORKLOADS);
   readonly #workloads = new SharedValues<Workload>(MAX_WORKLOADS);
   readonly #texts = new SharedValues<string>(MAX_TEXTS);
 
@@ -156,7 +159,7 @@ export class MeshPodReader {
       labels: this.#labels.get(labels ?? {}),
       account: this.share(serviceAccountOf(pod)),
       options: shared.options,
-      meta: shared.meta,
+      meta: this.#metas.get(withVersion(shared.meta, labels ?? {})),
       problems: shared.problems,
       ports: shared.ports,
       workload: this.#workloads.get(owningWorkload(pod) ?? { kind: 'Pod', name: metadata.name ?? '' }),

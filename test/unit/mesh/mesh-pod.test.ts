@@ -43,3 +43,28 @@ describe('a reader of many pods', () => {
     expect(reader.read(model)).toEqual(readMeshPod(model));
   });
 });
+
+describe('the meta version', () => {
+  const META = 'consul.hashicorp.com/service-meta-';
+  const metaOf = (labels: object, annotations = {}) => {
+    const pod = replica(({ metadata }) => {
+      metadata.labels = labels;
+      metadata.annotations = { [RECORD]: metadata.annotations[RECORD], ...annotations };
+    });
+    return (readMeshPod(pod) as any).pod.meta;
+  };
+
+  it.each<[string, object, object, string | undefined]>([
+    ['the label version', { version: 'v2', 'app.kubernetes.io/version': '1.4.0' }, {}, 'v2'],
+    ['else the recommended label', { version: '', 'app.kubernetes.io/version': '1.4.0' }, {}, '1.4.0'],
+    ['the annotation before any label', { version: 'v2' }, { [`${META}version`]: 'blue' }, 'blue'],
+    ['absent with neither', { app: 'web' }, {}, undefined],
+  ])('is %s', (_, labels, annotations, version) => {
+    expect(metaOf(labels, annotations).version).toBe(version);
+  });
+
+  it('is left out where annotations take all the keys that Consul allows', () => {
+    const annotations = Object.fromEntries(Array.from({ length: 64 }, (_, key) => [`${META}key${key}`, 'x']));
+    expect(metaOf({ version: 'v2' }, annotations)).toEqual(metaOf({}, annotations));
+  });
+});
