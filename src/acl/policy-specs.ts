@@ -28,7 +28,7 @@ service_prefix "" { policy = "read" }
  * The injector may write all nodes: ACL rules match by prefix, and our nodes' names differ only in their suffix. The
  * description identifies the policy and its token in existing installations, so it must not change with the rules.
  */
-export function injectorPolicy(clusterId: string): PolicySpec {
+export function injectorPolicy(clusterId: string, featureRules = ''): PolicySpec {
   return {
     name: `consul-injector-${shortId(clusterId)}-controller`,
     description: `Registers pods and deletes their tokens. ${ownerMark(clusterId)}`,
@@ -40,7 +40,7 @@ service_prefix "" {
   policy = "write"
   intentions = "write"
 }
-`,
+${featureRules}`,
   };
 }
 

@@ -22,6 +22,8 @@ export interface AclPlan {
   serverTokens: boolean;
   dnsToken: boolean;
   mesh: boolean;
+  /** What the features add to the injector's policy. */
+  featureRules: string;
   /** The Consul node of catalog sync. The mesh's token may write it anyway. */
   syncNode: string | undefined;
   anonymousDns: boolean;
@@ -63,7 +65,7 @@ async function setUpMesh(run: Run, plan: AclPlan): Promise<void> {
   const reviewer = await obtainReviewer(run, plan.reviewerSecret);
   const settings = { ...plan.authMethod, clusterId, name };
   await ensureAuthMethod(run, settings, reviewer);
-  await ensureInjectorToken(run, injectorPolicy(clusterId), plan.tokenSecret);
+  await ensureInjectorToken(run, injectorPolicy(clusterId, plan.featureRules), plan.tokenSecret);
   await removeOutdatedRules(run, name, settings);
   await tryLogin(run, clusterId, name, reviewer);
 }

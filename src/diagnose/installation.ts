@@ -6,6 +6,7 @@ import type { KubeClient } from '../kube/client.ts';
 import type { Clock } from '../runtime/clock.ts';
 import type { ClusterReads } from './cluster-reads.ts';
 import type { ConsulForward } from './consul-forward.ts';
+import type { Permission } from './doctor/access-review.ts';
 import type { InjectorDeployment, MountedFile } from './injector-deployment.ts';
 
 /** The installation being diagnosed. A method throws if it cannot get its answer, and the check then cannot run. */
@@ -35,6 +36,8 @@ export interface Installation {
   deployment(): InjectorDeployment | undefined;
   /** The name of `serve`'s Lease. */
   lease: string;
+  /** The features that are on, and what the injector's account needs for them. */
+  features: { names: string[]; permissions: Permission[] };
   syncsConfigEntries: boolean;
   /** False where only catalog sync runs. */
   injects: boolean;

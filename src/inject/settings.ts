@@ -1,4 +1,5 @@
 import type { PodOptions } from '../mesh/annotations/table.ts';
+import type { Gateway } from '../mesh/gateways/gateway.ts';
 import type { ConsulNamespaces } from '../mesh/namespaces/names.ts';
 import type { SharedNames } from '../mesh/routing/placement.ts';
 import type { ProxyKind } from '../mesh/pods/contract.ts';
@@ -36,5 +37,6 @@ export interface InjectionSettings {
   consul: ConsulSettings;
   /** The DNS domains that Consul answers for. */
   consulDomains: string[];
+  gateways: Gateway[];
   defaults: PodOptions;
 }

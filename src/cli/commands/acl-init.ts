@@ -2,6 +2,7 @@ import { IN_CLUSTER_API_SERVER } from '../../acl/auth-method.ts';
 import { DEFAULT_SELECTOR } from '../../acl/binding-rules.ts';
 import { Progress } from '../../acl/progress.ts';
 import { type AclPlan, removeAcls, setUpAcls } from '../../acl/steps.ts';
+import { FEATURE_ACL_RULES } from '../../features/wiring.ts';
 import { parseObjectName, parseText, wholeNumber } from '../../mesh/values/scalars.ts';
 import { parseConsulName } from '../../mesh/values/syntax.ts';
 import { systemClock as clock } from '../../runtime/clock.ts';
@@ -81,6 +82,7 @@ function planFrom(
     serverTokens: flags.serverTokens,
     dnsToken: flags.dnsToken,
     mesh: flags.mesh,
+    featureRules: FEATURE_ACL_RULES,
     syncNode: flags.syncNode,
     anonymousDns: flags.anonymousDns,
     tokenSecret: { namespace, name: flags.tokenSecret, key: 'token' },

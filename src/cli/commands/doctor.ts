@@ -1,6 +1,6 @@
-import { CHECKS } from '../../diagnose/doctor/checks.ts';
 import { formatResult, formatSummary } from '../../diagnose/doctor/report.ts';
 import { type Result, runCheck } from '../../diagnose/doctor/check.ts';
+import { CHECKS } from '../../features/wiring.ts';
 import { oneOf } from '../../mesh/values/scalars.ts';
 import { defineCommand } from '../command.ts';
 import { findInstallation, INSTALLATION_FLAGS } from '../wiring/installation.ts';

@@ -1,9 +1,11 @@
 import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
 import { collectDefaultMetrics, Registry } from 'prom-client';
-import { OutageTracker } from '../../controllers/outages/outage-tracker.ts';
+import type { ClusterParts, MeshParts } from '../../features/feature.ts';
+import { FEATURE_FLAGS, startFeatures } from '../../features/wiring.ts';
+import type { InjectionSettings } from '../../inject/settings.ts';
 import { ClusterView } from '../../kube/cache/cluster-view.ts';
-import type { ConfigResources } from '../../kube/cache/config-resources.ts';
+import { ConfigResources } from '../../kube/cache/config-resources.ts';
 import { MeshView } from '../../kube/cache/mesh-view.ts';
 import { aborted } from '../../kube/deadline.ts';
 import { ControllerManager, type SetUp } from '../../kube/controller/manager.ts';
@@ -21,20 +23,16 @@ import { RoutingWarnings } from '../../webhook/routing-warnings.ts';
 import { parseListenAddress } from '../../webhook/listen.ts';
 import { WebhookMetrics } from '../../webhook/metrics.ts';
 import { startOpsServer } from '../../webhook/ops-server.ts';
-import { type MutateOptions, mutate } from '../../webhook/mutate.ts';
+import { mutate } from '../../webhook/mutate.ts';
 import { startWebhook, type WebhookOptions } from '../../webhook/server.ts';
 import { CALLER_FLAGS, callerRules } from '../wiring/callers.ts';
-import { createCatalogSync, SYNC_FLAGS } from '../wiring/catalog-sync.ts';
 import { CLUSTER_FLAGS, type ClusterConnection, connectServerToCluster } from '../wiring/cluster-connection.ts';
 import { defineCommand, type FlagValues, type Terminal } from '../command.ts';
-import { CONFIG_ENTRY_FLAGS, createConfigEntries } from '../wiring/config-entries.ts';
-import { CONSUL_FLAGS, connectConsul } from '../wiring/consul-connection.ts';
-import { CONTROLLER_FLAGS, createCatalogControllers, createStandbyControllers } from '../wiring/controllers.ts';
+import { CONSUL_FLAGS, type ConsulConnection, connectConsul } from '../wiring/consul-connection.ts';
 import { defaulted } from '../flags/flag.ts';
-import { INJECTION_FLAGS, injectionSettings } from '../flags/injection-flags.ts';
+import { injectionSettings } from '../flags/injection-flags.ts';
 import { consulNamespacesOf } from '../flags/namespace-flags.ts';
 import { SERVER_FLAGS } from '../flags/server-flags.ts';
-import { createServerHealth, SERVER_HEALTH_FLAGS } from '../wiring/server-health.ts';
 import { serverLogger } from '../wiring/server-logger.ts';
 import { startCertificates, TLS_FLAGS } from '../wiring/certificates.ts';
 import { sampleCurl } from '../../webhook/sample-request.ts';
@@ -52,11 +50,7 @@ export const SERVE_FLAGS = {
   ...CALLER_FLAGS,
   ...CLUSTER_FLAGS,
   ...CONSUL_FLAGS,
-  ...CONTROLLER_FLAGS,
-  ...SERVER_HEALTH_FLAGS,
-  ...CONFIG_ENTRY_FLAGS,
-  ...SYNC_FLAGS,
-  ...INJECTION_FLAGS,
+  ...FEATURE_FLAGS,
 };
 
 const SYNC_NEEDS_CLUSTER = '--sync-catalog needs a cluster; run in a pod, or give --kubeconfig';
@@ -108,9 +102,24 @@ async function connectCluster(
   };
 }
 
-function withWarnings(cluster: Cluster, resources: ConfigResources | undefined): MutateOptions['cluster'] {
-  const routing = new RoutingWarnings(cluster.mesh, resources);
-  return { ...cluster, routing, closedPorts: new ClosedPortWarnings({ routing, resources }) };
+function meshParts(
+  flags: FlagValues<typeof SERVE_FLAGS>,
+  cluster: Cluster & Runtime,
+  consul: ConsulConnection,
+  settings: InjectionSettings,
+): Cluster & MeshParts {
+  const { consulNamespaces } = settings;
+  const resources = flags.configEntries ? new ConfigResources({ ...cluster, consulNamespaces }) : undefined;
+  return {
+    ...cluster,
+    lease: { namespace: cluster.namespace, name: flags.lease },
+    consul: consul.client,
+    consulTls: consul,
+    settings,
+    resources,
+    routing: new RoutingWarnings(cluster.mesh, resources),
+    hooks: { beforeRegistration: [] },
+  };
 }
 
 /** Has the kubelet bring our Consul token as soon as its Secret is filled. */
@@ -120,14 +129,9 @@ function hastenToken(token: () => string | undefined, parts: Cluster & Runtime, 
   return refreshVolumesUntil(() => token() !== undefined, { ...parts, pod }, terminal.signal);
 }
 
-function runWhileLeading(
-  cluster: Pick<Cluster, 'namespace' | 'manager'>,
-  lease: string,
-  controllers: SetUp[],
-  signal: AbortSignal,
-): Promise<void> {
+function runWhileLeading({ lease, manager }: ClusterParts, controllers: SetUp[], signal: AbortSignal): Promise<void> {
   const identity = `${hostname()}_${randomBytes(4).toString('hex')}`;
-  return cluster.manager.runWhileLeading({ namespace: cluster.namespace, name: lease, identity }, controllers, signal);
+  return manager.runWhileLeading({ ...lease, identity }, controllers, signal);
 }
 
 /** With injection off there is no webhook, so no certificate and no cache of pods either. */
@@ -144,13 +148,21 @@ async function serveSyncAlone(
   const clusterId = await parts.kube.clusterId(signal);
   await consul.followCaSecret(parts.kube, signal);
   const events = new EventRecorder({ ...parts, instance: hostname() });
-  const cluster = { ...parts, clusterId, events, manager: new ControllerManager(parts) };
-  const controllers = createCatalogSync(flags, { ...cluster, consul: consul.client });
+  const cluster: ClusterParts = {
+    ...parts,
+    clusterId,
+    lease: { namespace: parts.namespace, name: flags.lease },
+    consul: consul.client,
+    consulTls: consul,
+    events,
+    manager: new ControllerManager(parts),
+  };
+  const { leaderControllers } = startFeatures(flags, cluster);
   const ops = await startOpsServer(flags.opsListen, runtime.registry, () =>
     signal.aborted ? 'shutting down' : undefined,
   );
   runtime.logger.info({ ops: ops.url, version: VERSION, cluster: clusterId }, 'listening');
-  await Promise.all([events.run(signal), runWhileLeading(cluster, flags.lease, controllers, signal)]);
+  await Promise.all([events.run(signal), runWhileLeading(cluster, leaderControllers, signal)]);
   await ops.close();
 }
 
@@ -168,11 +180,12 @@ async function serveMesh(flags: FlagValues<typeof SERVE_FLAGS>, terminal: Termin
   const admitting = new AbortController();
   const certificates = await startCertificates(flags, { cluster, ...runtime }, admitting.signal);
   const metrics = new WebhookMetrics(registry);
-  const configEntries = cluster && createConfigEntries(flags, { ...cluster, ...runtime, consul: consul.client });
-  const admission = cluster && withWarnings(cluster, configEntries?.resources);
+  const parts = cluster && meshParts(flags, { ...cluster, ...runtime }, consul, settings);
+  const features = parts && startFeatures(flags, parts);
+  const admission = parts && { ...parts, closedPorts: new ClosedPortWarnings(parts) };
   const routes: WebhookOptions['routes'] = {
     '/mutate': (request) => mutate(request, { settings, cluster: admission, logger, metrics }),
-    ...(admission && configEntries?.routes(admission.routing)),
+    ...features?.routes,
   };
   const webhook = await startWebhook({ address: flags.listen, routes, callers, metrics, clock, logger });
   const firstPair = certificates.current();
@@ -188,27 +201,13 @@ async function serveMesh(flags: FlagValues<typeof SERVE_FLAGS>, terminal: Termin
 
   const closed = aborted(signal).then(() => webhook.close());
   const work = [closed.then(() => admitting.abort())];
-  if (cluster) {
-    const { authMethod } = settings.consul;
-    const lease = { namespace: cluster.namespace, name: flags.lease };
-    const needs = { ...cluster, ...runtime, consul: consul.client, awaitIntentions: configEntries?.awaitIntentions };
-    const outages = new OutageTracker(needs);
-    const controllers = [
-      ...certificates.leaderControllers,
-      createCatalogControllers(flags, { ...needs, authMethod, lease, outages }),
-      ...(configEntries?.leaderControllers ?? []),
-      ...createCatalogSync(flags, { ...cluster, registry, consul: consul.client }),
-      ...createServerHealth(flags, needs, consul),
-    ];
+  if (parts && features) {
     work.push(
-      cluster.view.run(admitting.signal),
-      cluster.mesh.run(admitting.signal),
-      cluster.events.run(admitting.signal),
-      runWhileLeading(cluster, flags.lease, controllers, signal),
-      cluster.manager.run(createStandbyControllers(flags, { ...needs, outages }), signal),
+      ...[parts.view, parts.mesh, parts.events, features].map((each) => each.run(admitting.signal)),
+      runWhileLeading(parts, [...certificates.leaderControllers, ...features.leaderControllers], signal),
+      parts.manager.run(features.replicaControllers, signal),
     );
   }
-  if (configEntries) work.push(configEntries.run(admitting.signal));
   if (cluster && env.KUBERNETES_SERVICE_HOST && flags.consulTokenFile) {
     work.push(hastenToken(consul.token, { ...cluster, ...runtime }, terminal));
   }

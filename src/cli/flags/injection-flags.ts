@@ -1,6 +1,7 @@
 import type { InjectionSettings } from '../../inject/settings.ts';
 import { ANNOTATION_ENTRIES, type Annotation, type PodOptions } from '../../mesh/annotations/table.ts';
 import { defaultAuthMethod } from '../../mesh/catalog/names.ts';
+import { parseGateways } from '../../mesh/gateways/gateway.ts';
 import type { ProxyKind } from '../../mesh/pods/contract.ts';
 import { SHARED_NAMES } from '../../mesh/routing/placement.ts';
 import { oneOf, parseObjectName } from '../../mesh/values/scalars.ts';
@@ -44,6 +45,13 @@ export const DEFAULT_FLAGS: Flags = Object.fromEntries(
 /** Consul's own configuration spells a domain with a final dot. */
 const parseDomain = (text: string): string => parseObjectName(text.replace(/\.$/, ''));
 
+const GATEWAYS_FLAG = defaulted(
+  'JSON',
+  parseGateways,
+  '[]',
+  "The installation's gateways, each with its kind, name, namespace, account and port. The chart writes this",
+);
+
 export const INJECTION_FLAGS = {
   image: defaulted(
     'IMAGE',
@@ -77,6 +85,7 @@ export const INJECTION_FLAGS = {
   dualStack: toggle('Proxies use ::1 for loopback, as a dual-stack Consul expects'),
   nodeAgent: toggle("The node agent redirects pods' traffic, so their init container gets no privilege"),
   consulDomain: repeated('NAME', parseDomain, ['consul'], "Consul's DNS domain, and its alt_domain; repeatable"),
+  gateways: GATEWAYS_FLAG,
   ...DEFAULT_FLAGS,
 };
 
@@ -128,6 +137,7 @@ export function injectionSettings(
       },
     },
     consulDomains: flags.consulDomain,
+    gateways: flags.gateways,
     defaults: defaultsOf(flags),
   };
 }

@@ -10,7 +10,7 @@ import { checkMetaPair } from '../../mesh/annotations/read.ts';
 import { parsePositiveDuration } from '../../runtime/duration.ts';
 import { InvalidValue, quote } from '../../runtime/errors.ts';
 import type { FlagValues } from '../command.ts';
-import { defaulted, repeated, toggle } from '../flags/flag.ts';
+import { defaulted, repeated } from '../flags/flag.ts';
 
 function parseNodeMeta(text: string): [key: string, value: string] {
   const [, key, value = ''] = /^([^=]+)=(.*)$/s.exec(text) ?? [];
@@ -22,7 +22,6 @@ function parseNodeMeta(text: string): [key: string, value: string] {
 
 export const CONTROLLER_FLAGS = {
   sweepInterval: defaulted('DURATION', parsePositiveDuration, '60s', 'The pause between two sweeps of Consul'),
-  pauseController: toggle('Write nothing to Consul, while admission goes on; new pods wait in init'),
   nodeMeta: repeated('KEY=VALUE', parseNodeMeta, [], 'Meta for the synthetic Consul nodes; repeatable'),
 };
 
@@ -33,15 +32,12 @@ export type ControllerNeeds = Omit<ControllerContext, 'metrics' | 'nodeMeta' | '
 
 /** Call once on every replica, so that all serve the same metrics. What it returns runs on the leader. */
 export function createCatalogControllers(
-  flags: FlagValues<typeof CONTROLLER_FLAGS>,
+  flags: FlagValues<typeof CONTROLLER_FLAGS> & { pauseController: boolean },
   { registry, manager, ...needs }: ControllerNeeds,
 ): SetUp {
   const metrics = new ControllerMetrics(registry);
   manager.declare('route', 'route-settings', 'pod', 'gate', 'tokens', 'role', 'role-sweep', 'sweep', 'node-agent');
   metrics.paused.set(flags.pauseController ? 1 : 0);
-  if (flags.pauseController) {
-    return () => needs.logger.warn({}, 'the controller is paused: pods are neither registered nor removed');
-  }
   return catalogControllers({
     ...needs,
     // The queue tries again from the pod's latest state. A call that kept retrying would write a stale one.
@@ -53,11 +49,11 @@ export function createCatalogControllers(
 }
 
 /** What every replica runs, so that it can stand in for a leader that has failed. */
-export function createStandbyControllers(
-  flags: FlagValues<typeof CONTROLLER_FLAGS>,
-  { manager, outages, ...needs }: StandbyContext & Pick<ControllerNeeds, 'manager' | 'outages'>,
-): SetUp[] {
-  if (flags.pauseController) return [];
+export function createStandbyControllers({
+  manager,
+  outages,
+  ...needs
+}: StandbyContext & Pick<ControllerNeeds, 'manager' | 'outages'>): SetUp[] {
   return [
     standbyController({ ...needs, consul: needs.consul.with({ retries: 1 }) }, () => manager.isLeading),
     outageCheckController(outages),

@@ -14,12 +14,13 @@ import {
   readSecretFile,
 } from '../../diagnose/injector-deployment.ts';
 import { type Installation, requireDeployment } from '../../diagnose/installation.ts';
+import { syncSettings } from '../../features/catalog-sync/feature.ts';
+import { describeFeatures, FEATURE_FLAGS } from '../../features/wiring.ts';
 import { hasStatus } from '../../kube/client.ts';
 import { parseObjectName } from '../../mesh/values/scalars.ts';
 import { systemClock as clock } from '../../runtime/clock.ts';
 import { UsageError } from '../../runtime/errors.ts';
 import { silentLogger as logger } from '../../runtime/logger.ts';
-import { SYNC_FLAGS, syncSettings } from './catalog-sync.ts';
 import { CLUSTER_FLAGS, type ClusterConnection, connectToCluster } from './cluster-connection.ts';
 import type { FlagValues, Terminal } from '../command.ts';
 import { CONSUL_FLAGS, type ConsulConnection, connectConsul } from './consul-connection.ts';
@@ -30,16 +31,8 @@ import { INJECTION_FLAGS, injectionSettings } from '../flags/injection-flags.ts'
 import { SERVE_FLAGS } from '../commands/serve.ts';
 
 const { proxy, proxyImage } = INJECTION_FLAGS;
-const { lease, tlsSecret, tlsCertDir, configEntries } = SERVE_FLAGS;
-const DEPLOYED_FLAGS = {
-  ...CONSUL_FLAGS,
-  ...INJECTION_FLAGS,
-  ...SYNC_FLAGS,
-  lease,
-  tlsSecret,
-  tlsCertDir,
-  configEntries,
-};
+const { lease, tlsSecret, tlsCertDir } = SERVE_FLAGS;
+const DEPLOYED_FLAGS = { ...CONSUL_FLAGS, ...FEATURE_FLAGS, lease, tlsSecret, tlsCertDir };
 /** Short timeouts: if a server is down, every check of Consul waits for it. */
 const CONSUL_POLICY = { retries: 2, attemptTimeoutMs: 10_000, timeoutMs: 20_000 };
 
@@ -220,6 +213,7 @@ export async function findInstallation(
     clock,
     settings: injectionSettings(values, own, { clusterId }),
     lease: deployed.lease,
+    features: describeFeatures(deployed, where.namespace),
     syncsConfigEntries: deployed.configEntries,
     injects: deployed.injection,
     sync: syncSettings(deployed, where.namespace),

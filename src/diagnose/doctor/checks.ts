@@ -3,10 +3,8 @@ import type { Check } from './check.ts';
 import { adoption } from './checks/adoption.ts';
 import { agentTokens } from './checks/agent-tokens.ts';
 import { authMethod } from './checks/auth-method.ts';
-import { catalogSync } from './checks/catalog-sync.ts';
 import { cilium } from './checks/cilium.ts';
 import { closedPorts } from './checks/closed-ports.ts';
-import { configEntries } from './checks/config-entries.ts';
 import { consulAddress } from './checks/consul-address.ts';
 import { consulCa } from './checks/consul-ca.ts';
 import { consulGrpc } from './checks/consul-grpc.ts';
@@ -38,43 +36,43 @@ import { webhookRegistration } from './checks/webhook-registration.ts';
 import { heldPods, staleProxies, unservedCalls } from './checks/workloads.ts';
 
 /** Doctor's checks, in the order they run: causes before their effects, and the slow `agent-tokens` last. */
-export const CHECKS: Check[] = [
-  kubernetesVersion,
-  webhookRegistration,
-  kubernetesPermissions,
-  webhookCertificate,
-  webhookCaBundle,
-  webhookEndpoints,
-  dryRun,
-  openShiftScc,
-  resourceQuotas,
-  cilium,
-  consulK8sOverlap,
-  consulPods,
-  consulServers,
-  serverVotes,
-  serverCertificates,
-  snapshots,
-  adoption,
-  consulAddress,
-  consulVersion,
-  consulGrpc,
-  dualStack,
-  consulPermissions,
-  authMethod,
-  configEntries,
-  catalogSync,
-  missingSidecars,
-  nodeAgent,
-  stuckPods,
-  severalServices,
-  upstreams,
-  nameOwners,
-  heldPods,
-  unservedCalls,
-  closedPorts,
-  staleProxies,
-  consulCa,
-  orphans,
-  agentTokens,
-].map(skippedWithoutInjection);
+export const checksWith = (ofFeatures: Check[]): Check[] =>
+  [
+    kubernetesVersion,
+    webhookRegistration,
+    kubernetesPermissions,
+    webhookCertificate,
+    webhookCaBundle,
+    webhookEndpoints,
+    dryRun,
+    openShiftScc,
+    resourceQuotas,
+    cilium,
+    consulK8sOverlap,
+    consulPods,
+    consulServers,
+    serverVotes,
+    serverCertificates,
+    snapshots,
+    adoption,
+    consulAddress,
+    consulVersion,
+    consulGrpc,
+    dualStack,
+    consulPermissions,
+    authMethod,
+    ...ofFeatures,
+    missingSidecars,
+    nodeAgent,
+    stuckPods,
+    severalServices,
+    upstreams,
+    nameOwners,
+    heldPods,
+    unservedCalls,
+    closedPorts,
+    staleProxies,
+    consulCa,
+    orphans,
+    agentTokens,
+  ].map(skippedWithoutInjection);

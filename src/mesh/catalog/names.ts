@@ -41,6 +41,15 @@ export function proxyId(pod: PodIdentity, service: string): string {
   return serviceId(pod, service) + PROXY_SUFFIX;
 }
 
+/** A pod's instances under one name, with the proxy last. A gateway is its own proxy. */
+export function instancesOf(
+  pod: PodIdentity,
+  { name, isGateway }: { name: string; isGateway?: boolean },
+): { id: string; name: string }[] {
+  const own = { id: serviceId(pod, name), name };
+  return isGateway ? [own] : [own, { id: proxyId(pod, name), name: name + PROXY_SUFFIX }];
+}
+
 /** The id of the single health check that each service or proxy instance has. */
 export function checkId(owner: { namespace: string }, instanceId: string): string {
   return `${owner.namespace}/${instanceId}`;

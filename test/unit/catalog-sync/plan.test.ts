@@ -1,7 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { deployedFlags } from '../../../src/cli/flags/deployed-flags.ts';
 import { INJECTION_FLAGS } from '../../../src/cli/flags/injection-flags.ts';
-import { SYNC_FLAGS, syncSettings } from '../../../src/cli/wiring/catalog-sync.ts';
+import { SYNC_FLAGS, syncSettings } from '../../../src/features/catalog-sync/feature.ts';
 import { podOfInstance } from '../../../src/controllers/catalog/ownership.ts';
 import { kubernetesName } from '../../../src/mesh/catalog-sync/external-names.ts';
 import { routesOf } from '../../../src/mesh/catalog-sync/ingress-routes.ts';

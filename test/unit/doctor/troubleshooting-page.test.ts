@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
-import { CHECKS } from '../../../src/diagnose/doctor/checks.ts';
+import { CHECKS } from '../../../src/features/wiring.ts';
 import { HOLE, messagesIn, messagesInSource } from '../../support/source-messages.ts';
 
 const PAGE = readFileSync(new URL('../../../docs/troubleshooting.md', import.meta.url), 'utf8');

@@ -2,19 +2,6 @@ import { leasePermission, missingPermissions, type Permission } from '../access-
 import { type Check, error } from '../check.ts';
 import { requireDeployment, type Installation } from '../../installation.ts';
 
-const CLUSTER_PERMISSIONS: Permission[] = [
-  { resource: 'pods', verbs: ['get', 'list', 'watch', 'patch'] },
-  { resource: 'pods/status', verbs: ['patch'] },
-  { resource: 'namespaces', verbs: ['get', 'list', 'watch'] },
-  { resource: 'nodes', verbs: ['get', 'list', 'watch'] },
-  { resource: 'services', verbs: ['list', 'watch'] },
-  { resource: 'limitranges', verbs: ['list', 'watch'] },
-  { group: 'networking.k8s.io', resource: 'networkpolicies', verbs: ['list', 'watch'] },
-  { group: 'discovery.k8s.io', resource: 'endpointslices', verbs: ['list', 'watch'] },
-  { resource: 'serviceaccounts', verbs: ['get', 'list', 'watch'] },
-  { resource: 'events', verbs: ['create', 'patch'] },
-];
-
 function certificatePermissions({ namespace, tlsSecret }: Installation, configuration: string): Permission[] {
   if (!tlsSecret) return [];
   const verbs = ['list', 'watch', 'patch'];
@@ -31,9 +18,8 @@ export const kubernetesPermissions: Check = {
     const { namespace, name, pod } = requireDeployment(installation);
     const account = { namespace, name: pod.serviceAccountName ?? 'default' };
     const required = [
-      ...CLUSTER_PERMISSIONS,
+      ...installation.features.permissions,
       leasePermission(installation),
-      { resource: 'configmaps', namespace, verbs: ['get', 'list', 'watch', 'create', 'update', 'delete'] },
       ...certificatePermissions(installation, name),
     ];
     const missing = await missingPermissions(installation.kube, account, required, signal);

@@ -1,17 +1,17 @@
-import type { Registry } from 'prom-client';
+import { bool, defaulted, duration, optional, toggle } from '../../cli/flags/flag.ts';
+import { consulNamespacesOf } from '../../cli/flags/namespace-flags.ts';
 import { ConsulNames } from '../../controllers/catalog-sync/consul-names.ts';
 import type { SyncContext } from '../../controllers/catalog-sync/context.ts';
 import { SyncMetrics } from '../../controllers/catalog-sync/metrics.ts';
 import { addSyncToConsul } from '../../controllers/catalog-sync/to-consul.ts';
 import { addSyncToKubernetes } from '../../controllers/catalog-sync/to-kubernetes.ts';
-import type { ControllerManager, SetUp } from '../../kube/controller/manager.ts';
+import { catalogSync as check } from '../../diagnose/doctor/checks/catalog-sync.ts';
+import type { SetUp } from '../../kube/controller/manager.ts';
 import { NODE_PORT_TYPES, type SyncSettings } from '../../mesh/catalog-sync/settings.ts';
 import { listOf, oneOf, parseObjectName, parseText } from '../../mesh/values/scalars.ts';
 import { parseConsulName } from '../../mesh/values/syntax.ts';
 import { InvalidValue, quote } from '../../runtime/errors.ts';
-import type { FlagValues } from '../command.ts';
-import { bool, defaulted, duration, optional, toggle } from '../flags/flag.ts';
-import { consulNamespacesOf, type NAMESPACE_FLAGS } from '../flags/namespace-flags.ts';
+import { defineFeature, type FeatureFlags } from '../feature.ts';
 
 const parseNamespaces = listOf((text) => (text === '*' ? text : parseObjectName(text)));
 
@@ -21,7 +21,6 @@ function parseServicePrefix(text: string): string {
 }
 
 export const SYNC_FLAGS = {
-  injection: bool(true, 'With false, only catalog sync runs: no webhook, no pods in Consul, no config entries'),
   syncCatalog: toggle("Sync Services to Consul's catalog, and Consul's services to Kubernetes"),
   syncToConsul: bool(true, 'Catalog sync registers Services in Consul'),
   syncToKubernetes: bool(true, "Catalog sync makes an ExternalName Service for each of Consul's services"),
@@ -49,11 +48,8 @@ export const SYNC_FLAGS = {
   syncInterval: duration('30s', 'How often catalog sync looks for drift in Consul'),
 };
 
-type Flags = FlagValues<typeof SYNC_FLAGS> &
-  FlagValues<typeof NAMESPACE_FLAGS> & { consulDomain: string[]; sharedNames: SyncSettings['sharedNames'] };
-
 /** Undefined with catalog sync turned off. `namespace` is the injector's. */
-export function syncSettings(flags: Flags, namespace: string): SyncSettings | undefined {
+export function syncSettings(flags: FeatureFlags<typeof SYNC_FLAGS>, namespace: string): SyncSettings | undefined {
   if (!flags.syncCatalog) return undefined;
   return {
     toConsul: flags.syncToConsul,
@@ -79,29 +75,28 @@ export function syncSettings(flags: Flags, namespace: string): SyncSettings | un
   };
 }
 
-export interface SyncNeeds extends Omit<SyncContext, 'settings' | 'intervalMs' | 'metrics'> {
-  namespace: string;
-  manager: ControllerManager;
-  registry: Registry;
-}
-
-/** Call once on every replica, so that all serve the same metrics. What it returns runs on the leader. */
-export function createCatalogSync(flags: Flags & { pauseController: boolean }, needs: SyncNeeds): SetUp[] {
-  const settings = syncSettings(flags, needs.namespace);
-  if (!settings) return [];
-  needs.manager.declare('sync-service', 'sync-read', 'sync-names', 'sync-external-name');
-  const context: SyncContext = {
-    ...needs,
-    // The queue tries again from the Service's latest state. A call that kept retrying would write a stale one.
-    consul: needs.consul.with({ retries: 1 }),
-    settings,
-    intervalMs: flags.syncInterval,
-    metrics: new SyncMetrics(needs.registry),
-  };
-  const setUp: SetUp = (builder) => {
-    const names = new ConsulNames(builder, context.consul);
-    if (settings.toConsul) addSyncToConsul(builder, context, names);
-    if (settings.toKubernetes) addSyncToKubernetes(builder, context, names);
-  };
-  return flags.pauseController ? [] : [setUp];
-}
+export const catalogSync = defineFeature({
+  name: 'catalog sync',
+  flags: SYNC_FLAGS,
+  isOn: (flags) => flags.syncCatalog,
+  checks: [check],
+  start(flags, parts) {
+    const settings = syncSettings(flags, parts.namespace);
+    if (!settings) return {};
+    parts.manager.declare('sync-service', 'sync-read', 'sync-names', 'sync-external-name');
+    const context: SyncContext = {
+      ...parts,
+      // The queue tries again from the Service's latest state. A call that kept retrying would write a stale one.
+      consul: parts.consul.with({ retries: 1 }),
+      settings,
+      intervalMs: flags.syncInterval,
+      metrics: new SyncMetrics(parts.registry),
+    };
+    const setUp: SetUp = (builder) => {
+      const names = new ConsulNames(builder, context.consul);
+      if (settings.toConsul) addSyncToConsul(builder, context, names);
+      if (settings.toKubernetes) addSyncToKubernetes(builder, context, names);
+    };
+    return { leaderControllers: [setUp] };
+  },
+});

@@ -1,0 +1,13 @@
+import { catalogSync } from './catalog-sync/feature.ts';
+import { configEntries } from './config-entries/feature.ts';
+import { pods } from './pods/feature.ts';
+import { serverHealth } from './server-health/feature.ts';
+
+/** Each feature is wired by its line here. Its flags and its checks are listed in this order. */
+// biome-ignore format: one line for each feature
+export const FEATURES = [
+  pods,
+  serverHealth,
+  configEntries,
+  catalogSync,
+] as const;
