@@ -9,8 +9,8 @@ import { instanceKey, isUnchanged, type RegisteredInstance, registeredInstance }
 /** The most operations that Consul before 1.14 takes in one transaction. */
 const MAX_OPERATIONS = 64;
 
-/** One instance that Consul should hold. Its node is made if it is missing, and is never changed. */
-export type Entry = CatalogEntry & { node: Pick<Registration, 'Node' | 'Address' | 'NodeMeta'> };
+/** One instance that Consul should hold. Its node is made if it is missing, and changed only if it says so. */
+export type Entry = CatalogEntry & { node: Omit<Registration, 'Service' | 'Checks'> };
 
 /** Of the instances that an owner's entries lack, gives those that may be removed. */
 export type ConfirmRemoval = (unwanted: RegisteredInstance[]) => Promise<RegisteredInstance[]>;
@@ -41,7 +41,7 @@ export class CatalogWriter {
     const unwanted = new Map(owner.instances.map((instance) => [instanceKey(instance), instance]));
     const changes: Changes = new Map();
     const wanted = entries.map((entry) => {
-      const now = registeredInstance(entry.node.Node, entry.service, entry.check);
+      const now = this.remembered(entry);
       const was = unwanted.get(instanceKey(now));
       unwanted.delete(instanceKey(now));
       return { ...entry, now, was };
@@ -53,7 +53,7 @@ export class CatalogWriter {
       const newHealth: RegisteredInstance[] = [];
       for (const { node, service, check, now, was } of wanted) {
         if (was && isUnchanged(was, now)) continue;
-        const body = { ...node, SkipNodeUpdate: true, Service: service, Checks: check && [check] };
+        const body = { SkipNodeUpdate: true, ...node, Service: service, Checks: check && [check] };
         if (was?.digest === now.digest && this.hasSecondWriter) newHealth.push(now);
         else await this.#send('register', [now], changes, () => register(this.consul, body, signal));
       }
@@ -76,6 +76,11 @@ export class CatalogWriter {
     const changes: Changes = new Map();
     await this.#writeChecks(owner, newHealth, changes, signal);
     this.record(owner, changes);
+  }
+
+  /** What is compared of an entry. A source's snapshot must give the same for an instance that needs no write. */
+  protected remembered({ node, service, check }: Entry): RegisteredInstance {
+    return registeredInstance(node.Node, service, check);
   }
 
   protected record(owner: Owner, changes: Changes): void {

@@ -9,6 +9,8 @@ import { notInjected, sourceName } from './caller.ts';
 import { leadsElsewhere } from './chain.ts';
 import { locate } from './cluster-names.ts';
 import type { Dialed } from './dialed.ts';
+import type { GatewayTracer } from './gateway-tracer.ts';
+import { GATEWAY_TRACERS } from './gateway-tracers.ts';
 import { followKubernetesAddress } from './kubernetes-address.ts';
 import { dataplaneResolves } from './pod-probes.ts';
 import type { Sources } from './sources.ts';
@@ -167,8 +169,7 @@ async function followOutside(sources: Sources, caller: TracedPod, host: string, 
   );
 }
 
-/** What the dialled address stands for, as seen from the caller. */
-export async function findWay(sources: Sources, caller: TracedPod, dialed: Dialed): Promise<Way> {
+async function wayWithNoGateway(sources: Sources, caller: TracedPod, dialed: Dialed): Promise<Way> {
   const upstream = findUpstream(caller, dialed);
   if (upstream) return followUpstream(sources, caller, upstream);
   if (LOOPBACK.test(dialed.host)) return noSuchUpstream(sources.names, caller, dialed);
@@ -180,4 +181,13 @@ export async function findWay(sources: Sources, caller: TracedPod, dialed: Diale
   return endsAt(
     located.hint ? { ...verdict, remedy: `Did you mean ${located.hint}? ${verdict.remedy}`.trim() } : verdict,
   );
+}
+
+/** What the dialled address stands for, as seen from the caller. */
+export function findWay(sources: Sources, caller: TracedPod, dialed: Dialed): Promise<Way> {
+  const ask = ([tracer, ...rest]: GatewayTracer[]): Promise<Way> => {
+    if (!tracer) return wayWithNoGateway(sources, caller, dialed);
+    return tracer.findWay ? tracer.findWay({ sources, caller, dialed }, () => ask(rest)) : ask(rest);
+  };
+  return ask(GATEWAY_TRACERS);
 }

@@ -8,26 +8,51 @@ interface EnvoyClusters {
   cluster_statuses?: {
     name: string;
     host_statuses?: {
-      address: { socket_address?: { address: string } };
+      address: { socket_address?: { address: string; port_value?: number } };
       health_status: { eds_health_status?: string; failed_outlier_check?: boolean };
+      stats?: { name: string; value?: string }[];
     }[];
   }[];
 }
 
+export interface EnvoyEndpoint {
+  address: string;
+  port: number;
+  isHealthy: boolean;
+  /** The connections that Envoy has tried to open to it, and how many of those failed. */
+  connections: { tried: number; failed: number };
+}
+
+/** The clusters that the pod's Envoy has in force, by name, with their endpoints. */
+export async function readEnvoyClusters(sources: Sources, pod: TracedPod): Promise<Map<string, EnvoyEndpoint[]>> {
+  const { cluster_statuses = [] }: EnvoyClusters = JSON.parse(await askEnvoy(sources, pod, 0, '/clusters?format=json'));
+  return new Map(
+    cluster_statuses.map(({ name, host_statuses = [] }) => [
+      name,
+      host_statuses.flatMap(({ address: { socket_address: socket }, health_status: health, stats }) => {
+        if (!socket) return [];
+        const count = (stat: string): number => Number(stats?.find((each) => each.name === stat)?.value ?? 0);
+        // Envoy sends to an endpoint whose health it was not told, as with one that it has from DNS.
+        const isTaken = ['HEALTHY', 'UNKNOWN'].includes(health.eds_health_status ?? 'UNKNOWN');
+        return {
+          address: socket.address,
+          port: socket.port_value ?? 0,
+          isHealthy: isTaken && !health.failed_outlier_check,
+          connections: { tried: count('cx_total'), failed: count('cx_connect_fail') },
+        };
+      }),
+    ]),
+  );
+}
+
 /** Gives, for the name of a cluster, the addresses to which the caller's Envoy would now send. */
 export async function readEnvoyEndpoints(sources: Sources, caller: TracedPod): Promise<(cluster: string) => string[]> {
-  const { cluster_statuses = [] }: EnvoyClusters = JSON.parse(
-    await askEnvoy(sources, caller, 0, '/clusters?format=json'),
-  );
+  const clusters = [...(await readEnvoyClusters(sources, caller))];
   // Consul puts a prefix that ends in `~` before the names of customized clusters and of failovers.
   return (cluster) =>
-    cluster_statuses
-      .filter(({ name }) => name === cluster || name.endsWith(`~${cluster}`))
-      .flatMap(({ host_statuses = [] }) => host_statuses)
-      .filter(
-        ({ health_status }) => health_status.eds_health_status === 'HEALTHY' && !health_status.failed_outlier_check,
-      )
-      .flatMap(({ address }) => address.socket_address?.address ?? []);
+    clusters
+      .filter(([name]) => name === cluster || name.endsWith(`~${cluster}`))
+      .flatMap(([, endpoints]) => endpoints.filter(({ isHealthy }) => isHealthy).map(({ address }) => address));
 }
 
 interface EnvoyListener {
@@ -44,7 +69,7 @@ interface EnvoyRouteConfig {
   route_config: { name: string; virtual_hosts?: { routes?: EnvoyRoute[] }[] };
 }
 
-async function dumpConfig<T>(sources: Sources, caller: TracedPod, query: Record<string, string>): Promise<T[]> {
+export async function dumpConfig<T>(sources: Sources, caller: TracedPod, query: Record<string, string>): Promise<T[]> {
   const path = `/config_dump?${new URLSearchParams(query).toString()}`;
   return (JSON.parse(await askEnvoy(sources, caller, 0, path)) as { configs?: T[] }).configs ?? [];
 }

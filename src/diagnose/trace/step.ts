@@ -16,6 +16,8 @@ export interface Verdict {
   remedy: string;
 }
 
+export type Verdicts = Partial<Record<StepId, Verdict>>;
+
 export interface Step extends Verdict {
   id: StepId;
 }
@@ -35,6 +37,12 @@ export function worstOf(...verdicts: Verdict[]): Verdict {
   const worst = shown.flatMap((wanted) => verdicts.filter((verdict) => verdict.status === wanted));
   const message = [...new Set(worst.map((verdict) => verdict.message))].join('; ');
   return { status, message, remedy: worst.find(({ remedy }) => remedy)?.remedy ?? '' };
+}
+
+/** For each step, the worst that any of these says of it. */
+export function worstOfEach(...all: Verdicts[]): Verdicts {
+  const judged = STEP_IDS.map((id) => [id, all.flatMap((verdicts) => verdicts[id] ?? [])] as const);
+  return Object.fromEntries(judged.filter(([, some]) => some.length > 0).map(([id, some]) => [id, worstOf(...some)]));
 }
 
 /** A remedy that was written to follow its cause, as a sentence of its own. */

@@ -3,8 +3,8 @@ import { META } from '../../mesh/keys.ts';
 import { sourceName } from './caller.ts';
 import { describeTarget } from './chain.ts';
 import { authorityOf, deliveryOf } from './delivery.ts';
-import type { Dialed } from './dialed.ts';
 import { readEnvoyAddresses, readEnvoyEndpoints } from './envoy-config.ts';
+import { GATEWAY_TRACERS } from './gateway-tracers.ts';
 import { Undecidable } from './http-match.ts';
 import { checkInstances, podOfInstance, sample, unreadyInstances } from './instances.ts';
 import { checkIntention } from './intention.ts';
@@ -13,18 +13,19 @@ import { checkAppPort } from './port.ts';
 import { checkProxy } from './proxy-health.ts';
 import { checkResources, checkRoute, findLegs, type Leg } from './route.ts';
 import type { ProxyInstance, Sources } from './sources.ts';
-import { checking, couldNotCheck, fail, type StepId, unknown, type Verdict, worstOf } from './step.ts';
-import { howToRestart, ownerOf, redirectsInbound, type TracedPod } from './traced-pod.ts';
-import type { MeshWay } from './way.ts';
-
-export type Verdicts = Partial<Record<StepId, Verdict>>;
-
-interface MeshCall {
-  sources: Sources;
-  caller: TracedPod;
-  way: MeshWay;
-  dialed: Dialed;
-}
+import {
+  checking,
+  couldNotCheck,
+  fail,
+  type StepId,
+  unknown,
+  type Verdict,
+  type Verdicts,
+  worstOf,
+  worstOfEach,
+} from './step.ts';
+import { howToRestart, ownerOf, redirectsInbound } from './traced-pod.ts';
+import type { MeshCall } from './way.ts';
 
 /** Where `homeNamespaceOnly` would take a resource about the name. A held instance may be in another namespace. */
 async function homeOf(sources: Sources, name: string, leg: Leg | undefined): Promise<string | undefined> {
@@ -42,7 +43,13 @@ async function hasBuiltinProxy(sources: Sources, leg: Leg | undefined): Promise<
   return pods.some((pod) => pod?.mesh?.record.proxy === 'builtin');
 }
 
-async function checkIntentions({ sources, caller, way }: MeshCall, legs: Leg[]): Promise<Verdict> {
+/** Under transparent proxy the dialled name needs an intention too, or the caller's proxy never learns its address. */
+function needsOwnIntention({ way }: MeshCall, legs: Leg[]): boolean {
+  return !way.isListed && !legs.some(({ target }) => target.Service === way.name && !target.Peer);
+}
+
+async function checkIntentions(call: MeshCall, legs: Leg[]): Promise<Verdict> {
+  const { sources, caller, way } = call;
   const ask = async (destination: string, leg?: Leg): Promise<Verdict> =>
     checkIntention(sources, {
       source: sourceName(caller),
@@ -51,11 +58,9 @@ async function checkIntentions({ sources, caller, way }: MeshCall, legs: Leg[]):
       request: leg?.request,
       isBuiltin: () => hasBuiltinProxy(sources, leg),
     });
-  // Under transparent proxy the dialled name needs an intention too, or the caller's proxy never learns its address.
-  const needsOwn = !way.isListed && !legs.some(({ target }) => target.Service === way.name);
   const local = legs.filter(({ isRemote }) => !isRemote);
   const verdicts = await Promise.all([
-    ...(needsOwn ? [ask(way.name)] : []),
+    ...(needsOwnIntention(call, legs) ? [ask(way.name)] : []),
     ...local.map((leg) => ask(leg.target.Service, leg)),
   ]);
   return worstOf(...verdicts, ...(local.length < legs.length ? [unknown('intentions elsewhere were not read')] : []));
@@ -130,16 +135,8 @@ async function checkCallersView({ sources, caller, way }: MeshCall, legs: Leg[],
   return missed ? lacks('instances', `a healthy endpoint of ${describeTarget(sources.names, missed.target)}`) : {};
 }
 
-/** The steps after `destination`. `health` is the verdict of the `caller` step, which this may turn into a failure. */
-export async function traceThroughMesh(call: MeshCall, health: Verdict): Promise<Verdicts> {
+async function followLegs(call: MeshCall, legs: Leg[], health: Verdict): Promise<Verdicts> {
   const { sources, caller, way, dialed } = call;
-  let legs: Leg[];
-  try {
-    legs = await findLegs(sources, caller, way, dialed);
-  } catch (error) {
-    if (!(error instanceof Undecidable)) return { route: couldNotCheck('the route', error) };
-    return { route: unknown(`cannot judge the ServiceRouter ${sources.names.resourceOf(way.name)}: ${error.message}`) };
-  }
   const local = legs.filter(({ isRemote }) => !isRemote);
   const inRotation = [
     ...new Map(local.flatMap((leg) => leg.inRotation).map((each) => [each.Service.ID, each])).values(),
@@ -172,4 +169,38 @@ export async function traceThroughMesh(call: MeshCall, health: Verdict): Promise
     instances: worstOf(instances, couldNotCheck("the caller's Envoy", error)),
   }));
   return { ...verdicts, ...view };
+}
+
+async function throughGateway(call: MeshCall, leg: Leg): Promise<Verdicts | undefined> {
+  try {
+    for (const tracer of GATEWAY_TRACERS) {
+      const verdicts = await tracer.followLeg?.(call, leg);
+      if (verdicts) return verdicts;
+    }
+    return undefined;
+  } catch (error) {
+    return { instances: couldNotCheck('the gateway', error) };
+  }
+}
+
+/** The steps after `destination`. `health` is the verdict of the `caller` step, which this may turn into a failure. */
+export async function traceThroughMesh(call: MeshCall, health: Verdict): Promise<Verdicts> {
+  const { sources, caller, way, dialed } = call;
+  let legs: Leg[];
+  try {
+    legs = await findLegs(sources, caller, way, dialed);
+  } catch (error) {
+    if (!(error instanceof Undecidable)) return { route: couldNotCheck('the route', error) };
+    return { route: unknown(`cannot judge the ServiceRouter ${sources.names.resourceOf(way.name)}: ${error.message}`) };
+  }
+  const beyond = await Promise.all(legs.map((leg) => throughGateway(call, leg)));
+  const rest = legs.filter((_, position) => !beyond[position]);
+  if (rest.length === legs.length) return followLegs(call, legs, health);
+  const followed = beyond.filter((verdicts) => verdicts !== undefined);
+  if (rest.length > 0) return worstOfEach(await followLegs(call, rest, health), ...followed);
+  const [intention, route] = await Promise.all([
+    needsOwnIntention(call, legs) ? checking('intentions', checkIntentions(call, [])) : undefined,
+    checking('the resources', checkResources(sources, [way.name, ...legs.map(({ target }) => target.Service)])),
+  ]);
+  return worstOfEach(...followed, { intention, route: route.status === 'pass' ? undefined : route });
 }

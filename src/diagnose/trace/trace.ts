@@ -9,8 +9,18 @@ import { checkEndpoints, MAX_PODS_PROBED } from './instances.ts';
 import { checkNetworkPolicies } from './network-policy.ts';
 import { checkAppPort } from './port.ts';
 import type { Sources } from './sources.ts';
-import { checking, couldNotCheck, pass, STEP_IDS, type Step, unknown, type Verdict, worstOf } from './step.ts';
-import { traceThroughMesh, type Verdicts } from './through-mesh.ts';
+import {
+  checking,
+  couldNotCheck,
+  pass,
+  STEP_IDS,
+  type Step,
+  unknown,
+  type Verdict,
+  type Verdicts,
+  worstOf,
+} from './step.ts';
+import { traceThroughMesh } from './through-mesh.ts';
 import { type TracedPod, tracedPod } from './traced-pod.ts';
 import { type Endpoint, endsAt, type PlainWay } from './way.ts';
 
@@ -61,6 +71,7 @@ async function follow(sources: Sources, { namespace, from, dialed }: TraceQuesti
   const way = await findWay(sources, caller, dialed).catch((error: unknown) =>
     endsAt(couldNotCheck('the destination', error)),
   );
+  if (way.kind === 'gateway') return { caller: health, ...way.verdicts };
   if (way.kind === 'end') {
     const found =
       way.step === 'instances' || way.step === 'intention' ? pass(`${dialed.host} is in this cluster`) : undefined;

@@ -1,8 +1,9 @@
 import { ANNOTATIONS } from '../../mesh/annotations/table.ts';
 import type { NameSpelling } from '../name-spelling.ts';
 import { sourceName } from './caller.ts';
+import type { Dialed } from './dialed.ts';
 import type { Sources } from './sources.ts';
-import { fail, type Verdict } from './step.ts';
+import { fail, type Verdict, type Verdicts } from './step.ts';
 import { ownerOf, redirectsOutbound, type TracedPod } from './traced-pod.ts';
 
 /** The call goes from proxy to proxy, to a name in Consul. */
@@ -42,7 +43,20 @@ export interface DeadEnd {
   verdict: Verdict;
 }
 
-export type Way = MeshWay | PlainWay | DeadEnd;
+/** The call passes a gateway, whose tracer has judged the steps from `destination` on. */
+export interface GatewayWay {
+  kind: 'gateway';
+  verdicts: Verdicts;
+}
+
+export type Way = MeshWay | PlainWay | GatewayWay | DeadEnd;
+
+export interface MeshCall {
+  sources: Sources;
+  caller: TracedPod;
+  way: MeshWay;
+  dialed: Dialed;
+}
 
 export const endsAt = (verdict: Verdict, step: DeadEnd['step'] = 'destination'): DeadEnd => ({
   kind: 'end',
