@@ -1,9 +1,10 @@
-import { InputError, LimitError, Quota } from './limits.ts';
+import { InputError, LimitError, MAX_YAML_TOKENS, Quota } from './limits.ts';
 import { type ParsedYaml, parseYaml } from './parse-yaml.ts';
-import { applyChanges, type Change } from './patch-value.ts';
+import { abridged, applyChanges, type Change } from './patch-value.ts';
 import { pairsOf, readYaml, type YamlEntry, type YamlNode } from './read-yaml.ts';
 import { haveSameData, type ListValue, type MapValue, originOf, sizeOf, type Value } from './value.ts';
 import { type Layout, newLine, writeAfter, writeEntry, writeFlow } from './write-yaml.ts';
+import { commentsIn, countYamlValues, type Token } from './yaml-tokens.ts';
 
 /** An entry as it will be written. A new entry has no `original`, and a removed entry has no `text`. */
 interface EditedEntry {
@@ -21,6 +22,7 @@ class YamlEditor {
   readonly #parsed: ParsedYaml;
   /** What each anchor stands for in the new text so far. An alias whose meaning would change is written out. */
   readonly #anchors = new Map<string, Value>();
+  #comments?: Token[];
 
   constructor(parsed: ParsedYaml) {
     this.#parsed = parsed;
@@ -45,7 +47,8 @@ class YamlEditor {
   #commentsBetween(start: number, end: number, { column, inFlow }: Layout, mayShareLine: boolean): string {
     if (!this.#slice(start, end).includes('#')) return '';
     const lineBreak = newLine(inFlow ? column + 2 : column);
-    const comments = this.#parsed.comments
+    this.#comments ??= commentsIn(this.#parsed.text);
+    const comments = this.#comments
       .filter(({ offset }) => offset >= start && offset < end)
       .map(({ offset, text }) => {
         const before = this.#slice(start, offset);
@@ -150,21 +153,35 @@ class YamlEditor {
   }
 }
 
-function rewrite(source: string, changes: Change[]): { text: string; wanted: Value } {
+/** Gives the document's text with any changes made, and the data that this text should hold. */
+function rewriter(source: string): (changes: Change[]) => { text: string; wanted: Value } {
   const parsed = parseYaml(source, 1);
   const node = readYaml(parsed, new Quota());
-  const wanted = applyChanges(node.value, changes);
   const whole = { node, gapStart: 0, start: 0, valueStart: 0, end: parsed.text.length };
   const [, beforeKey = '', beforeDash = ''] = FIRST_LIST.exec(parsed.text) ?? [];
   const layout = { column: 0, inFlow: false, indentsLists: beforeDash.length > beforeKey.length };
-  return { wanted, text: new YamlEditor(parsed).edit(whole, wanted, layout) };
+  return (changes) => {
+    const wanted = applyChanges(node.value, changes);
+    return { wanted, text: new YamlEditor(parsed).edit(whole, wanted, layout) };
+  };
 }
 
-/** The document with its changes made. It is read back, so that a layout we mishandle never becomes wrong data. */
+/** The text with all the changes, and a trial of it that has only the ends of each new value. */
+function rewrite(source: string, changes: Change[]): { text: string; trial: { text: string; wanted: Value } } {
+  const withChanges = rewriter(source);
+  return { text: withChanges(changes).text, trial: withChanges(changes.map(abridged)) };
+}
+
+/**
+ * The document with its changes made. A trial is read back, so that a layout we mishandle never becomes wrong data.
+ * A new value meets the user's layout only at its two ends, and reading all our containers back would take most of a run.
+ */
 export function editYaml(source: string, line: number, changes: Change[]): string {
-  const { text, wanted } = rewrite(source, changes);
+  const { text, trial } = rewrite(source, changes);
   try {
-    if (haveSameData(wanted, readYaml(parseYaml(text, 1), new Quota()).value)) {
+    // No character counts as more than two tokens.
+    if (2 * text.length > MAX_YAML_TOKENS) countYamlValues(text, 1, new Quota());
+    if (haveSameData(trial.wanted, readYaml(parseYaml(trial.text, 1), new Quota()).value)) {
       // `replaceAll` would give a string of many small pieces, which takes several times the memory.
       return text.split('\n').join(/\r\n?|\n/.exec(source)?.[0] ?? '\n');
     }

@@ -60,17 +60,20 @@ function separator(before: string, after: string, format: Format): string {
   return format === 'json' || /^---\s/.test(after) ? lineBreak : `${lineBreak}---\n`;
 }
 
-/** The manifests, patched. With no `wanted` form it is JSON if all the input was, and otherwise YAML. */
+/**
+ * The manifests, patched. With no `wanted` form it is JSON if all the input was, and otherwise YAML. The text comes in
+ * parts, since joining them would take their memory again.
+ */
 export function writeManifests(
   documents: ManifestDocument[],
   patches: Patches,
   wanted: Format | undefined,
   report: Report,
-): string {
+): string[] {
   const changes = changesByDocument(patches);
   const isAllJson = documents.length > 0 && documents.every(({ format }) => format === 'json');
   const format = wanted ?? (isAllJson ? 'json' : 'yaml');
-  if (format === 'json' && !isAllJson) return convertToJson(documents, changes);
+  if (format === 'json' && !isAllJson) return [convertToJson(documents, changes)];
   const parts: string[] = [];
   for (const document of documents) {
     try {
@@ -82,5 +85,5 @@ export function writeManifests(
       report.addError(document.file, error, titleOfDocument(document));
     }
   }
-  return parts.join('');
+  return parts;
 }

@@ -8,7 +8,6 @@ export interface ParsedYaml {
   text: string;
   firstLine: number;
   events: Event[];
-  comments: Token[];
 }
 
 export const TEMPLATE_HINT = 'if this is a template, render it first';
@@ -37,24 +36,29 @@ function forParser({ type, text, offset, bracket }: Token, source: string): stri
   return bracket || type?.endsWith('quoted-scalar') ? text.split(/[\n\t]/).join(' ') : text;
 }
 
+/** Lexing takes longer than parsing, so only a document that the parser refuses is lexed. */
+function eventsOf(text: string, firstLine: number): Event[] {
+  // The parser's own limit only protects its stack. The exact limit is checked as the events are read.
+  const options = { maxDepth: 2 * MAX_NESTING_DEPTH };
+  try {
+    return parseEvents(text, options);
+  } catch (error) {
+    if (!(error instanceof YAMLException)) throw error;
+    return parseEvents(Array.from(tokensOf(text, firstLine), (token) => forParser(token, text)).join(''), options);
+  }
+}
+
 /** Parses one document with js-yaml, whose events take a fraction of the memory of the `yaml` package's trees. */
 export function parseYaml(source: string, firstLine: number): ParsedYaml {
   const text = normalizeLines(source);
-  const comments: Token[] = [];
-  const parts: string[] = [];
-  for (const token of tokensOf(text, firstLine)) {
-    if (token.type === 'comment') comments.push(token);
-    parts.push(forParser(token, text));
-  }
   try {
-    // The parser's own limit only protects its stack. The exact limit is checked as the events are read.
-    const events = parseEvents(parts.join(''), { maxDepth: 2 * MAX_NESTING_DEPTH });
+    const events = eventsOf(text, firstLine);
     const [first, second] = events.filter((event) => event.type === EVENT_ID.DOCUMENT);
     // Unlike Kubernetes, the parser takes an indented `---` for the start of a document.
     if (second || (first?.explicitStart && !/^---/m.test(text))) {
       YAMLException.throwAt(text, Math.max(text.search(/ ---\s/), 0), '"---" must start its line');
     }
-    return { text, firstLine, comments, events };
+    return { text, firstLine, events };
   } catch (error) {
     if (!(error instanceof YAMLException)) throw error;
     const line = firstLine + countLineBreaks(text.slice(0, error.mark?.position));

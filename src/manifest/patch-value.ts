@@ -8,6 +8,23 @@ export interface Change {
   patch: PatchOperation[];
 }
 
+const ends = <T>(items: T[]): T[] => (items.length > 2 ? items.toSpliced(1, items.length - 2) : items);
+
+/** Keeps only the entries that lead to the data's first scalar and to its last, or to the one at `side`. */
+function endsOf(data: unknown, side?: 'first' | 'last'): unknown {
+  if (typeof data !== 'object' || data === null) return data;
+  const entries = Object.entries(data).filter(([, inner]) => inner !== undefined);
+  const kept = side === 'first' ? entries.slice(0, 1) : side === 'last' ? entries.slice(-1) : ends(entries);
+  const sideAt = (position: number): typeof side => (kept.length < 2 ? side : position === 0 ? 'first' : 'last');
+  const inner = kept.map(([key, value], position) => [key, endsOf(value, sideAt(position))] as const);
+  return Array.isArray(data) ? inner.map(([, value]) => value) : Object.fromEntries(inner);
+}
+
+/** The same change, with new values that are written with the same first and last lines, and few between. */
+export function abridged({ path, patch }: Change): Change {
+  return { path, patch: patch.map((step) => ('value' in step ? { ...step, value: endsOf(step.value) } : step)) };
+}
+
 type Collection = MapValue | ListValue;
 
 /** Aliases share one value, so each is copied before its first change. */

@@ -36,8 +36,9 @@ export function toData(value: Value | undefined): unknown {
 export function fromData(data: unknown): Value {
   if (Array.isArray(data)) return { kind: 'list', items: data.map(fromData) };
   if (!isObject(data)) return { kind: 'scalar', data: (data ?? null) as ScalarValue['data'] };
-  const present = Object.entries(data).filter(([, inner]) => inner !== undefined);
-  return { kind: 'map', entries: new Map(present.map(([key, inner]) => [key, fromData(inner)])) };
+  const entries = new Map<string, Value>();
+  for (const key of Object.keys(data)) if (data[key] !== undefined) entries.set(key, fromData(data[key]));
+  return { kind: 'map', entries };
 }
 
 export function valueAt(root: Value | undefined, path: Path): Value | undefined {

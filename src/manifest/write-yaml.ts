@@ -21,18 +21,22 @@ export function writeFlow(value: Value): string {
 function writeBlock(value: Value, layout: Layout): string {
   if (value.kind === 'scalar') return value.data === null && !value.spelling ? '' : writeScalar(value, false);
   if (sizeOf(value) === 0) return writeFlow(value);
-  const entries =
-    value.kind === 'list'
-      ? value.items.map((item) => writeEntry(undefined, item, layout))
-      : Array.from(value.entries, ([key, inner]) => writeEntry(key, inner, layout));
-  return entries.join(newLine(layout.column));
+  const lineBreak = newLine(layout.column);
+  // A join would copy the text again at each level.
+  let text = '';
+  const add = (inner: Value, key: string | number): void => {
+    text += (text && lineBreak) + writeEntry(typeof key === 'string' ? key : undefined, inner, layout);
+  };
+  if (value.kind === 'list') value.items.forEach(add);
+  else value.entries.forEach(add);
+  return text;
 }
 
 /** What follows a key's colon or an item's dash in block style. `comments` go at the end of that line. */
 export function writeAfter(indicator: ':' | '-', value: Value, layout: Layout, comments = ''): string {
   const isLevel = indicator === ':' && value.kind === 'list' && !layout.indentsLists;
   const column = layout.column + (isLevel ? 0 : 2);
-  const text = writeBlock(value, { ...layout, column });
+  const text = writeBlock(value, value.kind === 'scalar' ? layout : { ...layout, column });
   if (sizeOf(value) === 0) return (text && ` ${text}`) + comments;
   return indicator === '-' && comments === '' ? ` ${text}` : comments + newLine(column) + text;
 }

@@ -59,6 +59,12 @@ export function* tokensOf(source: string, line: number): Generator<Token> {
   }
 }
 
+export function commentsIn(source: string): Token[] {
+  const comments: Token[] = [];
+  for (const token of lex(source)) if (token.type === 'comment') comments.push(token);
+  return comments;
+}
+
 /** Charges a document's values to the quota without parsing it. Valid YAML is never charged more than it holds. */
 export function countYamlValues(source: string, line: number, quota: Quota): void {
   let expectsEntry = false;

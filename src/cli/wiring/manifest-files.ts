@@ -93,9 +93,9 @@ export function printManifests(
   report: Report,
   { stdout, stderr }: Terminal,
 ): ExitStatus {
-  const text = report.hasErrors ? '' : writeManifests(documents, patches, format, report);
+  const parts = report.hasErrors ? [] : writeManifests(documents, patches, format, report);
   stderr.write(report.toString());
   if (report.hasErrors) return 1;
-  stdout.write(text);
+  for (const part of parts) stdout.write(part);
   return 0;
 }

@@ -1,6 +1,7 @@
 import type { Controller, ControllerSpec, Watch } from '../../kube/controller/controller.ts';
 import type { Builder, SetUp } from '../../kube/controller/manager.ts';
 import { CONFIG_KINDS, type ConfigKind, entryKey, INTENTIONS_KIND } from '../../mesh/config-entries/kinds.ts';
+import type { ConfigResource } from '../../mesh/config-entries/resource.ts';
 import { namespaceOfWildcard } from '../../mesh/config-entries/translation.ts';
 import type { ConfigEntryContext } from './context.ts';
 import { EntryCache, WATCH_BACKOFF } from './entry-cache.ts';
@@ -37,6 +38,13 @@ function watchEntries(builder: Builder, { resources }: ConfigEntryContext, entri
       return kind && entries.poll(kind, signal);
     },
   });
+}
+
+/** Whether the two versions of a resource ask for the same in Consul. */
+function isSameRequest(now: ConfigResource, before: ConfigResource): boolean {
+  return (['uid', 'key', 'generation', 'isDeleting', 'migrates'] as const).every(
+    (field) => now[field] === before[field],
+  );
 }
 
 function addController(builder: Builder, context: ConfigEntryContext): Wildcards | undefined {
@@ -87,6 +95,8 @@ function addController(builder: Builder, context: ConfigEntryContext): Wildcards
       // Having written one entry gives a resource no right to another that it comes to name.
       if (before && (before.uid !== now?.uid || before.key !== now.key)) reconciler.forget(before);
       wildcards?.names.noteResource(now, before);
+      // Our own finalizer comes back as a change too, and must not put its resource's status ahead of others' entries.
+      if (now && before && isSameRequest(now, before)) return queueOf(now.key).add(now.key, 'background');
       for (const resource of [before, now]) if (resource) queue.add(resource.key);
     }),
     pods.follow({ changed: (name) => wildcards?.podsChanged(name), switched: addAll }),
