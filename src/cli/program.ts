@@ -5,7 +5,13 @@ import type { Command, Flag, Terminal } from './command.ts';
 import { flagName, givenInEnv, readSetting } from './flags/flag.ts';
 
 /** kubectl's short flags, in every command that has the long one. */
-export const SHORT_FLAGS: Record<string, string> = { namespace: '-n', allNamespaces: '-A', output: '-o' };
+export const SHORT_FLAGS: Record<string, string> = {
+  namespace: '-n',
+  allNamespaces: '-A',
+  output: '-o',
+  selector: '-l',
+  watch: '-w',
+};
 
 function toOption(key: string, flag: Flag<unknown>): Option {
   const short = SHORT_FLAGS[key];

@@ -3,6 +3,7 @@ import { clientInit } from './client-init.ts';
 import { clientTokens } from './client-tokens.ts';
 import type { Command } from '../command.ts';
 import { doctor } from './doctor.ts';
+import { edges } from './edges.ts';
 import { explain } from './explain.ts';
 import { exportEntries } from './export.ts';
 import { inject } from './inject.ts';
@@ -31,6 +32,7 @@ export const COMMANDS: Command[] = [
   doctor,
   status,
   trace,
+  edges,
   sweep,
   exportEntries,
   snapshot,

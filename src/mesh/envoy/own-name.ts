@@ -25,9 +25,9 @@ export interface OwnName {
 }
 
 export const OWN_NAME_LISTENER = 'consul_injector_own_name';
-const OWN_NAME_CLUSTER = 'consul_injector_own_name';
+export const OWN_NAME_CLUSTER = 'consul_injector_own_name';
 /** Consul's name for it. Of two clusters with one name, Consul sends an upstream's. */
-const PASSTHROUGH_CLUSTER = 'original-destination';
+export const PASSTHROUGH_CLUSTER = 'original-destination';
 
 /** The PROXY protocol carries the address that the app dialled. */
 function toOurListener(): EnvoyJson {

@@ -1,0 +1,46 @@
+import type { Installation } from '../installation.ts';
+import type { ChainReader } from './chains.ts';
+import { blindSpots, type Evidence, unusedIntentions } from './intention-notes.ts';
+import { type IntentionsManifest, intentionsAllowing } from './intentions.ts';
+import { neededPairs } from './needed-pairs.ts';
+import type { PresentIntentions } from './present-intentions.ts';
+
+export interface Advice {
+  manifests: IntentionsManifest[];
+  notes: string[];
+  /** Why applying the manifests would not be enough. */
+  problems: string[];
+}
+
+/** All that `edges --intentions` has to say. */
+export async function adviseIntentions(
+  installation: Installation,
+  present: PresentIntentions,
+  evidence: Evidence,
+  readChain: ChainReader,
+): Promise<Advice> {
+  const { survey, names } = evidence;
+  const [pairs, routes] = await Promise.all([
+    neededPairs(survey, present.routedNames, readChain),
+    installation.reads.routes(),
+  ]);
+  const namespaceOf = (name: string): string => {
+    const { owner, home } = routes.get(name) ?? {};
+    return (owner ?? home ?? survey.callers.get(name) ?? installation).namespace;
+  };
+  const { manifests, notes, problems } = intentionsAllowing(pairs, { present, names, namespaceOf });
+  // An owner keeps its name between a CronJob's runs.
+  const knownNames = routes.all().flatMap(({ name, owner }) => (owner ? name : []));
+  return {
+    manifests,
+    notes: [
+      ...notes,
+      ...unusedIntentions(present.entries, pairs, evidence),
+      ...blindSpots(evidence, knownNames),
+      ...(installation.syncsConfigEntries
+        ? []
+        : ['config entries are turned off, so the injector will not sync these']),
+    ],
+    problems,
+  };
+}
