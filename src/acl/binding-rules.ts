@@ -1,5 +1,6 @@
 import { type BindingRule, deleteAcl, listBindingRules, listRoles, writeAcl } from '../consul/acl-admin.ts';
 import { PROXY_SUFFIX } from '../mesh/catalog/names.ts';
+import { type Gateway, gatewayRoleName } from '../mesh/gateways/gateway.ts';
 import { type ConsulNamespaces, NAMESPACE_SEPARATOR } from '../mesh/namespaces/names.ts';
 import { readyRoleName, roleNameOf } from '../mesh/owners/roles.ts';
 import { isOwnedBy, ownerMark } from '../consul/owner-mark.ts';
@@ -23,15 +24,29 @@ export interface LoginSettings {
   namespaces: ConsulNamespaces | undefined;
   /** `--shared-names always`. It has no say with namespaces on. */
   sharesAllNames: boolean;
+  /** Undefined leaves the gateways' rules as they are. */
+  gateways: readonly Gateway[] | undefined;
 }
 
 /** Its description tells it from our other rules. */
 type WantedRule = Pick<BindingRule, 'Description' | 'Selector' | 'BindType' | 'BindName'>;
 
 /** Lets an account of any namespace have the name. */
-function openRule({ clusterId, selector }: LoginSettings): WantedRule {
+function openRule({ clusterId, selector, gateways = [] }: LoginSettings): WantedRule {
   const Description = `Names a pod's service after its service account. ${ownerMark(clusterId)}`;
-  return { Description, Selector: selector, BindType: 'service', BindName: ACCOUNT_NAME };
+  const others = gateways.map(({ name }) => `serviceaccount.name != ${JSON.stringify(name)}`);
+  const Selector = others.length > 0 ? [`(${selector})`, ...others].join(' and ') : selector;
+  return { Description, Selector, BindType: 'service', BindName: ACCOUNT_NAME };
+}
+
+/** Only the namespace counts as proof: an annotation can give an account any name, but only within its own namespace. */
+function gatewayRule({ name, namespace, account }: Gateway, clusterId: string): WantedRule {
+  return {
+    Description: `Gives the gateway ${name} its role. ${ownerMark(clusterId)}`,
+    Selector: `serviceaccount.namespace == ${JSON.stringify(namespace)} and serviceaccount.name == ${JSON.stringify(account)}`,
+    BindType: 'role',
+    BindName: gatewayRoleName(name, clusterId),
+  };
 }
 
 export function ownersBindName(clusterId: string): string {
@@ -69,10 +84,12 @@ function namespacedRules({ clusterId, selector }: LoginSettings, { flatNamespace
 
 /** Few rules, since Consul parses the selector of each at every login. */
 function bindingRulesFor(settings: LoginSettings): WantedRule[] {
-  const { namespaces, sharesAllNames } = settings;
-  if (!namespaces) return [sharesAllNames ? openRule(settings) : ownersRule(settings)];
+  const { namespaces, sharesAllNames, gateways = [], clusterId } = settings;
+  // These are made first, so that no gateway logs in and gets only its account's name.
+  const ofGateways = gateways.map((gateway) => gatewayRule(gateway, clusterId));
+  if (!namespaces) return [...ofGateways, sharesAllNames ? openRule(settings) : ownersRule(settings)];
   // The owners' rule stays for the pods that still run under flat names.
-  return [ownersRule(settings), ...namespacedRules(settings, namespaces)];
+  return [...ofGateways, ownersRule(settings), ...namespacedRules(settings, namespaces)];
 }
 
 async function ownRules(run: Run, method: string, clusterId: string, signal: AbortSignal): Promise<BindingRule[]> {
@@ -116,6 +133,7 @@ export async function removeOutdatedRules(run: Run, method: string, settings: Lo
   await progress.until('outdated binding rules to be removed', async (signal) => {
     const rules = await ownRules(run, method, clusterId, signal);
     for (const rule of rules.filter(({ Description }) => !wanted.includes(Description))) {
+      if (!settings.gateways && rule.BindName.startsWith(gatewayRoleName('', clusterId))) continue;
       const isOpen = rule.Description === openRule(settings).Description;
       if (isOpen && !(await listRoles(consul, signal)).some(({ Name }) => Name === readyRoleName(clusterId))) {
         throw new NotYet(

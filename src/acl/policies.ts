@@ -12,7 +12,7 @@ import { listTokens } from '../consul/tokens.ts';
 import { dnsPolicy, type PolicySpec } from './policy-specs.ts';
 import { NotYet, type Run } from './progress.ts';
 
-async function ensurePolicy({ consul, progress }: Run, spec: PolicySpec, signal: AbortSignal): Promise<Policy> {
+export async function ensurePolicy({ consul, progress }: Run, spec: PolicySpec, signal: AbortSignal): Promise<Policy> {
   const what = `policy ${spec.name}`;
   const wanted = { Name: spec.name, Description: spec.description, Rules: spec.rules };
   const found = await findPolicy(consul, spec.name, signal);

@@ -3,6 +3,7 @@ import { defaultAuthMethod } from '../mesh/catalog/names.ts';
 import { type AuthMethodSettings, ensureAuthMethod, removeAuthMethods } from './auth-method.ts';
 import { removeOutdatedRules } from './binding-rules.ts';
 import { ensureBootstrapSecret, obtainBootstrapToken } from './bootstrap.ts';
+import { ensureGatewayRoles, removeGatewayRoles } from './gateways.ts';
 import { dnsPolicy, injectorPolicy, syncOnlyPolicy } from './policy-specs.ts';
 import { ensureInjectorToken, removeInjectorToken } from './injector-token.ts';
 import { allowAnonymousDns, deletePolicyAndToken } from './policies.ts';
@@ -64,9 +65,12 @@ async function setUpMesh(run: Run, plan: AclPlan): Promise<void> {
   const name = plan.authMethod.name ?? defaultAuthMethod(clusterId);
   const reviewer = await obtainReviewer(run, plan.reviewerSecret);
   const settings = { ...plan.authMethod, clusterId, name };
+  const { gateways } = settings;
+  await ensureGatewayRoles(run, gateways ?? [], clusterId);
   await ensureAuthMethod(run, settings, reviewer);
   await ensureInjectorToken(run, injectorPolicy(clusterId, plan.featureRules), plan.tokenSecret);
   await removeOutdatedRules(run, name, settings);
+  if (gateways) await removeGatewayRoles(run, { kept: gateways, links: false }, clusterId);
   await tryLogin(run, clusterId, name, reviewer);
 }
 
@@ -94,6 +98,7 @@ export async function removeAcls(start: Run, plan: AclPlan): Promise<void> {
   const run = withToken(start, await existingToken(start, plan));
   const clusterId = await readClusterId(run);
   await removeAuthMethods(run, clusterId);
+  await removeGatewayRoles(run, { kept: [], links: true }, clusterId);
   await removeInjectorToken(run, clusterId, plan.tokenSecret);
   await run.progress.until('the DNS policy to be removed', (signal) =>
     deletePolicyAndToken(run, dnsPolicy(clusterId), signal),

@@ -42,6 +42,7 @@ export interface Role {
   Name: string;
   Description: string;
   ServiceIdentities?: { ServiceName: string }[] | null;
+  Policies?: { ID: string }[] | null;
 }
 
 interface AclObjects {

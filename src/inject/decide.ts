@@ -1,5 +1,6 @@
 import type { V1Pod } from '@kubernetes/client-node';
 import type { ServiceFacts } from '../mesh/routing/cluster-facts.ts';
+import type { Gateway } from '../mesh/gateways/gateway.ts';
 import { INJECT_ANNOTATION } from '../mesh/keys.ts';
 import { serviceAccountOf } from '../mesh/pods/mesh-pod.ts';
 import { namedPorts } from '../mesh/values/ports.ts';
@@ -17,6 +18,7 @@ import { describeOtherMesh, warnOfOtherMeshes } from './other-meshes.ts';
 import { STATUS_LABEL } from './parts/metadata.ts';
 import { keepExistingCopies, initContainersPlacedFirst } from './parts/sidecars.ts';
 import { type PatchOperation, patchBetween } from './patch.ts';
+import { GATEWAY_OPTIONS, gatewayOrRefusal } from './plan/gateway.ts';
 import { makePlan, namespaceDefaults } from './plan/make-plan.ts';
 import type { Planning } from './plan/plan.ts';
 import { copyOutsideMesh, isCopyToKeepOut } from './pod-copy.ts';
@@ -85,7 +87,7 @@ function deny(message: string): Deny {
   return { kind: 'deny', problems: [{ message, path: ['spec'] }], warnings: [] };
 }
 
-function startPlanning(pod: Pod, subject: Subject, settings: InjectionSettings): Planning {
+function startPlanning(pod: Pod, subject: Subject, settings: InjectionSettings, gateway?: Gateway): Planning {
   const { namespace } = subject;
   const serving = servingContainers(pod);
   const scope = { namespace: namespace.name, consulNamespaces: settings.consulNamespaces };
@@ -99,9 +101,10 @@ function startPlanning(pod: Pod, subject: Subject, settings: InjectionSettings):
     ports: podPorts(serving),
     selecting: subject.servicesSelecting(pod.metadata.labels ?? {}),
     resourceBounds: subject.resourceBounds ?? [],
-    settings,
+    settings: gateway?.logLevel ? { ...settings, proxyLogLevel: gateway.logLevel } : settings,
+    gateway,
     own: values,
-    options: { ...settings.defaults, ...defaultsOfNamespace, ...values },
+    options: { ...settings.defaults, ...defaultsOfNamespace, ...values, ...(gateway && GATEWAY_OPTIONS) },
     problems,
     warnings: [...checkOptInLabel(pod, namespace), ...warnOfOtherMeshes(pod, namespace), ...warnings],
   };
@@ -131,14 +134,16 @@ export function decide(subject: Subject, settings: InjectionSettings): Decision 
     return { ...skip(checked.pod, original, 'pod-copy', true), patch };
   }
 
-  const optIn = findOptIn(given, subject.namespace, settings);
+  const gateway = gatewayOrRefusal(given, subject.namespace.name, settings);
+  if (typeof gateway === 'string') return deny(gateway);
+  const optIn = gateway ? 'annotation' : findOptIn(given, subject.namespace, settings);
   if (optIn === undefined) {
     const isExplicit = given.metadata.annotations?.[INJECT_ANNOTATION] !== undefined;
     if (isExplicit) return skip(checked.pod, original, 'opted-out', false);
     const warnings = [...checkOptInLabel(given, subject.namespace), ...hintsForOptingIn(given)];
     return { ...skip(checked.pod, original, 'not-opted-in', false), warnings };
   }
-  const skipCode = findSkipReason(given, subject.namespace, settings);
+  const skipCode = gateway ? undefined : findSkipReason(given, subject.namespace, settings);
   if (skipCode) return skip(checked.pod, original, skipCode, optIn !== 'default');
   if (original.kind === 'unreadable') return { kind: 'deny', problems: original.problems, warnings: [] };
   if (!given.spec.containers?.length) return deny('spec.containers is empty; a pod needs a container');
@@ -146,7 +151,7 @@ export function decide(subject: Subject, settings: InjectionSettings): Decision 
   if (otherMesh) return skip(checked.pod, original, 'other-mesh', optIn !== 'default', otherMesh);
 
   const earlier = original.kind === 'restored' ? original : undefined;
-  const planning = startPlanning(earlier ? draftOf(earlier.pod) : given, subject, settings);
+  const planning = startPlanning(earlier ? draftOf(earlier.pod) : given, subject, settings, gateway);
   const plan = makePlan(planning, earlier ? initContainersPlacedFirst(given, earlier.undo) : []);
   const { problems, warnings } = planning;
   if (problems.length > 0) return { kind: 'deny', problems, warnings };
@@ -160,7 +165,7 @@ export function decide(subject: Subject, settings: InjectionSettings): Decision 
     optIn,
     kubernetesServices: plan.naming.kubernetesServices,
     upstreams: plan.options.upstreams ?? [],
-    members: () => plannedMembers(planning, record),
+    members: () => (gateway ? [] : plannedMembers(planning, record)),
     warnings,
   };
 }

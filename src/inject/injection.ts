@@ -21,7 +21,7 @@ import { restoreDns } from './restore-dns.ts';
 const PARTS = [upstreamVariables, dataMounts, probes, drain, lowPorts, readinessGate, labelsAndAnnotations, sidecars];
 
 export function addInjection(original: V1Pod, plan: Plan): { injected: Pod; record: PodRecord } {
-  const { settings, options } = plan;
+  const { settings, options, gateway } = plan;
   const injected = draftOf(original);
   const undo: Undo = { containers: {}, volumes: {}, supply: 0, blanks: findEmptyFields(original, injected) };
   for (const part of PARTS) part.add(injected, plan, undo);
@@ -36,6 +36,7 @@ export function addInjection(original: V1Pod, plan: Plan): { injected: Pod; reco
     transparent: plan.transparent || undefined,
     routesPorts: routesPorts(plan) || undefined,
     dualStack: settings.dualStack || undefined,
+    gateway: gateway && { kind: gateway.kind, port: gateway.port, wan: gateway.wan },
     scrapePort: plan.metrics && options.prometheusScrapePort,
     undo,
   };

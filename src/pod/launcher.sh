@@ -94,6 +94,7 @@ pre_stop() {
 case "$#:${1-}" in
   1:idle) idle ;;
   1:init) become_node init ;;
+  1:gateway) become_node gateway ;;
   1:pre-stop) pre_stop ;;
   # The node agent reads init's request from this command line. It lasts until init, which holds its input, has ended.
   2:request-rules) read -r _ ;;

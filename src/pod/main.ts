@@ -2,6 +2,7 @@ import { dirname, join } from 'node:path';
 import { systemClock as clock } from '../runtime/clock.ts';
 import { messageOf, PermanentError } from '../runtime/errors.ts';
 import { replaceLostTokens } from './login/replace-token.ts';
+import { runGateway } from './gateway/drain.ts';
 import { init } from './init/init.ts';
 import { lineLogger } from './line-logger.ts';
 import { PodVolume, ROOT_ENV } from './volume/pod-volume.ts';
@@ -38,6 +39,9 @@ async function run(): Promise<number> {
       return runInit();
     case 'pre-stop':
       await preStop(context, clock.now() - process.uptime() * 1000);
+      return 0;
+    case 'gateway':
+      await runGateway(context);
       return 0;
     case 'heal':
       await replaceLostTokens(context, new AbortController().signal);

@@ -3,6 +3,7 @@ import { DEFAULT_SELECTOR } from '../../acl/binding-rules.ts';
 import { Progress } from '../../acl/progress.ts';
 import { type AclPlan, removeAcls, setUpAcls } from '../../acl/steps.ts';
 import { FEATURE_ACL_RULES } from '../../features/wiring.ts';
+import { parseGateways } from '../../mesh/gateways/gateway.ts';
 import { parseObjectName, parseText, wholeNumber } from '../../mesh/values/scalars.ts';
 import { parseConsulName } from '../../mesh/values/syntax.ts';
 import { systemClock as clock } from '../../runtime/clock.ts';
@@ -59,6 +60,14 @@ const FLAGS = {
   remove: toggle("Remove this cluster's auth method, policies, token and token Secret instead"),
   ...NAMESPACE_FLAGS,
   sharedNames: INJECTION_FLAGS.sharedNames,
+  gateways: optional(
+    'JSON',
+    parseGateways,
+    'The gateways that get a role, as serve takes them. Any other loses its role',
+    {
+      shownDefault: 'unchanged',
+    },
+  ),
   ...CLUSTER_FLAGS,
   ...CONSUL_FLAGS,
 };
@@ -95,6 +104,7 @@ function planFrom(
       selector: flags.bindingRuleSelector,
       namespaces: consulNamespacesOf(flags),
       sharesAllNames: flags.sharedNames === 'always',
+      gateways: flags.gateways,
     },
   };
 }

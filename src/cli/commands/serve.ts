@@ -90,6 +90,7 @@ async function connectCluster(
     acls,
     sharedNames: flags.sharedNames,
     consulNamespaces: consulNamespacesOf(flags),
+    gateways: flags.gateways,
   });
   return {
     ...connection,

@@ -3,6 +3,7 @@ import type { StoredCheck, StoredService } from '../../consul/catalog.ts';
 import type { CatalogProxy, CatalogService } from '../../mesh/catalog/types.ts';
 import { listenersInUse } from '../../mesh/catalog/port-routing.ts';
 import { isVirtualAddress } from '../../mesh/catalog/entries.ts';
+import { GATEWAY_KINDS } from '../../mesh/gateways/gateway.ts';
 
 /** A ClusterIP as a virtual address of a name. */
 export interface AddressClaim {
@@ -60,22 +61,23 @@ function writtenProxy(proxy: Partial<CatalogProxy>): CatalogProxy {
 
 /** The fields that we write for a pod, without the defaults and addresses that Consul adds. */
 export function writtenFields(service: StoredService | CatalogService): CatalogService {
-  const virtual = Object.entries(service.TaggedAddresses ?? {})
-    .filter(([tag]) => isVirtualAddress(tag))
+  const gatewayKind = GATEWAY_KINDS.find((kind) => kind === service.Kind);
+  const Kind = service.Kind === 'connect-proxy' ? service.Kind : gatewayKind;
+  const tagged = Object.entries(service.TaggedAddresses ?? {})
+    .filter(([tag]) => (gatewayKind ? tag === 'lan' || tag === 'wan' : isVirtualAddress(tag)))
     .map(([tag, { Address, Port }]) => [tag, { Address, Port: Port || 0 }]);
-  const isProxy = service.Kind === 'connect-proxy';
   const { Region, Zone } = service.Locality ?? {};
   return {
     ID: service.ID,
     Service: service.Service,
-    Kind: isProxy ? 'connect-proxy' : undefined,
+    Kind,
     Address: service.Address,
     Port: service.Port || 0,
     Tags: service.Tags ?? [],
     Meta: service.Meta ?? {},
-    TaggedAddresses: virtual.length > 0 ? Object.fromEntries(virtual) : undefined,
+    TaggedAddresses: tagged.length > 0 ? Object.fromEntries(tagged) : undefined,
     Locality: Region ? { Region, Zone: Zone || undefined } : undefined,
-    Proxy: isProxy ? writtenProxy(service.Proxy ?? {}) : undefined,
+    Proxy: Kind ? writtenProxy(service.Proxy ?? {}) : undefined,
   };
 }
 
@@ -109,7 +111,9 @@ export function registeredInstance(
     digest: hash('sha256', text, 'base64'),
     status: check?.Status,
     output: check?.Output,
-    claims: Object.values(TaggedAddresses ?? {}).map(({ Address }) => ({ ip: Address, name })),
+    claims: Object.entries(TaggedAddresses ?? {}).flatMap(([tag, { Address }]) =>
+      isVirtualAddress(tag) ? { ip: Address, name } : [],
+    ),
     ...(listeners.length > 0 && { listeners }),
   };
 }

@@ -2,6 +2,7 @@ import { isOwnedBy, ownerMark } from '../../consul/owner-mark.ts';
 import { deleteAcl, findRole, listRoles, type Role, writeAcl } from '../../consul/acl-admin.ts';
 import { type Controller, type Requeue, watchOf } from '../../kube/controller/controller.ts';
 import type { Builder } from '../../kube/controller/manager.ts';
+import { gatewayNamed } from '../../mesh/gateways/gateway.ts';
 import { grantOfRole, grantsOf, type LoginGrant, readyRoleName, roleNameOf } from '../../mesh/owners/roles.ts';
 import { referenceTo } from '../../mesh/pods/watched-pod.ts';
 import type { Owner } from '../../mesh/routing/stored-route.ts';
@@ -33,6 +34,8 @@ class RoleReconciler {
 
   rolesOf({ name = '', owner }: { name?: string; owner?: Owner } = {}): string[] {
     const { mesh, clusterId } = this.#context;
+    // A namespace that had the name before the gateway came would otherwise keep the gateway's identity.
+    if (gatewayNamed(mesh.gateways, name)) return [];
     return grantsOf(name, owner, mesh.consulNamespaces).map((grant) => roleNameOf(grant, clusterId));
   }
 

@@ -6,6 +6,7 @@ import type { CatalogService } from '../../mesh/catalog/types.ts';
 import { messageOf } from '../../runtime/errors.ts';
 import type { ControllerContext } from '../context.ts';
 import { addWaitForCallers } from '../outages/wait-for-callers.ts';
+import { gatewayPodsOf } from './gateway-pods.ts';
 import { addStatusController } from './status-controller.ts';
 import { PodReconciler, type ReconcilerParts } from './reconciler.ts';
 import { describePod, type WatchedPod } from '../../mesh/pods/watched-pod.ts';
@@ -63,7 +64,11 @@ export function addPodController(
   const queue: Controller = builder.controller({
     name: 'pod',
     startAfter: synced,
-    watches: [watchOf(pods, observePod), (enqueue) => routes.onPodRerouted(enqueue)],
+    watches: [
+      watchOf(pods, observePod),
+      (enqueue) => routes.onPodRerouted(enqueue),
+      watchOf(view.serviceChanges, (now, before) => gatewayPodsOf(now ?? before, context)),
+    ],
     reconcile: (uid, signal) => reconciler.reconcile(uid, signal),
     logFailure(key, error) {
       const pod = states.get(key)?.identity;

@@ -11,14 +11,16 @@ import type { Requeue } from '../../kube/controller/controller.ts';
 import { catalogEntries, type Health, healthOf } from '../../mesh/catalog/entries.ts';
 import { consulNodeName, terminatingOutput } from '../../mesh/catalog/names.ts';
 import type { CatalogService } from '../../mesh/catalog/types.ts';
+import { type GatewayPod, gatewayNamed } from '../../mesh/gateways/gateway.ts';
 import type { MeshPod } from '../../mesh/pods/mesh-pod.ts';
-import { messageOf } from '../../runtime/errors.ts';
+import { messageOf, quote } from '../../runtime/errors.ts';
 import { mayBeOnPods } from '../../mesh/routing/address-steps.ts';
 import { type AddressClaim, claimsOf, type RegisteredInstance } from '../catalog/registered-instances.ts';
 import type { ServersVersion } from '../catalog/servers-version.ts';
 import type { ControllerContext } from '../context.ts';
 import { addressOnPods, type RoutedName, type Routes } from '../routes/routes.ts';
 import { shortNameIn } from '../../mesh/namespaces/names.ts';
+import { gatewayRefusal, planGatewayPod } from './gateway-pods.ts';
 import { ListenerHeadStart } from './listener-head-start.ts';
 import { checkLiveness, looksAlive, OVERDUE_MS } from './liveness.ts';
 import type { PodState } from './pod-state.ts';
@@ -166,6 +168,9 @@ export class PodReconciler {
   }
 
   async #validate(state: PodState, pod: MeshPod, signal: AbortSignal): Promise<string | undefined> {
+    if (pod.record.gateway) return gatewayRefusal(pod, this.#context);
+    const taken = pod.record.services.find(({ name }) => gatewayNamed(this.#context.mesh.gateways, name));
+    if (taken) return `its record names the service ${quote(taken.name)}, which is a gateway's name`;
     const names = pod.record.services.map(({ name }) => name).join();
     if (this.#validNames.get(state) === names) return undefined;
     const refusal = await validateNames(pod, this.#context, signal);
@@ -232,8 +237,23 @@ export class PodReconciler {
     return true;
   }
 
+  async #registerGateway(state: PodState, pod: MeshPod, gateway: GatewayPod, signal: AbortSignal): Promise<true> {
+    const { events, logger } = this.#context;
+    const { entry, warning } = planGatewayPod(pod, gateway, this.#context, this.#parts.localityOf(pod.nodeName ?? ''));
+    if (warning) this.#warnings.warn(state, 'WanAddressPending', warning);
+    const { service } = fitService(entry.service, await this.#parts.version.get(signal));
+    if (await this.#writer.apply(state, [{ ...entry, service }], signal)) {
+      events.record(referenceTo(pod), 'Normal', 'Registered', `Registered in Consul as the gateway ${service.Service}`);
+      logger.info({ pod: describePod(pod), uid: pod.uid, service: service.Service }, 'registered');
+    }
+    state.markRegistered();
+    this.#parts.statuses.update(pod);
+    return true;
+  }
+
   /** Returns false, having written nothing, if the pod must wait for its route to be stored. */
   async #register(state: PodState, pod: MeshPod, signal: AbortSignal): Promise<boolean> {
+    if (pod.record.gateway) return this.#registerGateway(state, pod, pod.record.gateway, signal);
     const { clusterId, events, logger, nodeMeta } = this.#context;
     const { routes, statuses } = this.#parts;
     const [version] = await Promise.all([this.#parts.version.get(signal), routes.ready(signal)]);

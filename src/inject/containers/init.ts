@@ -53,6 +53,7 @@ function serviceOf(plan: Plan, name: string, index: number): InitService {
   const mount = accountMount(plan, account, index);
   return {
     name,
+    isGateway: plan.gateway && true,
     account: account === name ? undefined : account,
     accountTokenFile: mount && `${mount.mountPath}/token`,
     shutdownUrl:

@@ -66,17 +66,18 @@ function warnOfIneffectiveAnnotations({ own, warnings }: Planning, { settings, t
 
 /** `keptAhead` are init containers that another webhook has put in front of ours. */
 export function makePlan(planning: Planning, keptAhead: string[]): Plan {
-  const { settings, options, account } = planning;
+  const { settings, options, account, gateway } = planning;
   const loopback = settings.dualStack ? '::1' : '127.0.0.1';
   const ahead = new Set([...keptAhead, ...(options.initBefore ?? [])]);
   const naming = planNaming(planning);
   const transparent = planTransparentProxy(planning, naming);
-  const services = planServices(planning, naming, transparent);
+  const services = gateway ? [{ name: gateway.name, port: 0 }] : planServices(planning, naming, transparent);
   const plan: Plan = {
     settings,
     options,
     namespace: planning.namespace.name,
     account,
+    gateway,
     naming,
     services,
     transparent,

@@ -3,6 +3,7 @@ import { meshServices, type ServiceFacts } from '../../mesh/routing/cluster-fact
 import { byPreference } from '../../mesh/routing/home.ts';
 import { bypassesMesh } from '../../mesh/routing/member.ts';
 import { SERVICE_IGNORE_LABEL } from '../../mesh/keys.ts';
+import { gatewayNamed } from '../../mesh/gateways/gateway.ts';
 import { isReservedName } from '../../mesh/catalog/names.ts';
 import { consulNameOf, parseShortName } from '../../mesh/namespaces/names.ts';
 import { SERVICE_IDENTITY_NAME } from '../../mesh/owners/roles.ts';
@@ -70,6 +71,9 @@ function checkNames(planning: Planning, names: string[]): void {
     if (isReservedName(name)) {
       refuse(`the name ${quote(name)} is kept for Consul's servers or proxies; set another here`);
     }
+    if (gatewayNamed(settings.gateways, nameInConsul(planning, name))) {
+      refuse(`the name ${quote(name)} is a gateway's; set another here`);
+    }
     try {
       parseConsulName(name);
     } catch (error) {
@@ -128,6 +132,8 @@ function warnOfServices(planning: Planning, { names: [name = ''], namedBy, kuber
 }
 
 export function planNaming(planning: Planning): Naming {
+  // A gateway logs in with its pod's own account, whatever its name in Consul.
+  if (planning.gateway) return { names: [planning.account], namedBy: 'account', kubernetesServices: [] };
   const { names, namedBy } = chooseNames(planning);
   checkNames(planning, names);
   const accepted = names.slice(0, MAX_SERVICES);

@@ -1,5 +1,6 @@
 import type { V1ResourceRequirements } from '@kubernetes/client-node';
 import type { AnnotationValues, PodOptions } from '../../mesh/annotations/table.ts';
+import type { Gateway } from '../../mesh/gateways/gateway.ts';
 import type { NamespaceFacts, ServiceFacts } from '../../mesh/routing/cluster-facts.ts';
 import type { PodPorts } from '../../mesh/routing/member.ts';
 import type { Loopback, RelayedProbe } from '../../mesh/pods/contract.ts';
@@ -22,6 +23,8 @@ export interface Planning extends Findings {
   selecting: readonly ServiceFacts[];
   resourceBounds: readonly ResourceBound[];
   settings: InjectionSettings;
+  /** The gateway that the pod is. */
+  gateway?: Gateway;
   /** The values of the pod's own annotations. */
   own: AnnotationValues;
   /** The values in effect: the pod's annotations, else its namespace's labels, else the `--default-*` flags. */
@@ -80,6 +83,7 @@ export interface Plan {
   options: PodOptions;
   namespace: string;
   account: string;
+  gateway?: Gateway;
   naming: Naming;
   /** One for each of `naming.names`, under its name in Consul. */
   services: RecordedService[];

@@ -96,6 +96,11 @@ export class ClusterView {
     else this.#limitRangesByNamespace.delete(namespace);
   }
 
+  /** From the cache. */
+  service(namespace: string, name: string): ServiceFacts | undefined {
+    return this.#services.get(namespace, name);
+  }
+
   /** From the cache. Ignored Services are included. */
   servicesSelecting(namespace: string, labels: Record<string, string>): ServiceFacts[] {
     return this.#index.selecting(namespace, labels);

@@ -1,5 +1,6 @@
 import type { V1EndpointSlice, V1NetworkPolicy, V1Pod } from '@kubernetes/client-node';
 import { type NetworkPolicyFacts, networkPolicyFacts } from '../../mesh/closed-ports/network-policy.ts';
+import { type Gateway, gatewayNamed } from '../../mesh/gateways/gateway.ts';
 import { RECORD_ANNOTATION } from '../../mesh/keys.ts';
 import type { ConsulNamespaces } from '../../mesh/namespaces/names.ts';
 import { liveMembersOf, MeshPodReader } from '../../mesh/pods/mesh-pod.ts';
@@ -24,6 +25,7 @@ export interface MeshViewOptions extends ClusterViewOptions {
   acls: boolean;
   sharedNames: SharedNames;
   consulNamespaces?: ConsulNamespaces;
+  gateways?: readonly Gateway[];
 }
 
 /** Undefined for the slice of a Service that sends only to this injector's pods, so that the cache stays small. */
@@ -50,6 +52,7 @@ export class MeshView {
   readonly index = new MeshIndex();
   readonly sharedNames: SharedNames;
   readonly consulNamespaces: ConsulNamespaces | undefined;
+  readonly gateways: readonly Gateway[];
   readonly holders: NameHolders;
   readonly #view: ClusterView;
   readonly #slices: WatchCache<V1EndpointSlice, OtherEndpoints>;
@@ -57,12 +60,22 @@ export class MeshView {
   readonly #caches: Pick<StoredRoutes, 'synced' | 'isSynced' | 'audit'>[];
   readonly #listeners = new Set<(name: string) => void>();
 
-  constructor({ view, namespace, clusterId, acls, sharedNames, consulNamespaces, ...options }: MeshViewOptions) {
+  constructor({
+    view,
+    namespace,
+    clusterId,
+    acls,
+    sharedNames,
+    consulNamespaces,
+    gateways = [],
+    ...options
+  }: MeshViewOptions) {
     const reader = new MeshPodReader();
     const project = (pod: V1Pod): WatchedPod | undefined =>
       pod.metadata?.annotations?.[RECORD_ANNOTATION] === undefined ? undefined : watchedPod(pod, clusterId, reader);
     this.sharedNames = sharedNames;
     this.consulNamespaces = consulNamespaces;
+    this.gateways = gateways;
     this.holders = new NameHolders({ ...options, acls }, this.index);
     this.holders.accounts?.onChange((now, before) => {
       const { namespace, name = '' } = now ?? before ?? {};
@@ -72,7 +85,10 @@ export class MeshView {
     this.pods = new WatchCache({ ...options, resource: PODS, selection: INJECTED_PODS, project });
     this.pods.onChange((now, before) => {
       if (before && before.uid !== now?.uid) this.#announce(this.index.setPod(before.uid, []));
-      if (now) this.#announce(this.index.setPod(now.uid, now.mesh ? liveMembersOf(now.mesh, acls) : []));
+      const members = now?.mesh
+        ? liveMembersOf(now.mesh, acls).filter(({ name }) => !gatewayNamed(gateways, name))
+        : [];
+      if (now) this.#announce(this.index.setPod(now.uid, members));
     });
     view.serviceChanges.onChange((now, before) =>
       this.#announce([...this.index.setService(now, before), ...this.#namesHeldBy(now, before)]),
@@ -117,7 +133,8 @@ export class MeshView {
 
   /** The namespace that a name belongs to, or is about to. */
   ownerOf(name: string): string | undefined {
-    return (this.index.storedRoute(name)?.owner ?? this.forecast().route(name).owner)?.namespace;
+    const gateway = gatewayNamed(this.gateways, name);
+    return (gateway ?? this.index.storedRoute(name)?.owner ?? this.forecast().route(name).owner)?.namespace;
   }
 
   forecast(pending?: Pending): Forecast {

@@ -1,9 +1,10 @@
 import { closest, distance } from 'fastest-levenshtein';
 import { ANNOTATION_ENTRIES } from './table.ts';
+import { GATEWAY_REVISION_ANNOTATION } from '../gateways/gateway.ts';
 import { CONSUL_PREFIX as CONSUL, MANAGED_ANNOTATIONS, OWN_PREFIX } from '../keys.ts';
 
 const STARTS_FIRST = 'not needed: the app always starts after the proxy is ready';
-const GATEWAY = 'not supported: gateways stay the job of consul-k8s';
+const GATEWAY = "not supported: gateways come from the chart's values";
 
 /** Annotations of consul-k8s that have no effect here, each with the warning that it gets. */
 export const INERT_ANNOTATIONS: ReadonlyMap<string, string> = new Map(
@@ -40,7 +41,7 @@ function likelyIntendedKey(key: string): string | undefined {
  * The warning for an annotation that is not in the table. Undefined if we write it, or if it belongs to another tool.
  */
 export function noEffectWarning(key: string): string | undefined {
-  if (MANAGED_ANNOTATIONS.includes(key)) return undefined;
+  if (MANAGED_ANNOTATIONS.includes(key) || key === GATEWAY_REVISION_ANNOTATION) return undefined;
   const notice = INERT_ANNOTATIONS.get(key);
   if (notice) return notice;
   const isOurs = key.startsWith(CONSUL) || key.startsWith(OWN_PREFIX);

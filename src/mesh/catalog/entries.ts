@@ -60,12 +60,39 @@ function whyKeptOut({ placement: { role, notices }, mustWait }: PlacedName): str
   return role === 'outbound-only' ? OUTBOUND_ONLY : mustWait ? WAITING : undefined;
 }
 
+/** What a proxy's configuration needs for its metrics to be scraped. */
+export function scrapeConfig({ record: { scrapePort, dualStack } }: MeshPod): Record<string, string> {
+  return scrapePort ? { envoy_prometheus_bind_addr: `${dualStack ? '[::]' : '0.0.0.0'}:${scrapePort}` } : {};
+}
+
+/** What every instance of a pod has. */
+export function podFields(
+  pod: MeshPod,
+  kubernetesService: string | undefined,
+): Pick<CatalogService, 'Address' | 'Tags' | 'Meta'> {
+  const withPodName = (text: string): string => (text === '$POD_NAME' ? pod.name : text);
+  return {
+    Address: pod.podIp ?? '',
+    Tags: (pod.options.tags ?? []).map(withPodName),
+    Meta: {
+      ...Object.fromEntries(Object.entries(pod.meta).map(([key, value]) => [key, withPodName(value)])),
+      [META.managedBy]: MANAGED_BY,
+      [META.clusterId]: pod.clusterId,
+      [META.namespace]: pod.namespace,
+      [META.podName]: pod.name,
+      [META.podUid]: pod.uid,
+      [META.syntheticNode]: 'true',
+      ...(kubernetesService && { [META.kubernetesService]: kubernetesService }),
+    },
+  };
+}
+
 function proxyOf(
   pod: MeshPod,
   { name, placement: { port, dialedDirectly } }: PlacedName,
   isFirst: boolean,
 ): CatalogProxy {
-  const { transparent, dualStack, scrapePort, exposed } = pod.record;
+  const { transparent, dualStack, exposed } = pod.record;
   const { upstreams, proxyConfig, appAddress } = pod.options;
   const proxy: CatalogProxy = { DestinationServiceName: name, DestinationServiceID: serviceId(pod, name) };
   if (port > 0) {
@@ -79,8 +106,7 @@ function proxyOf(
     // The app is told to dial ::1, while Consul's own default depends on the address that its servers bind.
     proxy.Upstreams = upstreams.map(({ catalog }) => (dualStack ? { LocalBindAddress: '::1', ...catalog } : catalog));
   }
-  const config = { ...proxyConfig };
-  if (isFirst && scrapePort) config.envoy_prometheus_bind_addr = `${dualStack ? '[::]' : '0.0.0.0'}:${scrapePort}`;
+  const config = { ...proxyConfig, ...(isFirst && scrapeConfig(pod)) };
   if (Object.keys(config).length > 0) proxy.Config = config;
   if (exposed?.length) {
     proxy.Expose = {
@@ -105,25 +131,14 @@ export function catalogEntries(
   names: PlacedName[],
   locality?: CatalogService['Locality'],
 ): CatalogEntry[] {
-  const withPodName = (text: string): string => (text === '$POD_NAME' ? pod.name : text);
   return names.flatMap((placed, index) => {
     const { name } = placed;
     const { port, services, role } = placed.placement;
     const health = healthOf(pod, whyKeptOut(placed));
+    const fields = podFields(pod, services[0]?.name);
     const shared = {
-      Address: pod.podIp ?? '',
-      Tags: (pod.options.tags ?? []).map(withPodName),
-      Meta: {
-        ...Object.fromEntries(Object.entries(pod.meta).map(([key, value]) => [key, withPodName(value)])),
-        [META.managedBy]: MANAGED_BY,
-        [META.clusterId]: pod.clusterId,
-        [META.namespace]: pod.namespace,
-        [META.podName]: pod.name,
-        [META.podUid]: pod.uid,
-        [META.syntheticNode]: 'true',
-        ...(services[0] && { [META.kubernetesService]: services[0].name }),
-        ...(role === 'outbound-only' && { [META.outboundOnly]: 'true' }),
-      },
+      ...fields,
+      Meta: { ...fields.Meta, ...(role === 'outbound-only' && { [META.outboundOnly]: 'true' }) },
       ...(placed.address && virtualAddress(placed.address)),
       ...(locality && { Locality: locality }),
     };

@@ -1,5 +1,7 @@
 /** Catalog entries, spelt as Consul's HTTP API spells them. */
 
+export type GatewayKind = 'mesh-gateway' | 'terminating-gateway' | 'ingress-gateway';
+
 export interface CatalogUpstream {
   DestinationType: 'service' | 'prepared_query';
   DestinationName: string;
@@ -41,7 +43,7 @@ export interface CatalogProxy {
 export interface CatalogService {
   ID: string;
   Service: string;
-  Kind?: 'connect-proxy';
+  Kind?: 'connect-proxy' | GatewayKind;
   Address: string;
   Port: number;
   /** In place of `Port`, which is then 0. */

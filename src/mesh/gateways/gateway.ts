@@ -1,10 +1,15 @@
 import * as z from 'zod';
 import { InvalidValue, quote } from '../../runtime/errors.ts';
 import { isReservedName, shortId } from '../catalog/names.ts';
+import type { GatewayKind } from '../catalog/types.ts';
+import { OWN_PREFIX } from '../keys.ts';
 import { parseJson } from '../values/json.ts';
 
-const GATEWAY_KINDS = ['mesh-gateway', 'terminating-gateway', 'ingress-gateway'] as const;
-export type GatewayKind = (typeof GATEWAY_KINDS)[number];
+/** On a gateway's pods, with the gateway's name. It has them sent to the webhook. */
+export const GATEWAY_LABEL = `${OWN_PREFIX}gateway`;
+export const GATEWAY_REVISION_ANNOTATION = `${OWN_PREFIX}gateway-revision`;
+
+export const GATEWAY_KINDS: readonly GatewayKind[] = ['mesh-gateway', 'terminating-gateway', 'ingress-gateway'];
 
 const port = z.int().min(1).max(65535);
 
@@ -30,6 +35,8 @@ const gatewaySchema = gatewayPodSchema.extend({
   namespace: z.string().min(1),
   /** The service account of its pods. Its Deployment and its Service have the same name. */
   account: z.string().min(1),
+  /** Its proxy's, if not that of all proxies. */
+  logLevel: z.enum(['trace', 'debug', 'info', 'warn', 'error']).optional(),
   /** Changes with the settings that its pods are injected with. */
   revision: z.string().optional(),
 });
@@ -49,6 +56,14 @@ export function parseGateways(text: string): Gateway[] {
 /** Consul's catalog does not tell names apart by their case. */
 export function gatewayNamed(gateways: readonly Gateway[], name: string): Gateway | undefined {
   return gateways.find((gateway) => gateway.name === name.toLowerCase());
+}
+
+/** The gateway of this name, if pods of that account may be it. */
+export function gatewayOfPod(
+  gateways: readonly Gateway[],
+  { name, namespace, account }: Pick<Gateway, 'name' | 'namespace' | 'account'>,
+): Gateway | undefined {
+  return gateways.find((each) => each.name === name && each.namespace === namespace && each.account === account);
 }
 
 /** The role that a gateway's pods log in to. It has no `_`, so the binding rule for names' owners never leads to it. */

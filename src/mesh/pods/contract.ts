@@ -92,6 +92,8 @@ export type Loopback = '127.0.0.1' | '::1';
 export interface InitService {
   /** The service's name in Consul. */
   name: string;
+  /** It has one instance, which is its own proxy. */
+  isGateway?: true;
   /** The service account that logs in with ACLs, if its name is not `name`. */
   account?: string;
   /** The token file of that service account, if it is not the pod's own. Such a token is not bound to a pod. */

@@ -188,11 +188,11 @@ export function isAccountsName({ account, namespace }: MeshPod, name: string): b
   return isNamedLike({ name: account, namespace }, name);
 }
 
-/** A pod that has finished, or whose record names a service that it may not be, has no say in any route. */
+/** A gateway, a pod that has finished, or one whose record names a service that it may not be, has no say in any route. */
 export function liveMembersOf(pod: MeshPod, acls: boolean): Member[] {
   const names = pod.record.services.map(({ name }) => name);
   const isForged = acls && (names.includes('default') || (names.length === 1 && !isAccountsName(pod, names[0] ?? '')));
-  if (pod.finished || isForged || names.some(isReservedName)) return [];
+  if (pod.finished || pod.record.gateway || isForged || names.some(isReservedName)) return [];
   return membersOf(pod).map((member) => ({
     ...member,
     isReady: pod.healthy && pod.deletedAt === undefined,

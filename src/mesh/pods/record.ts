@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { InvalidValue } from '../../runtime/errors.ts';
+import { gatewayPodSchema } from '../gateways/gateway.ts';
 import { isObject, parseJson } from '../values/json.ts';
 import { MAX_LIST_LENGTH } from '../values/scalars.ts';
 
@@ -81,6 +82,8 @@ const recordSchema = z.object({
   /** The pod has what its proxy needs to tell its ports apart, and to call its own name. */
   routesPorts: z.boolean().optional(),
   dualStack: z.boolean().optional(),
+  /** The pod is a gateway, under its one name. */
+  gateway: gatewayPodSchema.optional(),
   scrapePort: port.optional(),
   /** The probe paths that Envoy serves to the kubelet. Only pods that an earlier release injected have any. */
   exposed: z.array(z.object({ listenerPort: port, port, path: z.string() })).optional(),

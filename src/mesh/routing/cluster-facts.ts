@@ -47,6 +47,8 @@ export interface ServiceFacts {
   publishesNotReady: boolean;
   /** How it takes calls from outside the cluster, if it does. */
   externalBy?: 'NodePort' | 'LoadBalancer' | 'externalIPs';
+  /** Its load balancer's first address or host name. */
+  loadBalancer?: string;
   scrape?: AnnouncedScrape;
   /** Its `share-with` annotation. */
   shareWith?: string;
@@ -70,7 +72,8 @@ function externalBy(spec: V1Service['spec']): ServiceFacts['externalBy'] {
   return spec?.externalIPs?.length ? 'externalIPs' : undefined;
 }
 
-export function serviceFacts({ metadata, spec }: V1Service): ServiceFacts {
+export function serviceFacts({ metadata, spec, status }: V1Service): ServiceFacts {
+  const [balancer] = status?.loadBalancer?.ingress ?? [];
   const headless = spec?.clusterIP === 'None';
   return {
     namespace: metadata?.namespace ?? '',
@@ -87,6 +90,7 @@ export function serviceFacts({ metadata, spec }: V1Service): ServiceFacts {
     isNodeLocal: spec?.internalTrafficPolicy === 'Local',
     publishesNotReady: spec?.publishNotReadyAddresses === true,
     externalBy: externalBy(spec),
+    loadBalancer: balancer?.ip || balancer?.hostname,
     scrape: announcedScrape(metadata?.annotations),
     shareWith: metadata?.annotations?.[SHARE_WITH_ANNOTATION],
     ports: (spec?.ports ?? [])

@@ -5,7 +5,7 @@ import { text } from 'node:stream/consumers';
 /** Requests under way in the listeners that Consul configures, and bytes that HTTP/2's flow control holds back. */
 const WORK_GAUGES = String.raw`^http\.(public_listener|upstream)\b.*downstream_rq_active$|http2\.pending_send_bytes$`;
 
-async function send(method: string, url: URL, signal: AbortSignal): Promise<{ status?: number; body: string }> {
+export async function send(method: string, url: URL, signal: AbortSignal): Promise<{ status?: number; body: string }> {
   const [response] = (await once(request(url, { method, agent: false, signal }).end(), 'response')) as [
     IncomingMessage,
   ];

@@ -1,7 +1,7 @@
 import { filterText, nodeServices, type StoredService } from '../../consul/catalog.ts';
 import { isConsulError } from '../../consul/errors.ts';
 import { answeringServer } from '../../consul/agents.ts';
-import { proxyId, serviceId } from '../../mesh/catalog/names.ts';
+import { instancesOf } from '../../mesh/catalog/names.ts';
 import { grantOfRole, namesOfToken } from '../../mesh/owners/roles.ts';
 import { type Backoff, backoffDelay } from '../../runtime/backoff.ts';
 import { OutOfTime } from '../../runtime/time-limit.ts';
@@ -66,7 +66,7 @@ async function obtainToken({ login, config, progress }: Attempt, method: string,
 async function watchCatalog({ login, config, progress }: Attempt, signal: AbortSignal): Promise<Registered> {
   const { clock, logger } = login.context;
   const { pod, consulNode } = login.state;
-  const ids = [serviceId(pod, login.service.name), proxyId(pod, login.service.name)];
+  const ids = instancesOf(pod, login.service).map(({ id }) => id);
   const filter = ids.map((id) => `ID == ${filterText(id)}`).join(' or ');
   if (progress.stage === 'login') Object.assign(progress, { stage: 'registration', failure: undefined });
   let block: { index: number; waitMs: number } | undefined;
@@ -74,8 +74,9 @@ async function watchCatalog({ login, config, progress }: Attempt, signal: AbortS
     const query = { filter, block, mergeCentralConfig: config.proxy === 'dataplane' };
     const { services, index, server } = await nodeServices(login.consul, consulNode, query, signal);
     Object.assign(progress, { stage: 'registration', failure: undefined });
-    const [service, proxy] = ids.map((id) => services.find(({ ID }) => ID === id));
-    if (service && proxy) return { proxy, consulHost: server.host };
+    const found = ids.map((id) => services.find(({ ID }) => ID === id));
+    const proxy = found.at(-1);
+    if (proxy && !found.includes(undefined)) return { proxy, consulHost: server.host };
     if (queries === 1) logger.info({ service: login.service.name, node: consulNode }, 'waiting for the registration');
     block = { index, waitMs: BLOCK_MS };
     await clock.sleep(backoffDelay(BETWEEN_QUERIES, queries), signal);

@@ -1,15 +1,7 @@
-import { deregisterInstances, type Instance, updateChecks } from '../../consul/catalog.ts';
+import { deregisterInstances, updateChecks } from '../../consul/catalog.ts';
 import { ignoring, isConsulError } from '../../consul/errors.ts';
 import type { CatalogCheck } from '../../mesh/catalog/types.ts';
-import {
-  CHECK_NAME,
-  CHECK_TYPE,
-  checkId,
-  PROXY_SUFFIX,
-  proxyId,
-  serviceId,
-  terminatingOutput,
-} from '../../mesh/catalog/names.ts';
+import { CHECK_NAME, CHECK_TYPE, checkId, instancesOf, terminatingOutput } from '../../mesh/catalog/names.ts';
 import type { Backoff } from '../../runtime/backoff.ts';
 import { messageOf } from '../../runtime/errors.ts';
 import { withTimeLimit } from '../../runtime/time-limit.ts';
@@ -26,13 +18,6 @@ const PROXY_POLL_MS = 100;
 const WHILE_RATE_LIMITED: Backoff = { initialMs: 100, maxMs: 400 };
 /** The share of the last step's time that deregistration may use. The rest is kept for the logout. */
 const DEREGISTRATION_SHARE = 0.7;
-
-function instancesOf({ state: { pod }, service: { name } }: PodLogin): Instance[] {
-  return [
-    { id: serviceId(pod, name), name },
-    { id: proxyId(pod, name), name: name + PROXY_SUFFIX },
-  ];
-}
 
 /** Runs one step of the hook for one service. A step that fails is logged and left to the controller. */
 async function runStep(
@@ -56,7 +41,7 @@ async function runStep(
 
 function leaveRotation(login: PodLogin, limitMs: number): Promise<void> {
   const { pod, consulNode } = login.state;
-  const checks: CatalogCheck[] = instancesOf(login).map(({ id, name }) => ({
+  const checks: CatalogCheck[] = instancesOf(pod, login.service).map(({ id, name }) => ({
     CheckID: checkId(pod, id),
     Name: CHECK_NAME,
     Type: CHECK_TYPE,
@@ -82,7 +67,7 @@ async function leaveConsul(login: PodLogin, limitMs: number): Promise<void> {
   const { authMethod, consulNode } = login.state;
   const deadline = clock.now() + limitMs;
   await runStep(login, 'deregister', authMethod ? limitMs * DEREGISTRATION_SHARE : limitMs, async (signal) => {
-    await deregisterInstances(login.consul, consulNode, instancesOf(login), signal);
+    await deregisterInstances(login.consul, consulNode, instancesOf(login.state.pod, login.service), signal);
     logger.info({ service: login.service.name }, 'deregistered');
   });
   if (authMethod) await runStep(login, 'log out', deadline - clock.now(), (signal) => login.logOut(signal));
