@@ -1,6 +1,8 @@
 import { stringify } from 'yaml';
+import { PEERING_KINDS, type PeeringKind } from '../src/features/peering/resource.ts';
 import { CONFIG_GROUP, CONFIG_KINDS, type ConfigKind, crdNameOf } from '../src/mesh/config-entries/kinds.ts';
 import { integer, type Schema, SPECS, text } from './crd-fields.ts';
+import { PEERING_COLUMNS, PEERING_DESCRIPTIONS, PEERING_SPEC, PEERING_STATUS } from './peering-crds.ts';
 
 const PREAMBLE = '# Made from scripts/crd-fields.ts by `npm run generate`. Do not edit.\n';
 const SYNCED = '.status.conditions[?(@.type=="Synced")]';
@@ -48,26 +50,62 @@ const COLUMNS = [
   { name: 'Message', type: 'string', jsonPath: `${SYNCED}.message`, priority: 1 },
 ];
 
-function crdOf(configKind: ConfigKind): object {
-  const { kind, plural, consulKind } = configKind;
-  const singular = kind.toLowerCase();
-  const openAPIV3Schema = {
-    type: 'object',
-    description: `A ${consulKind} config entry in Consul.`,
-    properties: { spec: SPECS[kind], status: STATUS },
+/** All that differs between our CRDs. */
+interface CustomKind {
+  kind: string;
+  plural: string;
+  shortName?: string;
+  scope?: 'Cluster';
+  description: string;
+  spec: Schema | undefined;
+  status: Schema;
+  columns: object[];
+}
+
+function configKind({ kind, plural, consulKind }: ConfigKind): CustomKind {
+  const description = `A ${consulKind} config entry in Consul.`;
+  return { kind, plural, shortName: consulKind, description, spec: SPECS[kind], status: STATUS, columns: COLUMNS };
+}
+
+function peeringKind({ kind, plural }: PeeringKind): CustomKind {
+  const { conditions, observedGeneration } = STATUS.properties ?? {};
+  const items = {
+    ...conditions?.items,
+    properties: { ...conditions?.items?.properties, type: text('Synced or Active.') },
   };
+  const description = 'Synced is True once the token is written or used, and Active while the clusters are connected.';
+  const properties = {
+    conditions: { ...conditions, description, items },
+    observedGeneration: { ...observedGeneration },
+    lastSyncedTime: time('When the token was last written or used.'),
+    ...PEERING_STATUS,
+  };
+  return {
+    kind,
+    plural,
+    shortName: kind.replace(/\B[A-Z]/, '-$&').toLowerCase(),
+    description: PEERING_DESCRIPTIONS[kind],
+    spec: PEERING_SPEC,
+    status: { type: 'object', description: 'The state of the peering.', properties },
+    columns: [...PEERING_COLUMNS, ...COLUMNS],
+  };
+}
+
+function crdOf({ kind, plural, shortName, scope, description, spec, status, columns }: CustomKind): object {
+  const singular = kind.toLowerCase();
+  const openAPIV3Schema = { type: 'object', description, properties: { spec, status } };
   return {
     apiVersion: 'apiextensions.k8s.io/v1',
     kind: 'CustomResourceDefinition',
-    metadata: { name: crdNameOf(configKind) },
+    metadata: { name: crdNameOf({ plural }) },
     spec: {
       group: CONFIG_GROUP,
-      scope: 'Namespaced',
+      scope: scope ?? 'Namespaced',
       names: {
         kind,
         plural,
         singular,
-        shortNames: consulKind === singular ? undefined : [consulKind],
+        shortNames: shortName && shortName !== singular ? [shortName] : undefined,
         categories: ['consul'],
       },
       versions: [
@@ -76,7 +114,7 @@ function crdOf(configKind: ConfigKind): object {
           served: true,
           storage: true,
           subresources: { status: {} },
-          additionalPrinterColumns: COLUMNS,
+          additionalPrinterColumns: columns,
           schema: { openAPIV3Schema },
         },
       ],
@@ -88,7 +126,7 @@ function crdOf(configKind: ConfigKind): object {
 export function crdFiles(): Record<string, string> {
   const options = { version: '1.1', lineWidth: 120, aliasDuplicateObjects: false } as const;
   return Object.fromEntries(
-    CONFIG_KINDS.map((kind) => [
+    [...CONFIG_KINDS.map(configKind), ...PEERING_KINDS.map(peeringKind)].map((kind) => [
       `manifests/chart/crds/${kind.plural}.yaml`,
       PREAMBLE + stringify(crdOf(kind), options),
     ]),

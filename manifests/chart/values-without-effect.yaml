@@ -8,7 +8,6 @@
   paths:
     - server
     - ui
-    - global.peering
     - global.tls.caKey
     - global.tls.enableAutoEncrypt
     - global.tls.serverAdditionalDNSSANs
@@ -142,7 +141,7 @@
 
 - why: Neither connectInject.enabled nor syncCatalog.enabled is true.
   unless: injector
-  paths: [connectInject]
+  paths: [connectInject, global.peering]
 
 # Values that never have an effect.
 

@@ -68,7 +68,7 @@ global:
       allowList: []
       blockList: []
   peering:
-    # Sets Consul's `peering.enabled` on the servers. No PeeringAcceptor, PeeringDialer or mesh gateway is run.
+    # Acts on PeeringAcceptors and PeeringDialers; see docs/peering.md, and `peering` below. The servers need TLS.
     enabled: false
   # Consul's `experiments`.
   experiments: []
@@ -576,6 +576,13 @@ configEntries:
   # With flat names, refuses a resource about a name that another namespace owns, and a mesh-wide one outside the
   # release's.
   homeNamespaceOnly: false
+
+# Who may open the mesh to another cluster, with global.peering.enabled.
+peering:
+  # Where PeeringAcceptors, PeeringDialers and the ExportedServices count, beside the release's namespace.
+  namespaces: []
+  # The only Secrets that the injector may read and write there. Each peering needs its own.
+  secretNames: [peering-token]
 
 # Services into Consul's catalog, and Consul's services into Kubernetes; see docs/catalog-sync.md. It runs in the
 # injector's pods, which connectInject's replicas, resources and the like describe even with injection off.

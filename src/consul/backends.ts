@@ -3,6 +3,7 @@ import type { ConfigResource } from '../mesh/config-entries/resource.ts';
 import type { Problem } from '../mesh/config-entries/rules.ts';
 import { valuesAt } from '../mesh/config-entries/spec-fields.ts';
 import type { ConsulClient, ConsulRequest } from './client.ts';
+import { isPeerBackendThere } from './peer-backends.ts';
 
 interface ChainTarget {
   Service: string;
@@ -32,6 +33,7 @@ export class BackendSnapshot {
   }
 
   async #isThere(backend: Backend): Promise<boolean> {
+    if (backend.type === 'peer') return isPeerBackendThere((path, query) => this.#get(path, query), backend);
     if (backend.type === 'mesh-gateway') return (await this.#runningGateways(backend.type)).length > 0;
     if (backend.type === 'service') return this.#leadsToInstances(backend.name);
     if (backend.type === 'gateway-for-destination') return this.#isLinked(backend.name);

@@ -45,6 +45,8 @@ export interface ClusterParts extends KubeContext {
 export interface Hooks {
   /** Awaited before a pod is first registered under these names. */
   beforeRegistration: NonNullable<ControllerContext['awaitIntentions']>[];
+  /** If it has any, only these namespaces may have the ExportedServices. */
+  exportingNamespaces: string[];
 }
 
 /** What `serve` has with injection on. */

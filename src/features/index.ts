@@ -1,5 +1,6 @@
 import { catalogSync } from './catalog-sync/feature.ts';
 import { configEntries } from './config-entries/feature.ts';
+import { peering } from './peering/feature.ts';
 import { pods } from './pods/feature.ts';
 import { serverHealth } from './server-health/feature.ts';
 
@@ -10,4 +11,5 @@ export const FEATURES = [
   serverHealth,
   configEntries,
   catalogSync,
+  peering,
 ] as const;

@@ -62,12 +62,12 @@ const objectSchema = z.object({
     .optional(),
 });
 
-const allowed = (...warnings: string[]): AdmissionResponse => ({
+export const allowed = (...warnings: string[]): AdmissionResponse => ({
   kind: 'allowed',
   patch: [],
   warnings: warnings.map((message) => ({ message })),
 });
-const denied = (message: string): AdmissionResponse => ({
+export const denied = (message: string): AdmissionResponse => ({
   kind: 'denied',
   code: 400,
   problems: [{ message }],

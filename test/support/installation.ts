@@ -104,7 +104,7 @@ export async function installChart(cp: ControlPlane, options: InstallationOption
       Object.assign(clientConfig, { service: undefined, url: balancer.url });
     }
     for (const { clientConfig } of chart.find('ValidatingWebhookConfiguration')?.webhooks ?? []) {
-      Object.assign(clientConfig, { service: undefined, url: new URL('/validate', balancer.url).href });
+      Object.assign(clientConfig, { service: undefined, url: new URL(clientConfig.service.path, balancer.url).href });
     }
     // Server-side, as `kubectl apply` spends seconds of CPU on the API's schema.
     for (const object of chart.objects) {

@@ -122,6 +122,7 @@ ops: {{ dig "ops" 9444 $ports }}
 {{- end }}
 {{- if include "injector.enabled" . }}{{ include "injector.certificateFlags" . }}{{ end }}
 {{- include "injector.syncFlags" . }}
+{{- include "injector.peeringFlags" . }}
 {{- include "injector.defaultFlags" . }}
 {{- range $inject.extraArgs }}
 - {{ quote . }}

@@ -65,8 +65,13 @@ metadata:
   annotations:
     {{- toYaml . | nindent 4 }}
   {{- end }}
+{{- $entries := list (list "config-entries" "/validate" $plurals) }}
+{{- if include "injector.hasPeering" . }}
+{{- $entries = append $entries (list "peering" "/validate-peering" (list "peeringacceptors" "peeringdialers")) }}
+{{- end }}
 webhooks:
-  - name: config-entries.consul-injector.internal
+  {{- range $entries }}
+  - name: {{ first . }}.consul-injector.internal
     admissionReviewVersions: [v1]
     sideEffects: None
     # The controller applies the same rules, and reports in the resource's status.
@@ -75,19 +80,19 @@ webhooks:
     clientConfig:
       service:
         name: {{ $injector }}
-        namespace: {{ quote .Release.Namespace }}
-        path: /validate
+        namespace: {{ quote $.Release.Namespace }}
+        path: {{ index . 1 }}
         port: 443
-      {{- if and (eq .Values.certificates.mode "secret") .Values.certificates.caBundle }}
-      caBundle: {{ b64enc .Values.certificates.caBundle }}
+      {{- if and (eq $.Values.certificates.mode "secret") $.Values.certificates.caBundle }}
+      caBundle: {{ b64enc $.Values.certificates.caBundle }}
       {{- end }}
     rules:
       - apiGroups: [consul.hashicorp.com]
         apiVersions: [v1alpha1]
-        resources: [{{ join ", " $plurals }}]
+        resources: [{{ join ", " (last .) }}]
         operations: [CREATE, UPDATE]
         scope: Namespaced
-    {{- with include "injector.aksExpressions" . | fromYamlArray }}
+    {{- with include "injector.aksExpressions" $ | fromYamlArray }}
     namespaceSelector:
       matchExpressions:
         {{- range . }}
@@ -98,4 +103,5 @@ webhooks:
       # A finalizer or a label can always be changed, even on a resource that is invalid.
       - name: spec-changes
         expression: oldObject == null || object.metadata.generation != oldObject.metadata.generation
+  {{- end }}
 {{- end }}

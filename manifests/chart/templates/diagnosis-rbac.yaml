@@ -33,6 +33,11 @@ rules:
   - apiGroups: [consul.hashicorp.com]
     resources: [{{ include "injector.configPlurals" . | fromYamlArray | join ", " }}]
     verbs: [list]
+  {{- if include "injector.hasPeering" . }}
+  - apiGroups: [consul.hashicorp.com]
+    resources: [peeringacceptors, peeringdialers]
+    verbs: [list]
+  {{- end }}
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     verbs: [list]

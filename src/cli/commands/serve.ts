@@ -119,7 +119,7 @@ function meshParts(
     settings,
     resources,
     routing: new RoutingWarnings(cluster.mesh, resources),
-    hooks: { beforeRegistration: [] },
+    hooks: { beforeRegistration: [], exportingNamespaces: [] },
   };
 }
 

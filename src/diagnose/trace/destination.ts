@@ -9,9 +9,10 @@ import { notInjected, sourceName } from './caller.ts';
 import { leadsElsewhere } from './chain.ts';
 import { locate } from './cluster-names.ts';
 import type { Dialed } from './dialed.ts';
-import type { GatewayTracer } from './gateway-tracer.ts';
+import type { Call, GatewayTracer } from './gateway-tracer.ts';
 import { GATEWAY_TRACERS } from './gateway-tracers.ts';
 import { followKubernetesAddress } from './kubernetes-address.ts';
+import { followToPeer } from './peers.ts';
 import { dataplaneResolves } from './pod-probes.ts';
 import type { Sources } from './sources.ts';
 import { fail, pass, unknown, type Verdict } from './step.ts';
@@ -71,12 +72,19 @@ function findUpstream({ mesh }: TracedPod, { host, port }: Dialed): CatalogUpstr
   return mesh?.options.upstreams?.map(({ catalog }) => catalog).find(isDialed);
 }
 
-async function followUpstream(sources: Sources, caller: TracedPod, upstream: CatalogUpstream): Promise<Way> {
+async function followUpstream(call: Call, upstream: CatalogUpstream): Promise<Way> {
+  const { sources, caller, dialed } = call;
   const { DestinationName: name, DestinationType, DestinationPeer, Datacenter, LocalBindPort } = upstream;
   const local = `local port ${LocalBindPort} is the upstream ${describeUpstream(sources.names, upstream)}`;
+  if (DestinationPeer && caller.mesh?.record.proxy === 'dataplane') {
+    const verdicts = await followToPeer(call, { peer: DestinationPeer, name, request: dialed.request });
+    return { kind: 'gateway', verdicts: { destination: pass(`${local} at the peer ${DestinationPeer}`), ...verdicts } };
+  }
   const isElsewhere = DestinationPeer || (Datacenter && Datacenter !== (await sources.chain(name)).Datacenter);
   if (DestinationType === 'prepared_query' || isElsewhere) {
-    return endsAt(unknown(`${local}; prepared queries, peers and other datacenters are not followed`));
+    return endsAt(
+      unknown(`${local}; prepared queries, other datacenters and the builtin proxy's peers are not followed`),
+    );
   }
   const isKnownToProxy = (arg: string): boolean =>
     arg.startsWith(`-upstream=${name}:`) && arg.endsWith(`:${LocalBindPort}`);
@@ -171,7 +179,7 @@ async function followOutside(sources: Sources, caller: TracedPod, host: string, 
 
 async function wayWithNoGateway(sources: Sources, caller: TracedPod, dialed: Dialed): Promise<Way> {
   const upstream = findUpstream(caller, dialed);
-  if (upstream) return followUpstream(sources, caller, upstream);
+  if (upstream) return followUpstream({ sources, caller, dialed }, upstream);
   if (LOOPBACK.test(dialed.host)) return noSuchUpstream(sources.names, caller, dialed);
   if (dialed.host.endsWith('.consul')) return followConsulName(sources, caller, dialed);
   const located = await locate(sources, caller, dialed.host);

@@ -1,4 +1,5 @@
 import type { GatewayTracer } from './gateway-tracer.ts';
+import { peerTracer } from './peers.ts';
 
 /** One for each kind of gateway. They are asked in this order. */
-export const GATEWAY_TRACERS: GatewayTracer[] = [];
+export const GATEWAY_TRACERS: GatewayTracer[] = [peerTracer];

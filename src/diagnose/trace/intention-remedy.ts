@@ -3,7 +3,8 @@ import { resourceOf, specOf } from '../../mesh/config-entries/export.ts';
 import { CONFIG_API_VERSION, CONFIG_KINDS } from '../../mesh/config-entries/kinds.ts';
 import { isInherited } from '../../mesh/config-entries/ownership.ts';
 import { isSynced } from '../../mesh/config-entries/resource.ts';
-import type { WrittenName } from '../name-spelling.ts';
+import { splitName } from '../../mesh/namespaces/names.ts';
+import type { NameSpelling, WrittenName } from '../name-spelling.ts';
 import type { HttpRequest } from './dialed.ts';
 import { describeRequest } from './http-match.ts';
 import { whyNotSynced } from './route.ts';
@@ -12,6 +13,8 @@ import { couldNotCheck, fail, type Verdict } from './step.ts';
 
 export interface IntentionPair {
   source: string;
+  /** Set for a caller in another cluster: this one's name for that. */
+  peer?: string;
   destination: string;
   /** Where a new resource belongs, if the destination's name does not say. */
   namespace: string;
@@ -32,6 +35,16 @@ interface IntentionsManifest {
 
 const KIND = 'ServiceIntentions';
 
+export function describeSource(names: NameSpelling, name: string, peer: string | undefined): string {
+  return peer ? `${name} of the peer ${peer}` : names.of(name);
+}
+
+/** A peer's flat name has no namespace, even where this cluster's names all have one. */
+function writtenSource(names: NameSpelling, { source, peer }: IntentionPair): WrittenName & { peer?: string } {
+  if (!peer) return names.split(source);
+  return { ...((names.namespaces && splitName(source)) || { name: source }), peer };
+}
+
 /** A request that the permissions of an intention do not let through. */
 export interface DeniedRequest {
   request: HttpRequest;
@@ -48,18 +61,23 @@ function permissionsAllowing({ request, permissions }: DeniedRequest): object[] 
 /** The sources of a resource in `namespace`, changed as little as it takes for `caller` to be let through. */
 export function allowing(
   sources: IntentionSource[],
-  caller: WrittenName,
+  caller: WrittenName & { peer?: string },
   namespace: string,
   denied?: DeniedRequest,
 ): IntentionSource[] {
   const isInCallersNamespace = (source: IntentionSource): boolean =>
-    caller.namespace === undefined || caller.namespace === (source.namespace || namespace);
-  const own = sources.find((each) => each.name === caller.name && !each.peer && isInCallersNamespace(each));
+    caller.namespace === undefined || caller.namespace === (source.namespace || (caller.peer ? '' : namespace));
+  const own = sources.find(
+    (each) => each.name === caller.name && (each.peer || undefined) === caller.peer && isInCallersNamespace(each),
+  );
   const rule = denied
     ? { action: undefined, permissions: permissionsAllowing(denied) }
     : { action: 'allow', permissions: undefined };
   if (own) return sources.map((each) => (each === own ? { ...own, ...rule } : each));
-  return [...sources, { ...(caller.namespace === namespace ? { name: caller.name } : caller), ...rule }];
+  return [
+    ...sources,
+    { ...(caller.namespace === namespace && !caller.peer ? { name: caller.name } : caller), ...rule },
+  ];
 }
 
 /**
@@ -103,7 +121,7 @@ export async function denial(
   denied?: DeniedRequest,
 ): Promise<Verdict> {
   const { names } = sources;
-  const [source, destination] = [names.of(pair.source), names.of(pair.destination)];
+  const [source, destination] = [describeSource(names, pair.source, pair.peer), names.of(pair.destination)];
   try {
     const present = await presentIntentions(sources, pair);
     if (!present) {
@@ -118,7 +136,7 @@ export async function denial(
     const { metadata, spec } = present;
     const allowed = {
       ...spec,
-      sources: allowing(spec.sources ?? [], names.split(pair.source), metadata.namespace, denied),
+      sources: allowing(spec.sources ?? [], writtenSource(names, pair), metadata.namespace, denied),
     };
     const manifest = stringify(
       { apiVersion: CONFIG_API_VERSION, kind: KIND, metadata, spec: allowed },

@@ -1,7 +1,7 @@
 import type { NameSpelling } from '../name-spelling.ts';
 import { describeRequest, type HttpMatch, matchesRequest, Undecidable } from './http-match.ts';
 import type { HttpRequest } from './dialed.ts';
-import { denial, type IntentionPair } from './intention-remedy.ts';
+import { denial, describeSource, type IntentionPair } from './intention-remedy.ts';
 import type { Sources } from './sources.ts';
 import { pass, unknown, type Verdict } from './step.ts';
 
@@ -10,6 +10,7 @@ interface Intention {
   SourcePeer?: string;
   SourceSamenessGroup?: string;
   DestinationName: string;
+  Action?: string;
   Permissions?: { Action: string; HTTP?: HttpMatch | null; JWT?: object | null }[] | null;
   JWT?: object | null;
 }
@@ -24,8 +25,8 @@ export interface IntentionQuestion extends IntentionPair {
 /** No service has this name, so no intention names it. */
 const NOBODY = 'consul-injector-nobody-sidecar-proxy';
 
-const describeIntention = (names: NameSpelling, { SourceName, DestinationName }: Intention): string =>
-  `the intention ${names.of(SourceName)} => ${names.of(DestinationName)}`;
+const describeIntention = (names: NameSpelling, { SourceName, SourcePeer, DestinationName }: Intention): string =>
+  `the intention ${describeSource(names, SourceName, SourcePeer)} => ${names.of(DestinationName)}`;
 
 /** Consul's own answer, default included. It is false for any intention that has permissions. */
 async function isAllowed(sources: Sources, source: string, destination: string): Promise<boolean> {
@@ -33,12 +34,17 @@ async function isAllowed(sources: Sources, source: string, destination: string):
     .Allowed;
 }
 
-/** The intentions of this datacenter's callers to the destination, by falling precedence. */
-async function intentionsTo(sources: Sources, name: string): Promise<Intention[]> {
+/** The intentions of this datacenter's callers, or of one peer's, to the destination, by falling precedence. */
+async function intentionsTo(sources: Sources, name: string, peer = ''): Promise<Intention[]> {
   type Matches = Record<string, Intention[] | null>;
   const matches = await sources.fromConsul<Matches>('/v1/connect/intentions/match', { by: 'destination', name });
-  return (matches[name] ?? []).filter(({ SourcePeer, SourceSamenessGroup }) => !SourcePeer && !SourceSamenessGroup);
+  return (matches[name] ?? []).filter(
+    ({ SourcePeer = '', SourceSamenessGroup }) => SourcePeer === peer && !SourceSamenessGroup,
+  );
 }
+
+const isCatchAll = ({ SourceName, DestinationName }: Intention): boolean =>
+  SourceName === '*' && DestinationName === '*';
 
 const firstFrom = (source: string, intentions: Intention[]): Intention | undefined =>
   intentions.find(({ SourceName }) => SourceName === source || SourceName === '*');
@@ -65,7 +71,7 @@ async function judgeRequest(
   if (permission?.Action === 'allow') return pass(`permission ${position + 1} of ${by} allows ${call}`);
   if (permission) return denied(`permission ${position + 1} of ${by} denies ${call}`);
   const unmatched = `no permission of ${by} matches ${call}`;
-  if (all.some(({ SourceName, DestinationName }) => SourceName === '*' && DestinationName === '*')) {
+  if (all.some(isCatchAll)) {
     return unknown(`${unmatched}, so Consul's default decides, which the intention * => * hides from this check`);
   }
   if (await isAllowed(sources, NOBODY, NOBODY))
@@ -74,13 +80,20 @@ async function judgeRequest(
 }
 
 export async function checkIntention(sources: Sources, question: IntentionQuestion): Promise<Verdict> {
-  const { source, destination, request } = question;
-  const [from, to] = [sources.names.of(source), sources.names.of(destination)];
+  const { source, peer, destination, request } = question;
+  const [from, to] = [describeSource(sources.names, source, peer), sources.names.of(destination)];
   const all = await intentionsTo(sources, destination);
-  const intention = firstFrom(source, all);
+  const intention = firstFrom(source, await intentionsTo(sources, destination, peer));
+  if (peer && !intention && all.some((each) => isCatchAll(each) && each.Action === 'allow'))
+    return unknown(
+      `no intention covers ${from}, so Consul's default decides, which the intention * => * hides from this check`,
+    );
   const by = intention && describeIntention(sources.names, intention);
   if (!intention?.Permissions?.length) {
-    if (!(await isAllowed(sources, source, destination))) {
+    // Consul's own check knows nothing of peers.
+    const allowsPeer = async (): Promise<boolean> =>
+      intention ? intention.Action === 'allow' : isAllowed(sources, NOBODY, NOBODY);
+    if (!(await (peer ? allowsPeer() : isAllowed(sources, source, destination)))) {
       const message = by
         ? `${by} denies the call`
         : `no intention allows ${from} to call ${to}, and the default is to deny`;

@@ -35,6 +35,8 @@ export class Sources {
   readonly kube: KubeClient;
   readonly names: NameSpelling;
   readonly signal: AbortSignal;
+  /** Another cluster, for calls that cross to it as a peer. */
+  peer?: Sources;
   readonly #installation: Promise<Installation>;
   readonly #answers = new Map<string, Promise<unknown>>();
 

@@ -31,6 +31,7 @@ export const configEntries = defineFeature({
       consulNamespaces: mesh.consulNamespaces,
       policy: {
         meshWideNamespace: flags.configEntriesHomeNamespaceOnly ? namespace : undefined,
+        exportingNamespaces: hooks.exportingNamespaces,
         ownerOf: (name) => mesh.ownerOf(name),
       },
       metrics: new ConfigEntryMetrics(registry, resources, consulK8s),

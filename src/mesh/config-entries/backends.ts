@@ -1,5 +1,6 @@
 import { quote } from '../../runtime/errors.ts';
 import type { NameScope } from '../namespaces/names.ts';
+import { describeMissingAtPeer, type PeerBackend, peerBackendsOf } from './peer-backends.ts';
 import type { ConfigResource } from './resource.ts';
 import type { Problem } from './rules.ts';
 import { textAt, valuesAt } from './spec-fields.ts';
@@ -10,7 +11,8 @@ export type Backend =
   | { type: 'terminating-gateway' | 'ingress-gateway' | 'service'; name: string }
   /** A terminating gateway of any name that links this destination. */
   | { type: 'gateway-for-destination'; name: string }
-  | { type: 'mesh-gateway' };
+  | { type: 'mesh-gateway' }
+  | PeerBackend;
 
 const MESH_GATEWAY: Backend = { type: 'mesh-gateway' };
 const MESH_GATEWAY_MODES = [
@@ -54,10 +56,11 @@ const BACKENDS_BY_KIND: Record<string, (spec: unknown, name: string) => Backend[
 };
 
 export function backendsOf({ kind, spec, entryName }: ConfigResource): Backend[] {
-  return BACKENDS_BY_KIND[kind.kind]?.(spec, entryName) ?? [];
+  return [...(BACKENDS_BY_KIND[kind.kind]?.(spec, entryName) ?? []), ...peerBackendsOf(kind.kind, spec, entryName)];
 }
 
 function describeMissing(backend: Backend): string {
+  if (backend.type === 'peer') return describeMissingAtPeer(backend);
   if (backend.type === 'mesh-gateway')
     return `no mesh gateway is running, so calls that this sends through one, to or from other datacenters and peers, fail; ${RUN_GATEWAY}, or remove the setting`;
   const name = quote(backend.name);
@@ -72,6 +75,7 @@ function describeMissing(backend: Backend): string {
 /** Undefined if no backend is missing. */
 export function missingBackendsProblem(missing: Backend[], scope: NameScope): Problem | undefined {
   if (missing.length === 0) return undefined;
-  const reason = missing.every(({ type }) => type === 'service') ? 'NoInstances' : 'NoGateway';
+  const types = missing.map(({ type }) => type).filter((type) => type !== 'service');
+  const reason = types.some((type) => type !== 'peer') ? 'NoGateway' : types.length > 0 ? 'NoWayToPeer' : 'NoInstances';
   return { reason, message: inShortNames(missing.map(describeMissing).join('. Also, '), scope) };
 }

@@ -73,7 +73,7 @@ export const CONFIG_KINDS: ConfigKind[] = [
 
 export const INTENTIONS_KIND = CONFIG_KINDS.find(({ kind }) => kind === 'ServiceIntentions') as ConfigKind;
 
-export const crdNameOf = ({ plural }: ConfigKind): string => `${plural}.${CONFIG_GROUP}`;
+export const crdNameOf = ({ plural }: { plural: string }): string => `${plural}.${CONFIG_GROUP}`;
 
 /** Identifies an entry. Consul takes names that differ only in case for the same. */
 export const entryKey = ({ consulKind }: ConfigKind, name: string): string => `${consulKind}/${name.toLowerCase()}`;

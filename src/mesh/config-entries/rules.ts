@@ -32,6 +32,8 @@ export interface Problem {
 export interface NamespacePolicy {
   /** Set if each team is kept to its own names: the one namespace whose resources may affect the whole mesh. */
   meshWideNamespace: string | undefined;
+  /** With peering on, the namespaces that may open the mesh to a peer. */
+  exportingNamespaces?: string[];
   ownerOf: (name: string) => string | undefined;
 }
 
@@ -156,9 +158,18 @@ function flatProblem(resource: ConfigResource, { meshWideNamespace, ownerOf }: N
   );
 }
 
+function exportProblem({ kind, namespace }: ConfigResource, policy: NamespacePolicy): Problem | undefined {
+  const allowed = policy.exportingNamespaces ?? [];
+  if (kind.kind !== 'ExportedServices' || allowed.length === 0 || allowed.includes(namespace)) return undefined;
+  return misplaced(
+    `metadata.namespace: an ExportedServices can show any service to a peer, so it counts only in ${allowed.join(', ')}; apply it there, or add ${namespace} to the chart's peering.namespaces`,
+  );
+}
+
 export function namespaceProblem(resource: ConfigResource, policy: NamespacePolicy): Problem | undefined {
   const { consulNamespaces } = resource;
-  return consulNamespaces ? mirroredProblem(resource, consulNamespaces.flatNamespace) : flatProblem(resource, policy);
+  if (consulNamespaces) return mirroredProblem(resource, consulNamespaces.flatNamespace);
+  return flatProblem(resource, policy) ?? exportProblem(resource, policy);
 }
 
 /** Why the resource may not write its entry, as far as that can be said without Consul and other resources. */

@@ -99,14 +99,17 @@ describe.concurrent('values beside server.enabled', () => {
     await expect(renderChart({ ...values, server: { enabled: true, ...values.server } })).rejects.toThrow(message);
   });
 
-  test('turn peering on in the servers, and the notes say what is not run', async () => {
-    const global = { peering: { enabled: true } };
+  test('turn peering on in the servers, and the notes say who may peer', async () => {
+    const global = { peering: { enabled: true }, tls: { enabled: true } };
     const args = ['install', 'consul', CHART, '--dry-run=client', '--values=-'];
     const printed = await helm(args, { global, server: { enabled: true } });
     expect(printed).toMatch(/"peering": {\s+"enabled": true/);
-    expect(printed).toContain('runs no PeeringAcceptor, PeeringDialer or mesh gateway');
+    expect(printed).toContain('the ExportedServices count in these namespaces');
     expect(printed).not.toContain('have no effect');
-    expect((await install({ global })).named).toEqual(['global.peering.enabled']);
+    expect((await install({ global })).named).toEqual([]);
+    await expect(install({ global: { peering: global.peering }, server: { enabled: true } })).rejects.toThrow(
+      /global.peering.enabled needs TLS/,
+    );
     await expect(install({ global: { peering: { enable: true } }, server: { enabled: true } })).rejects.toThrow(
       /global.peering.enable is not a known value/,
     );

@@ -1,0 +1,52 @@
+import type { PeerBackend } from '../mesh/config-entries/peer-backends.ts';
+import type { ConsulRequest } from './client.ts';
+import { isConsulError } from './errors.ts';
+import { type ImportedInstance, isHealthy, isImported, type Peering } from './peerings.ts';
+
+type Get = <T>(path: string, query?: ConsulRequest['query']) => Promise<T | null>;
+
+interface Intention {
+  SourcePeer?: string;
+  Action?: string;
+}
+
+/** No service has this name, so Consul's verdict on it is the default one. */
+const NOBODY = 'consul-injector-nobody';
+
+/** Whether any caller of the peer, or with no peer any of this cluster, may call the name. */
+async function hasCaller(get: Get, name: string, peer = ''): Promise<boolean> {
+  const matches = await get<Record<string, Intention[] | null>>('/v1/connect/intentions/match', {
+    by: 'destination',
+    name,
+  });
+  // An intention with permissions has no action.
+  if (matches?.[name]?.some(({ SourcePeer = '', Action }) => SourcePeer === peer && Action !== 'deny')) return true;
+  const query = { source: NOBODY, destination: NOBODY };
+  return (await get<{ Allowed: boolean }>('/v1/connect/intentions/check', query))?.Allowed ?? false;
+}
+
+/** Intentions are enforced where the exported name's routing ends. */
+async function peerMayCall(get: Get, { name, peer }: PeerBackend): Promise<boolean> {
+  type Answer = { Chain: { Targets: Record<string, { Service: string }> } };
+  const targets = (await get<Answer>(`/v1/discovery-chain/${encodeURIComponent(name)}`))?.Chain.Targets ?? {};
+  const verdicts = await Promise.all(Object.values(targets).map(({ Service }) => hasCaller(get, Service, peer)));
+  return verdicts.includes(true);
+}
+
+/** False only for the first thing that is missing, and true where Consul will not tell of its peerings. */
+export async function isPeerBackendThere(get: Get, backend: PeerBackend): Promise<boolean> {
+  const { needs, peer, name } = backend;
+  const peerings = await get<Peering[]>('/v1/peerings').catch((error: unknown) => {
+    if (isConsulError(error) && error.status !== undefined && error.kind !== 'no-leader') return undefined;
+    throw error;
+  });
+  if (peerings === undefined) return true;
+  if (needs === 'local-intention') return hasCaller(get, name);
+  if (needs === 'peer-intention') return peerMayCall(get, backend);
+  const peering = peerings?.find(({ Name, State }) => Name === peer && State === 'ACTIVE');
+  if (!peering) return needs !== 'peering';
+  if (needs !== 'instance') return needs === 'peering' || isImported(peering, name);
+  // A name with no instance may be one that the peer routes to others.
+  const instances = await get<ImportedInstance[]>(`/v1/health/service/${encodeURIComponent(name)}`, { peer });
+  return !instances?.length || instances.some(isHealthy);
+}

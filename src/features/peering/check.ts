@@ -1,0 +1,78 @@
+import type { ConsulClient } from '../../consul/client.ts';
+import { explainState } from '../../consul/peering-state.ts';
+import {
+  type ImportedInstance,
+  isHealthy,
+  listPeerings,
+  meshGatewayAddresses,
+  type Peering,
+  peersThroughGateways,
+} from '../../consul/peerings.ts';
+import { type Check, error, type Finding, info, warning } from '../../diagnose/doctor/check.ts';
+import { reachConsul } from '../../diagnose/doctor/consul-access.ts';
+import { CRDS } from '../../kube/cache/config-resources.ts';
+import { APPLY_CRDS, crdNameOf } from '../../mesh/config-entries/kinds.ts';
+import { asSentence } from '../../diagnose/trace/step.ts';
+import { describeResource, listResources, PEERING_KINDS, type PeeringResource } from './resource.ts';
+
+function checkResource(resource: PeeringResource): Finding[] {
+  const { kind, namespace, name, status } = resource;
+  const synced = status.conditions?.find(({ type }) => type === 'Synced');
+  if (synced?.status === 'True') return [];
+  return [
+    warning(
+      `${describeResource(resource)} is not synced: ${synced?.message ?? 'the controller has not got to it'}`,
+      `See kubectl --namespace ${namespace} describe ${kind.plural} ${name}`,
+    ),
+  ];
+}
+
+/** Callers' proxies see only the health of the peer's gateway, so nothing else here shows this. */
+async function* checkImports(consul: ConsulClient, peering: Peering, signal: AbortSignal): AsyncGenerator<Finding> {
+  const peer = peering.Name;
+  for (const name of peering.StreamStatus?.ImportedServices ?? []) {
+    const path = `/v1/health/service/${encodeURIComponent(name)}`;
+    const instances = await consul.get<ImportedInstance[] | null>(path, signal, { peer });
+    if (!instances?.length || instances.some(isHealthy)) continue;
+    yield warning(
+      `every instance of ${name} at the peer ${peer} is unhealthy, so calls to it are reset`,
+      'See to its pods in that cluster.',
+    );
+  }
+}
+
+async function* checkGateways(consul: ConsulClient, peerings: Peering[], signal: AbortSignal): AsyncGenerator<Finding> {
+  const usesGateways = await peersThroughGateways(consul, signal);
+  const exports = peerings.some(({ StreamStatus }) => StreamStatus?.ExportedServices?.length);
+  if ((usesGateways || exports) && (await meshGatewayAddresses(consul, signal)).length === 0) {
+    yield error(
+      'no mesh gateway has an address at which peers could reach this cluster',
+      "Set the chart's meshGateway.enabled, and see that the gateway's Service has an address.",
+    );
+  }
+  if (usesGateways || peerings.every(({ PeerID }) => PeerID)) return;
+  yield info(
+    "peers dial this cluster's servers at their own addresses, which change with their pods",
+    'Set peering.peerThroughMeshGateways in the Mesh of both clusters.',
+  );
+}
+
+export const peeringCheck: Check = {
+  id: 'peering',
+  title: 'every peering is active, and calls can cross it',
+  async *run(installation, signal) {
+    const { kube } = installation;
+    for (const kind of PEERING_KINDS) {
+      if (!(await kube.get(CRDS, { name: crdNameOf(kind) }, signal)))
+        yield error(`peering is on, but ${kind.kind} has no CRD`, `Add it: ${APPLY_CRDS}`);
+    }
+    yield* (await listResources(kube, signal)).flatMap(checkResource);
+    const consul = await reachConsul(installation, signal);
+    const peerings = await listPeerings(consul, signal);
+    yield* checkGateways(consul, peerings, signal);
+    for (const peering of peerings) {
+      if (peering.State === 'ACTIVE') yield* checkImports(consul, peering, signal);
+      else yield warning(`the peering ${peering.Name} is ${peering.State}`, asSentence(explainState(peering)));
+    }
+  },
+};
