@@ -29,7 +29,7 @@ export interface ControllerContext extends ClusterClients {
   /** The meta of our synthetic Consul nodes: the user's, and the marks of this cluster. */
   nodeMeta: Record<string, string>;
   sweepIntervalMs: number;
-  /** The leader's Lease, which also keeps what the next leader must know. */
+  /** The leader's Lease, which is in the injector's own namespace. */
   lease: ObjectName;
   /** Resolves once the intentions with a `*` for a namespace cover these names. Absent with config entries turned off. */
   awaitIntentions?: (names: readonly { name: string }[], signal: AbortSignal) => Promise<void>;

@@ -28,8 +28,19 @@ export const ROUTING_CONDITION = `${OWN_PREFIX}takes-calls`;
  * The controller changes this when a running pod's ACL token is gone, and the lifecycle container then logs in again.
  */
 export const TOKEN_LOST_ANNOTATION = `${OWN_PREFIX}token-lost`;
+/**
+ * Set while our gate is closed again. A change of status alone would not make the kubelet read a starting pod anew, and
+ * it would call the pod ready for a moment by the gate that it remembers.
+ */
+export const GATE_CLOSED_ANNOTATION = `${OWN_PREFIX}gate-closed`;
 /** The annotations that we write and users do not. */
-export const MANAGED_ANNOTATIONS = [STATUS_KEY, VERSION_ANNOTATION, RECORD_ANNOTATION, TOKEN_LOST_ANNOTATION];
+export const MANAGED_ANNOTATIONS = [
+  STATUS_KEY,
+  VERSION_ANNOTATION,
+  RECORD_ANNOTATION,
+  TOKEN_LOST_ANNOTATION,
+  GATE_CLOSED_ANNOTATION,
+];
 
 export const MANAGED_BY = 'consul-injector';
 

@@ -1,6 +1,7 @@
 import type { Registry } from 'prom-client';
 import type { ControllerContext } from '../../controllers/context.ts';
 import { outageCheckController } from '../../controllers/outages/controllers.ts';
+import { gateGuard, type GateGuardContext } from '../../controllers/pods/gate-guard.ts';
 import { standbyController, type StandbyContext } from '../../controllers/pods/standby-controller.ts';
 import { catalogControllers } from '../../controllers/set-up.ts';
 import { ControllerMetrics } from '../../controllers/metrics.ts';
@@ -51,11 +52,11 @@ export function createCatalogControllers(
 /** What every replica runs, so that it can stand in for a leader that has failed. */
 export function createStandbyControllers({
   manager,
-  outages,
   ...needs
-}: StandbyContext & Pick<ControllerNeeds, 'manager' | 'outages'>): SetUp[] {
+}: StandbyContext & GateGuardContext & Pick<ControllerNeeds, 'manager'>): SetUp[] {
   return [
     standbyController({ ...needs, consul: needs.consul.with({ retries: 1 }) }, () => manager.isLeading),
-    outageCheckController(outages),
+    outageCheckController(needs.outages),
+    gateGuard(needs),
   ];
 }

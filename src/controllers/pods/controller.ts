@@ -1,13 +1,12 @@
 import type { V1Node } from '@kubernetes/client-node';
-import { type Controller, watchOf } from '../../kube/controller/controller.ts';
+import { type Controller, type Watch, watchOf } from '../../kube/controller/controller.ts';
 import type { Builder } from '../../kube/controller/manager.ts';
 import { NODES } from '../../kube/resources.ts';
 import type { CatalogService } from '../../mesh/catalog/types.ts';
 import { messageOf } from '../../runtime/errors.ts';
 import type { ControllerContext } from '../context.ts';
-import { addWaitForCallers } from '../outages/wait-for-callers.ts';
 import { gatewayPodsOf } from './gateway-pods.ts';
-import { addStatusController } from './status-controller.ts';
+import { StatusController } from './status-controller.ts';
 import { PodReconciler, type ReconcilerParts } from './reconciler.ts';
 import { describePod, type WatchedPod } from '../../mesh/pods/watched-pod.ts';
 
@@ -33,7 +32,7 @@ export function addPodController(
   context: ControllerContext,
   parts: Omit<ReconcilerParts, 'statuses' | 'localityOf'>,
 ): PodController {
-  const { view, mesh, events, metrics, clock, logger } = context;
+  const { view, mesh, events, metrics, outages, clock, logger } = context;
   const { states, routes } = parts;
   const { pods } = mesh;
   const nodes = builder.cache({ resource: NODES, project: nodeFacts });
@@ -55,10 +54,18 @@ export function addPodController(
     for (const { name } of names) yield* routes.podsCallingOwnName(name);
   }
 
-  const waitForCallers = addWaitForCallers(builder, context);
+  /** After an outage, no pod waits out the back-off of its failed writes, or goes without its early gate. */
+  const onRecovery: Watch = (enqueue) =>
+    outages.onChange(() => {
+      if (outages.isDown) return;
+      for (const { pod, isRegistered } of states.all()) {
+        if (pod && !pod.finished && (!isRegistered || pod.mesh?.gate !== 'open')) enqueue(pod.uid);
+      }
+    });
+
   const reconciler = new PodReconciler(context, {
     ...parts,
-    statuses: addStatusController(builder, context, { ...parts, waitForCallers }),
+    statuses: new StatusController(builder, context, parts),
     localityOf: (node) => nodes.get(undefined, node)?.locality,
   });
   const queue: Controller = builder.controller({
@@ -68,6 +75,7 @@ export function addPodController(
       watchOf(pods, observePod),
       (enqueue) => routes.onPodRerouted(enqueue),
       watchOf(view.serviceChanges, (now, before) => gatewayPodsOf(now ?? before, context)),
+      onRecovery,
     ],
     reconcile: (uid, signal) => reconciler.reconcile(uid, signal),
     logFailure(key, error) {

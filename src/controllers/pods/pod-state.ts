@@ -39,7 +39,7 @@ export class PodState extends Owner<OwnPod, PodStateHost> {
 
   /** The first sight of a pod. One that was created while we watched and has no address yet has nothing in Consul. */
   discover(pod: WatchedPod, isNew: boolean): void {
-    if (pod.mesh?.gateOpen) this.#phase = 'registered';
+    if (pod.mesh?.gate === 'open') this.#phase = 'registered';
     this.#isStale = !isNew || pod.mesh?.podIp !== undefined;
   }
 

@@ -149,8 +149,10 @@ export class PodReconciler {
         state.instances.length > 0 ? 'Its entries in Consul stay as they were' : 'Not registered in Consul';
       this.#warnings.warn(state, 'RegistrationRefused', `${outcome}: ${refusal}`);
     }
-    if (!refusal && pod.mesh?.podIp && pod.nodeName && (await this.#register(state, pod.mesh, signal)))
-      return this.#headStart.requeueOf(state);
+    if (!refusal && pod.mesh?.podIp && pod.nodeName) {
+      const outcome = await this.#register(state, pod.mesh, signal);
+      if (outcome !== 'awaits-route') return this.#headStart.requeueOf(state) ?? outcome;
+    }
     await this.#syncHealthOnly(state, pod, signal);
     return undefined;
   }
@@ -225,7 +227,7 @@ export class PodReconciler {
   }
 
   /** A pod under another namespace's name has no entries, also if it had some while the owner consented. */
-  async #refuse(state: PodState, pod: MeshPod, routed: RoutedName[], signal: AbortSignal): Promise<true> {
+  async #refuse(state: PodState, pod: MeshPod, routed: RoutedName[], signal: AbortSignal): Promise<Requeue> {
     for (const { placement } of routed) {
       const [notice] = placement.isRefused ? placement.notices : [];
       if (notice)
@@ -233,11 +235,10 @@ export class PodReconciler {
     }
     await this.#writer.apply(state, [], signal);
     state.markPending();
-    if (pod.gateOpen) this.#parts.statuses.update(pod);
-    return true;
+    return pod.gate === 'open' ? this.#parts.statuses.update(state, pod) : undefined;
   }
 
-  async #registerGateway(state: PodState, pod: MeshPod, gateway: GatewayPod, signal: AbortSignal): Promise<true> {
+  async #registerGateway(state: PodState, pod: MeshPod, gateway: GatewayPod, signal: AbortSignal): Promise<Requeue> {
     const { events, logger } = this.#context;
     const { entry, warning } = planGatewayPod(pod, gateway, this.#context, this.#parts.localityOf(pod.nodeName ?? ''));
     if (warning) this.#warnings.warn(state, 'WanAddressPending', warning);
@@ -247,19 +248,19 @@ export class PodReconciler {
       logger.info({ pod: describePod(pod), uid: pod.uid, service: service.Service }, 'registered');
     }
     state.markRegistered();
-    this.#parts.statuses.update(pod);
-    return true;
+    return this.#parts.statuses.update(state, pod);
   }
 
-  /** Returns false, having written nothing, if the pod must wait for its route to be stored. */
-  async #register(state: PodState, pod: MeshPod, signal: AbortSignal): Promise<boolean> {
+  /** Writes nothing if the pod must wait for its route to be stored. */
+  async #register(state: PodState, pod: MeshPod, signal: AbortSignal): Promise<Requeue | 'awaits-route'> {
     if (pod.record.gateway) return this.#registerGateway(state, pod, pod.record.gateway, signal);
     const { clusterId, events, logger, nodeMeta } = this.#context;
     const { routes, statuses } = this.#parts;
     const [version] = await Promise.all([this.#parts.version.get(signal), routes.ready(signal)]);
     const routed = routes.ofPod(pod.uid);
     if (routed.some(({ placement }) => placement.isRefused)) return this.#refuse(state, pod, routed, signal);
-    if (routed.length === 0 || !claimsOf(state.instances).every((claim) => this.#isKnownToRoute(claim))) return false;
+    if (routed.length === 0 || !claimsOf(state.instances).every((claim) => this.#isKnownToRoute(claim)))
+      return 'awaits-route';
     const isPassing = (name: string): boolean =>
       state.instances.some((each) => each.name === name && each.status === 'passing');
     const names = routed.map((each) => ({
@@ -294,7 +295,6 @@ export class PodReconciler {
     const isRewritten = before.some((was) => !state.instances.some(({ digest }) => digest === was.digest));
     if (isRewritten && names.some(({ placement }) => placement.otherPorts)) this.#headStart.changedPorts(state);
     state.markRegistered();
-    if (!names.some(({ mustWait }) => mustWait)) statuses.update(pod);
-    return true;
+    return names.some(({ mustWait }) => mustWait) ? undefined : statuses.update(state, pod);
   }
 }

@@ -1,12 +1,13 @@
-import { filterText, nodeChecks, updateChecks } from '../../consul/catalog.ts';
+import { updateChecks } from '../../consul/catalog.ts';
 import { ignoring } from '../../consul/errors.ts';
 import type { SetUp } from '../../kube/controller/manager.ts';
 import { healthOf, readinessCheck } from '../../mesh/catalog/entries.ts';
-import { checkId, consulNodeName, proxyId, serviceId } from '../../mesh/catalog/names.ts';
+import { consulNodeName } from '../../mesh/catalog/names.ts';
 import type { MeshPod } from '../../mesh/pods/mesh-pod.ts';
 import { describePod } from '../../mesh/pods/watched-pod.ts';
 import { messageOf } from '../../runtime/errors.ts';
 import type { ControllerContext } from '../context.ts';
+import { passingChecks } from './passing-checks.ts';
 
 /** Time for the leader to act first, which still leaves most of the default drain delay for callers to move away. */
 const LEADERS_TURN_MS = 500;
@@ -15,11 +16,9 @@ export type StandbyContext = Pick<ControllerContext, 'consul' | 'mesh' | 'logger
 
 async function takeOutOfRotation({ consul, logger }: StandbyContext, pod: MeshPod, signal: AbortSignal): Promise<void> {
   const node = consulNodeName(pod.nodeName ?? '', pod.clusterId);
-  const ids = pod.record.services.flatMap(({ name }) => [serviceId(pod, name), proxyId(pod, name)]);
-  const filter = ids.map((id) => `CheckID == ${filterText(checkId(pod, id))}`).join(' or ');
-  const checks = (await nodeChecks(consul, node, { filter }, signal))
-    .filter(({ Status }) => Status === 'passing')
-    .map(({ ServiceID, ServiceName }) => readinessCheck(pod, { ID: ServiceID, Service: ServiceName }, healthOf(pod)));
+  const checks = (await passingChecks(consul, pod, signal)).map(({ ServiceID, ServiceName }) =>
+    readinessCheck(pod, { ID: ServiceID, Service: ServiceName }, healthOf(pod)),
+  );
   if (checks.length === 0) return;
   await ignoring(updateChecks(consul, node, checks, signal), 'not-found');
   logger.info({ pod: describePod(pod), uid: pod.uid }, 'took a terminating pod out of rotation in place of the leader');

@@ -1,79 +1,115 @@
 import { hasStatus } from '../../kube/client.ts';
+import type { Controller, Requeue } from '../../kube/controller/controller.ts';
 import type { Builder } from '../../kube/controller/manager.ts';
 import { PODS } from '../../kube/resources.ts';
-import { READINESS_GATE, ROUTING_CONDITION } from '../../mesh/keys.ts';
+import { GATE_CLOSED_ANNOTATION, ROUTING_CONDITION } from '../../mesh/keys.ts';
+import { GATE_CONDITIONS } from '../../mesh/pods/gate.ts';
 import type { MeshPod } from '../../mesh/pods/mesh-pod.ts';
-import { type RoutingCondition, routingCondition } from '../../mesh/pods/routing-condition.ts';
+import { routingCondition } from '../../mesh/pods/routing-condition.ts';
 import { describePod, referenceTo } from '../../mesh/pods/watched-pod.ts';
 import { messageOf } from '../../runtime/errors.ts';
 import type { ControllerContext } from '../context.ts';
-import type { WaitForCallers } from '../outages/wait-for-callers.ts';
 import type { Routes } from '../routes/routes.ts';
+import type { PodState } from './pod-state.ts';
 import type { PodStates } from './pod-states.ts';
+import { Replacements } from './replacements.ts';
 
-export interface StatusController {
-  /** Call this once the pod's entries in Consul are as they should be. */
-  update(pod: MeshPod): void;
-}
+const WAITING_FOR_CALLERS =
+  "Consul has only just come within reach, and callers' proxies may still be reconnecting. The readiness gate stays closed for a few seconds, so that a rollout keeps the pods that they know";
 
-function conditionFor(
-  { uid, namespace }: Pick<MeshPod, 'uid' | 'namespace'>,
-  routes: Routes,
-): RoutingCondition | undefined {
-  const names = routes.ofPod(uid);
-  return names.length > 0 ? routingCondition(names, namespace) : undefined;
-}
+type GateStep = 'early' | 'open' | 'wait-for-callers' | undefined;
 
 /**
  * Opens a pod's readiness gate, and keeps the condition that says whether it takes calls. This has a queue of its own,
  * so that a slow API server delays no registration.
  */
-export function addStatusController(
-  builder: Builder,
-  context: ControllerContext,
-  { states, routes, waitForCallers }: { states: PodStates; routes: Routes; waitForCallers: WaitForCallers },
-): StatusController {
-  const { kube, clock, events, logger } = context;
-  const queue = builder.controller({
-    name: 'gate',
-    async reconcile(uid, signal) {
-      const state = states.get(uid);
-      const pod = state?.pod?.mesh;
-      const held = pod && !pod.gateOpen ? await waitForCallers(referenceTo(pod), signal) : undefined;
-      const routing = state && conditionFor(state.identity, routes);
-      const conditions = [
-        ...(pod?.gateOpen || held ? [] : [{ type: READINESS_GATE, status: 'True' }]),
-        ...(routing && routing.message !== pod?.routingMessage ? [{ type: ROUTING_CONDITION, ...routing }] : []),
-      ].map((condition) => ({ ...condition, lastTransitionTime: new Date(clock.now()).toISOString() }));
-      if (!state || conditions.length === 0) return held;
-      // With the UID in the patch, the API server refuses it for a later pod of the same name.
-      const patch = { metadata: { uid }, status: { conditions } };
-      try {
+export class StatusController {
+  readonly #context: ControllerContext;
+  readonly #routes: Routes;
+  readonly #replacements: Replacements;
+  readonly #queue: Controller;
+  /** For each pod whose status is to be written, the version of it that Consul's entries show. */
+  readonly #inConsul = new WeakMap<PodState, MeshPod>();
+
+  constructor(builder: Builder, context: ControllerContext, { states, routes }: { states: PodStates; routes: Routes }) {
+    this.#context = context;
+    this.#routes = routes;
+    this.#replacements = new Replacements(context.mesh.index, routes);
+    this.#queue = builder.controller({
+      name: 'gate',
+      reconcile: (uid, signal) => this.#write(states.get(uid), signal),
+      logFailure(key, error) {
+        const pod = states.get(key)?.identity;
+        context.logger.warn(
+          { task: 'gate', key, pod: pod && describePod(pod), error: messageOf(error) },
+          'failed; will try again',
+        );
+      },
+    });
+  }
+
+  /** Call this once the pod's entries in Consul are as they should be. If its gate must wait, says when to call again. */
+  update(state: PodState, pod: MeshPod): Requeue {
+    const step = this.#gateStep(state, pod);
+    if (step === 'wait-for-callers') {
+      this.#context.events.record(referenceTo(pod), 'Normal', 'WaitingForCallers', WAITING_FOR_CALLERS);
+      // The gate is to open on what Consul holds after the wait.
+      state.markStale();
+      return { requeueAfterMs: this.#context.outages.reconnectMs() };
+    }
+    if (this.#conditions(pod, step).length > 0) {
+      this.#inConsul.set(state, pod);
+      this.#queue.add(pod.uid, step ? 'urgent' : 'background');
+    }
+    return undefined;
+  }
+
+  #gateStep(state: PodState, pod: MeshPod): GateStep {
+    if (pod.gate === 'open') return undefined;
+    const { outages } = this.#context;
+    const wouldReplace = (): boolean => pod.gate !== 'early' && this.#replacements.wouldReplace(state, pod);
+    if (pod.healthy) return wouldReplace() && outages.reconnectMs() > 0 ? 'wait-for-callers' : 'open';
+    // Kubernetes removes the old pod the moment that its replacement is ready, and no failure is noticed so fast that
+    // an early gate could always be closed first.
+    return pod.gate === 'unset' && !wouldReplace() && !outages.isDown ? 'early' : undefined;
+  }
+
+  /** Those that differ from the pod's. The routing condition is first written with the open gate. */
+  #conditions(pod: MeshPod, step: GateStep): object[] {
+    if (step === 'early') return [GATE_CONDITIONS.early];
+    if (step !== 'open' && pod.gate !== 'open') return [];
+    const names = this.#routes.ofPod(pod.uid);
+    const routing = names.length > 0 ? routingCondition(names, pod.namespace) : undefined;
+    return [
+      ...(step === 'open' ? [GATE_CONDITIONS.open] : []),
+      ...(routing && routing.message !== pod.routingMessage ? [{ type: ROUTING_CONDITION, ...routing }] : []),
+    ];
+  }
+
+  async #write(state: PodState | undefined, signal: AbortSignal): Promise<Requeue> {
+    const { kube, clock, events } = this.#context;
+    const inConsul = state && this.#inConsul.get(state);
+    if (!state || !inConsul) return undefined;
+    // This may be a late try. A pod that has changed meanwhile comes by `update` again, once Consul has followed.
+    const pod = state.pod?.mesh ?? inConsul;
+    const isCurrent = state.isRegistered && pod.healthy === inConsul.healthy && pod.deletedAt === undefined;
+    const step = isCurrent ? this.#gateStep(state, pod) : undefined;
+    if (step === 'wait-for-callers') return { requeueAfterMs: this.#context.outages.reconnectMs() };
+    const lastTransitionTime = new Date(clock.now()).toISOString();
+    const conditions = this.#conditions(pod, step).map((condition) => ({ ...condition, lastTransitionTime }));
+    const annotations = step === 'open' ? { [GATE_CLOSED_ANNOTATION]: null } : undefined;
+    // With the UID in the patch, the API server refuses it for a later pod of the same name.
+    const patch = { metadata: { uid: pod.uid, annotations }, status: { conditions } };
+    try {
+      if (conditions.length > 0)
         await kube.patch(PODS, { ...state.identity, subresource: 'status' }, 'strategic', patch, signal);
-      } catch (error) {
-        if (hasStatus(error, 404)) return undefined;
-        const message = `Registered in Consul, but cannot set the readiness gate, and will try again: ${messageOf(error)}`;
-        if (!signal.aborted && !pod?.gateOpen) {
-          events.record(referenceTo(state.identity), 'Warning', 'ReadinessGateFailed', message);
-        }
-        throw error;
-      }
-      return held;
-    },
-    logFailure(key, error) {
-      const pod = states.get(key)?.identity;
-      logger.warn(
-        { task: 'gate', key, pod: pod && describePod(pod), error: messageOf(error) },
-        'failed; will try again',
-      );
-    },
-  });
-  return {
-    update(pod) {
-      const { uid, gateOpen, healthy, routingMessage } = pod;
-      if (gateOpen ? conditionFor(pod, routes)?.message !== routingMessage : healthy) {
-        queue.add(uid, gateOpen ? 'background' : 'urgent');
-      }
-    },
-  };
+    } catch (error) {
+      if (hasStatus(error, 404)) return undefined;
+      const message = `Registered in Consul, but cannot set the readiness gate, and will try again: ${messageOf(error)}`;
+      if (!signal.aborted && step) events.record(referenceTo(pod), 'Warning', 'ReadinessGateFailed', message);
+      throw error;
+    }
+    if (this.#inConsul.get(state) === inConsul) this.#inConsul.delete(state);
+    return undefined;
+  }
 }

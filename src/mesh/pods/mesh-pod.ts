@@ -6,6 +6,7 @@ import { READINESS_GATE, RECORD_ANNOTATION, TOKEN_LOST_ANNOTATION } from '../key
 import { isReservedName, type PodIdentity } from '../catalog/names.ts';
 import { isNamedLike } from '../namespaces/names.ts';
 import { INIT_CONTAINER } from './contract.ts';
+import { type Gate, gateOf } from './gate.ts';
 import { namedPorts } from '../values/ports.ts';
 import { hasConsulPrefix, readAnnotations } from '../annotations/read.ts';
 import {
@@ -46,10 +47,9 @@ export interface MeshPod extends PodIdentity {
   /** Its `deletionTimestamp`, in milliseconds. */
   deletedAt?: number;
   finished: boolean;
-  /** The pod's containers are ready and its readiness gates are true, except for ours, which waits for this. */
+  /** The pod's containers are ready and its readiness gates are true, leaving ours aside. */
   healthy: boolean;
-  /** Our readiness gate is true. */
-  gateOpen: boolean;
+  gate: Gate;
   /** Our init container has succeeded, so with ACLs the pod has logged in. */
   joined: boolean;
   /** A summary of restarts and exits of our containers. It changes whenever the preStop hook may have run. */
@@ -65,14 +65,14 @@ export function serviceAccountOf({ spec }: V1Pod): string {
   return spec?.serviceAccountName || spec?.serviceAccount || 'default';
 }
 
-type StatusFields = Pick<MeshPod, 'finished' | 'healthy' | 'gateOpen' | 'joined' | 'containerRuns'>;
+type StatusFields = Pick<MeshPod, 'finished' | 'healthy' | 'gate' | 'joined' | 'containerRuns'>;
 
-export function stateOf({ spec, status }: V1Pod, ourContainers: Record<string, number>): StatusFields {
+export function stateOf(pod: V1Pod, ourContainers: Record<string, number>): StatusFields {
+  const { spec, status } = pod;
   const isTrue = (type: string): boolean =>
     status?.conditions?.some((c) => c.type === type && c.status === 'True') ?? false;
   const gates = (spec?.readinessGates ?? []).map(({ conditionType }) => conditionType);
   const ours = (status?.initContainerStatuses ?? []).filter(({ name }) => Object.hasOwn(ourContainers, name));
-  const gateOpen = isTrue(READINESS_GATE);
   return {
     finished: status?.phase === 'Succeeded' || status?.phase === 'Failed',
     // Pods on a lost node keep ContainersReady: the node controller sets only Ready to false.
@@ -80,7 +80,7 @@ export function stateOf({ spec, status }: V1Pod, ourContainers: Record<string, n
       isTrue('ContainersReady') &&
       gates.every((gate) => gate === READINESS_GATE || isTrue(gate)) &&
       !isOnLostNode(status),
-    gateOpen,
+    gate: gateOf(pod),
     joined: ours.some(({ name, state }) => name === INIT_CONTAINER && state?.terminated?.exitCode === 0),
     containerRuns: ours
       .filter(({ name, restartCount, state, lastState }) => {
@@ -148,7 +148,7 @@ export class MeshPodReader {
       if (!(error instanceof InvalidValue)) throw error;
       return { kind: 'unreadable', reason: `${RECORD_ANNOTATION}: ${error.message}` };
     }
-    const { finished, healthy, gateOpen, joined, containerRuns } = stateOf(pod, shared.ourContainers);
+    const { finished, healthy, gate, joined, containerRuns } = stateOf(pod, shared.ourContainers);
     // Fields are listed one by one: an object built by spreading takes more memory, and thousands of these are kept.
     const meshPod: MeshPod = {
       clusterId: shared.record.cluster,
@@ -169,7 +169,7 @@ export class MeshPodReader {
       deletedAt: metadata.deletionTimestamp && new Date(metadata.deletionTimestamp).getTime(),
       finished,
       healthy,
-      gateOpen,
+      gate,
       joined,
       containerRuns,
       tokenLostMark: annotations[TOKEN_LOST_ANNOTATION],
@@ -193,13 +193,14 @@ export function liveMembersOf(pod: MeshPod, acls: boolean): Member[] {
   const names = pod.record.services.map(({ name }) => name);
   const isForged = acls && (names.includes('default') || (names.length === 1 && !isAccountsName(pod, names[0] ?? '')));
   if (pod.finished || pod.record.gateway || isForged || names.some(isReservedName)) return [];
+  const isGateOpen = pod.gate === 'open';
   return membersOf(pod).map((member) => ({
     ...member,
     isReady: pod.healthy && pod.deletedAt === undefined,
-    hasBeenReady: pod.gateOpen || pod.healthy,
-    predatesHomes: pod.gateOpen && pod.routingMessage === undefined,
+    hasBeenReady: isGateOpen || pod.healthy,
+    predatesHomes: isGateOpen && pod.routingMessage === undefined,
     wasRegistered:
-      pod.gateOpen && (pod.routingMessage === undefined || lineAbout(member, pod.routingMessage) !== undefined),
+      isGateOpen && (pod.routingMessage === undefined || lineAbout(member, pod.routingMessage) !== undefined),
     isTerminating: pod.deletedAt !== undefined,
     recordedHome: homeIn(pod.routingMessage, member),
   }));

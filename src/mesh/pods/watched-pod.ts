@@ -3,6 +3,7 @@ import { INJECTED, RECORD_ANNOTATION, STATUS_KEY } from '../keys.ts';
 import { type MeshPod, MeshPodReader, stateOf } from './mesh-pod.ts';
 import type { PodIdentity } from '../catalog/names.ts';
 import { INIT_CONTAINER } from './contract.ts';
+import { gateOf } from './gate.ts';
 import { initConfigOf } from './init-config.ts';
 import { routingConditionOf } from './routing-condition.ts';
 import { quote } from '../../runtime/errors.ts';
@@ -43,7 +44,7 @@ export function lifecycleOf(pod: V1Pod, clusterId: string): PodLifecycle {
 /** A release that wrote no such condition put every pod in rotation whose gate it opened. */
 function takesCallsByStatus(pod: V1Pod): boolean {
   const condition = routingConditionOf(pod);
-  return condition ? condition.status === 'True' : stateOf(pod, {}).gateOpen;
+  return condition ? condition.status === 'True' : gateOf(pod) === 'open';
 }
 
 function initFactsOf(pod: V1Pod): InitFacts {

@@ -1,7 +1,8 @@
+import { gateOf } from '../../../src/mesh/pods/gate.ts';
 import { loginMetaOf } from '../../../src/consul/tokens.ts';
 import type { Figure } from '../case.ts';
 import { percentile } from '../process-usage.ts';
-import { type Fleet, GATE, PODS, PROBE_APP, readiness, STRATEGIC } from './fleet.ts';
+import { type Fleet, PODS, PROBE_APP, readiness, STRATEGIC } from './fleet.ts';
 import { type Catalog, type Replica, type TestBed, until } from './test-bed.ts';
 
 const PROBES = Number(process.env.BENCH_ROUNDS ?? 250);
@@ -75,8 +76,7 @@ export async function rollOut({ bed: { cp }, fleet, catalog }: Stage, replica: R
     const names = new Set(fresh.map(({ name }) => name));
     const apps = [...new Set(fresh.map(({ app }) => app))].join();
     const { items } = await cp.ok('GET', `${PODS}?resourceVersion=0&labelSelector=app+in+(${apps})`);
-    const isOpen = ({ metadata, status }) =>
-      names.has(metadata.name) && status.conditions.some(({ type }) => type === GATE);
+    const isOpen = ({ metadata, status }) => names.has(metadata.name) && gateOf({ status }) === 'open';
     return items.filter(isOpen).length === count;
   });
 

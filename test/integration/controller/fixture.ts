@@ -4,6 +4,7 @@ import { createCatalogControllers } from '../../../src/cli/wiring/controllers.ts
 import { ConsulClient } from '../../../src/consul/client.ts';
 import { outageCheckController } from '../../../src/controllers/outages/controllers.ts';
 import { OutageTracker } from '../../../src/controllers/outages/outage-tracker.ts';
+import { gateGuard } from '../../../src/controllers/pods/gate-guard.ts';
 import { KubeClient } from '../../../src/kube/client.ts';
 import { kubeconfigAccess } from '../../../src/kube/cluster-access.ts';
 import { ClusterView } from '../../../src/kube/cache/cluster-view.ts';
@@ -227,8 +228,6 @@ interface ControllerOptions {
   sweepInterval?: number;
   nodeMeta?: [string, string][];
   pauseController?: boolean;
-  /** For a test that keeps this process so busy that a check of Consul can time out, which would hold gates. */
-  ignoresOutages?: boolean;
   clusterId?: string;
   sharedNames?: 'named' | 'never' | 'always';
   /** Added to the controller's clock. */
@@ -276,7 +275,7 @@ async function startController(basics, test: TestContext, options: ControllerOpt
     view.run(signal),
     mesh.run(signal),
     events.run(signal),
-    manager.run(pauseController || options.ignoresOutages ? [] : [outageCheckController(outages)], signal),
+    manager.run(pauseController ? [] : [outageCheckController(outages), gateGuard({ ...needs, outages })], signal),
     Promise.resolve(options.leadsAfter).then(() => manager.run([controllers], signal)),
   ]);
   const stop = async () => {

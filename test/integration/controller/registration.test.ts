@@ -1,5 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { startConsul } from '../../support/consul.ts';
+import { routingConditionOf } from '../../../src/mesh/pods/routing-condition.ts';
 import { eventually } from '../../support/eventually.ts';
 import { type Cluster, NEVER, shareServers } from './fixture.ts';
 
@@ -27,12 +28,14 @@ describe.concurrent('a pod in the catalog', () => {
       { Service: 'web', Address: pod.ip, Port: 8080, Meta: { 'k8s-cluster-id': c.id, 'pod-name': 'web-1' } },
       { Kind: 'connect-proxy', Port: 20000, Proxy: { DestinationServiceName: 'web', LocalServicePort: 8080 } },
     ]);
-    expect(await c.gate(pod)).toBeUndefined();
+    await eventually(async () => expect(await c.gate(pod)).toBe('True'));
+    const takesCalls = async () => routingConditionOf(await c.readPod(pod))?.status;
+    expect(await takesCalls(), 'an early gate does not say that the pod is in rotation').toBeUndefined();
     expect((await c.eventOf(pod, 'Registered')).message).toBe('Registered in Consul as web');
 
     const token = await c.login(pod);
     await c.report(pod, { ready: true });
-    await eventually(async () => expect(await c.gate(pod)).toBe('True'));
+    await eventually(async () => expect(await takesCalls()).toBe('True'));
     expect(await c.health(pod)).toEqual(['passing', 'passing']);
 
     await c.terminatePod(pod);

@@ -223,7 +223,7 @@ describe('with nothing to do', () => {
       if (path === '/v1/catalog/nodes') readsAtSweep.push([c.consulProxy, c.kubeProxy].map(readsOf));
       return undefined;
     };
-    const controller = await c.startController({ ignoresOutages: true });
+    const controller = await c.startController();
     async function callsOfSweep() {
       await eventually(async () => expect((await readCatalog(c)).filter(({ pod }) => !pod)).toHaveLength(count));
       for (let n = 0; n < 3; n++) await controller.swept();

@@ -20,9 +20,7 @@ const SEATS = Number(process.env.FAULT_SEATS ?? 8);
 const STEADY_SEATS = 3;
 const MOST_PODS_AFTERWARDS = 20;
 const BETWEEN_FAULTS_MS = 1000;
-/** After Consul's outages, a gate waits for up to two minutes. */
-const GATE_TIMEOUT_MS = 180_000;
-const STORM_TIMEOUT_MS = 300_000 + GATE_TIMEOUT_MS + LIFETIMES * 3000;
+const STORM_TIMEOUT_MS = 360_000 + LIFETIMES * 3000;
 
 const newCluster = shareServers();
 
@@ -95,7 +93,7 @@ describe.concurrent('under faults', () => {
         expect(found, story).toEqual([]);
         for (const { pod, stage } of population.lives.values()) {
           if (stage !== 'ready') continue;
-          await eventually(async () => expect(await c.gate(pod), story).toBe('True'), { timeout: GATE_TIMEOUT_MS });
+          await eventually(async () => expect(await c.gate(pod), story).toBe('True'));
         }
       }
 
