@@ -1,3 +1,4 @@
+import { LIFECYCLE_CONTAINER } from '../../../src/mesh/pods/contract.ts';
 import type { Cluster } from '../harness/cluster.ts';
 import { containerStatus, isTrue } from '../harness/test-namespace.ts';
 import { shortName } from './workloads.ts';
@@ -22,7 +23,7 @@ export type PodHistory = Awaited<ReturnType<typeof watchPods>>;
 /** Follows every pod of the namespace, and remembers those that have gone. */
 export async function watchPods(cluster: Cluster, namespace: string, onAppStart: (life: Life) => void) {
   const byName = new Map<string, Life>();
-  const restartedApps = new Set<string>();
+  const restarted = new Set<string>();
   const changes = await cluster.stream(
     `/api/v1/namespaces/${namespace}/pods?watch=true&resourceVersion=0&timeoutSeconds=${WATCH_SECONDS}`,
   );
@@ -35,7 +36,9 @@ export async function watchPods(cluster: Cluster, namespace: string, onAppStart:
     byName.set(name, life);
     life.pod = pod;
     const app = containerStatus(pod, 'app');
-    if (app?.restartCount > 0) restartedApps.add(name);
+    for (const container of ['app', LIFECYCLE_CONTAINER]) {
+      if (containerStatus(pod, container)?.restartCount > 0) restarted.add(`${container} of ${name}`);
+    }
     if (app?.state.running && life.appStarted === undefined) {
       life.appStarted = now;
       onAppStart(life);
@@ -59,5 +62,5 @@ export async function watchPods(cluster: Cluster, namespace: string, onAppStart:
     if (end !== undefined) throw new Error(`the watch on pods ended early: ${end}`);
     return [...byName.values()];
   }
-  return { lives, restartedApps, lifetimes: () => lives().filter(({ gone }) => gone).length };
+  return { lives, restarted, lifetimes: () => lives().filter(({ gone }) => gone).length };
 }

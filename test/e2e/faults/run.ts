@@ -1,19 +1,30 @@
 import { eventually } from '../../support/eventually.ts';
 import type { Cluster } from '../harness/cluster.ts';
 import type { MeshConsul } from '../harness/mesh-consul.ts';
+import type { Nodes } from '../harness/nodes.ts';
 import { PATIENCE, type TestNamespace } from '../harness/test-namespace.ts';
 import { openCallLog } from './call-log.ts';
 import { resourcesAt } from './config-entries.ts';
+import { collectEvidence } from './evidence.ts';
 import { watchPods } from './pod-history.ts';
 import { type Call, type Excuse, judgeCalls, type Selection, timeOf } from './verdict.ts';
 import { applyWorkloads, FIRST_TARGETS, shortName, WORKLOADS } from './workloads.ts';
 
+interface Stage {
+  cluster: Cluster;
+  nodes: Nodes;
+  namespace: TestNamespace;
+  consul: MeshConsul;
+}
+
 export type Run = Awaited<ReturnType<typeof startRun>>;
 
 /** Starts the workloads, and resolves once their calls arrive. Holds what the run has done and seen since. */
-export async function startRun(cluster: Cluster, namespace: TestNamespace, consul: MeshConsul, replicas: number) {
+export async function startRun({ cluster, nodes, namespace, consul }: Stage, replicas: number) {
+  const evidence = collectEvidence(cluster, namespace.name);
   const log = openCallLog(cluster, namespace.name);
   const pods = await watchPods(cluster, namespace.name, ({ name, workload }) => {
+    void evidence.follow(name);
     if (workload === 'caller') void log.follow(name);
   });
   /** The workload that each Service selects now. */
@@ -46,7 +57,9 @@ export async function startRun(cluster: Cluster, namespace: TestNamespace, consu
   /** Applies the next revision of the resources, and waits until every caller's proxy has it. Gives the time. */
   async function editEntries() {
     const wanted = ++revision;
-    await (applying = applying.then(() => namespace.apply(...resourcesAt(namespace, wanted))));
+    // A killed injector's pod can still be sent the review of a resource.
+    const apply = () => eventually(() => namespace.apply(...resourcesAt(namespace, wanted)), PATIENCE);
+    await (applying = applying.then(apply));
     await eventually(() => log.requireGood('api', 0, (call) => call.revision >= wanted), PATIENCE);
     return Date.now();
   }
@@ -59,6 +72,7 @@ export async function startRun(cluster: Cluster, namespace: TestNamespace, consu
 
   return {
     cluster,
+    nodes,
     namespace,
     consul,
     log,
@@ -70,6 +84,7 @@ export async function startRun(cluster: Cluster, namespace: TestNamespace, consu
     untilServed,
     editEntries,
     say: (what: string) => console.log(`${timeOf(Date.now())} ${what}`),
+    explain: (call: Call) => evidence.around(call, pods.lives()),
     judge: () => judgeCalls(log.calls, selections, excuses),
   };
 }

@@ -1,7 +1,9 @@
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
+import { FIRST_NODE } from '../harness/addresses.ts';
 import type { TestNamespace } from '../harness/test-namespace.ts';
 import { APP_PORT, account, deployment, service } from '../harness/workloads.ts';
+import { placedOn } from '../servers/call-between-nodes.ts';
 
 /** Each workload's name in Consul. `web` speaks TCP and `api` HTTP; `blue` and `green` are two sides of one name. */
 const NAMES = { caller: 'caller', web: 'web', api: 'api', blue: 'shop', green: 'shop' };
@@ -40,7 +42,8 @@ export async function applyWorkloads(namespace: TestNamespace, replicas: number)
     };
     // On a busy node a request is a share of the CPU. A caller's Envoy that starves takes seconds to apply a change.
     const annotations = { 'consul.hashicorp.com/sidecar-proxy-cpu-request': isCaller ? '100m' : '20m' };
-    const spec = { serviceAccountName: unique(NAMES[workload]) };
+    // The first node cannot be lost, and with a caller's node would go the record of its calls.
+    const spec = { serviceAccountName: unique(NAMES[workload]), ...(isCaller && placedOn(FIRST_NODE.name).spec) };
     const object = deployment(unique(workload), sizes[workload], { annotations, container, spec });
     return {
       ...object,

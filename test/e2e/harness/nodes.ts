@@ -51,6 +51,8 @@ export async function manageNodes(cluster: Cluster) {
     /** The node goes for good, with no goodbye: no hook runs and no connection is closed. Its Node object stays. */
     async lose(name: string) {
       await setCable(name, 'down');
+      // Its sockets can keep its end of the cable for minutes, in which the name could not be added again.
+      await ip(FIRST_NODE.name, 'link', 'delete', name);
       await running.get(name).stop();
       running.delete(name);
     },

@@ -1,13 +1,16 @@
+import { gateOf } from '../../../../src/mesh/pods/gate.ts';
 import { eventually } from '../../../support/eventually.ts';
+import { freezeConsul } from '../../harness/consul-faults.ts';
 import { stopConsul } from '../../harness/consul-server.ts';
 import { cluster, test } from '../../harness/fixtures.ts';
 import { leaderPod, RELEASE_NAMESPACE } from '../../harness/installation.ts';
-import { PATIENCE } from '../../harness/test-namespace.ts';
-import { account, deployment, service } from '../../harness/workloads.ts';
+import { containerStatus, isTrue, PATIENCE } from '../../harness/test-namespace.ts';
+import { account, deployment, pod, service } from '../../harness/workloads.ts';
+import { untilEvent } from '../../node-agent/agent.ts';
 
 test.override({ namespaceLabels: { 'consul.hashicorp.com/transparent-proxy': 'true' } });
 
-/** After this many tries, a dataplane pauses for 10 to 30 s before the next. */
+/** After this many tries, a dataplane pauses for 10 to 30 s before the next. Envoy must not have to wait for that. */
 const FAILED_TRIES = 10;
 
 test('a rollout that begins in an outage of Consul fails no call, although our leader changes too', async ({
@@ -46,6 +49,54 @@ test('a rollout that begins in an outage of Consul fails no call, although our l
   await Promise.all(loads.map((load) => load.stop()));
 
   expect(loads.flatMap(({ failures }) => failures)).toEqual([]);
-  const events = await namespace.kubectl('get', 'events', '--field-selector=reason=WaitingForCallers');
-  expect(events).toContain(replacement.metadata.name);
+});
+
+test('a rollout that Consul fails in, between registration and readiness, keeps its last old pod', async ({
+  namespace,
+  consul,
+  expect,
+  onTestFinished,
+}) => {
+  const [name, callerName, firstName] = ['server', 'caller', 'first'].map(namespace.unique);
+  const url = `http://${(await namespace.apply(account(name), service(name))).spec.clusterIP}/`;
+  const readyOnDemand = {
+    container: { readinessProbe: { exec: { command: ['test', '-f', '/tmp/ready'] }, periodSeconds: 1 } },
+  };
+  const makeReady = (starting) => namespace.exec(starting, 'touch', '/tmp/ready');
+  const untilPod = (app: string, holds: (found: any) => boolean) =>
+    eventually(async () => {
+      const found = (await namespace.podsOf(app)).find(holds);
+      if (!found) throw new Error(`no pod of ${app} is such that ${holds.toString()}`);
+      return found;
+    }, PATIENCE);
+  const isStarting = (found) => containerStatus(found, 'app')?.state.running && !isTrue(found, 'ContainersReady');
+  await consul.setIntention(callerName, name, 'allow');
+  await namespace.apply(deployment(name, 1));
+  const [caller, [old]] = await Promise.all([namespace.startPod(callerName), namespace.untilRolledOut(name)]);
+  await eventually(() => namespace.call(caller, url), PATIENCE);
+  const load = await namespace.startLoad(caller, url);
+
+  // Beside the rollout's pod starts a name's first, which replaces nothing and so has its gate early.
+  await namespace.apply(deployment(name, 1, readyOnDemand), account(firstName), service(firstName));
+  await namespace.apply(pod(firstName, readyOnDemand));
+  const [replacement, first] = [await untilPod(name, isStarting), await untilPod(firstName, isStarting)];
+  expect([gateOf(replacement), gateOf(first)]).toEqual(['unset', 'early']);
+  const firstReady = await namespace.watchPod(firstName, (_, found) => isTrue(found, 'Ready'));
+
+  const thaw = await freezeConsul(cluster);
+  onTestFinished(thaw, PATIENCE.timeout);
+  // At once, before anybody can have noticed.
+  await makeReady(replacement);
+  await untilPod(firstName, (found) => gateOf(found) === 'closed');
+  await makeReady(first);
+  for (const starting of [replacement, first]) await untilEvent(cluster, starting, 'ConsulUpdateFailed');
+  expect((await namespace.getPod(old.metadata.name)).metadata.deletionTimestamp).toBeUndefined();
+
+  await thaw();
+  expect(gateOf(await firstReady.seen), 'the gate with which it first turned Ready').toBe('open');
+  await namespace.untilRolledOut(name);
+  await eventually(() => expect(load.answeredBy.at(-1)).toBe(replacement.metadata.name), PATIENCE);
+  await load.stop();
+  expect(load.failures).toEqual([]);
+  await untilEvent(cluster, replacement, 'WaitingForCallers');
 });
