@@ -15,7 +15,7 @@ import type { PodStates } from './pod-states.ts';
 import { Replacements } from './replacements.ts';
 
 const WAITING_FOR_CALLERS =
-  "Consul has only just come within reach, and callers' proxies may still be reconnecting. The readiness gate stays closed for a few seconds, so that a rollout keeps the pods that they know";
+  "Consul was down, and callers' proxies may not have reconnected yet; or the injector has just started, and cannot tell. The readiness gate stays closed for a few seconds, so that a rollout keeps the pods that they know";
 
 type GateStep = 'early' | 'open' | 'wait-for-callers' | undefined;
 
