@@ -139,7 +139,8 @@ export const SERVER_FAULTS = {
     const node = dice.pick(present.filter((name) => name !== FIRST_NODE.name));
     run.say(`the node is ${node}`);
     const from = Date.now();
-    await strikeServer(run, () => nodes.lose(node));
+    await strikeServer(run, () => nodes.cutOff(node));
+    await nodes.lose(node);
     const lost = run.pods.lives().filter(({ pod, gone = Infinity }) => pod.spec.nodeName === node && gone > from);
     const excuses = lost
       .filter(({ appStarted }) => appStarted)

@@ -23,7 +23,7 @@ function newTracker() {
   return {
     changes,
     /** Checks each second, with these outcomes of each check's tries. Gives the seconds that are then left to wait. */
-    async pass(seconds: number, ...outcomes: typeof tries) {
+    pass: async (seconds: number, ...outcomes: typeof tries) => {
       tries = outcomes;
       for (let second = 0; second < seconds; second++) {
         now += 1000;
