@@ -5,7 +5,9 @@ import { NODES } from '../../kube/resources.ts';
 import type { CatalogService } from '../../mesh/catalog/types.ts';
 import { messageOf } from '../../runtime/errors.ts';
 import type { ControllerContext } from '../context.ts';
+import type { OutageTracker } from '../outages/outage-tracker.ts';
 import { gatewayPodsOf } from './gateway-pods.ts';
+import type { PodStates } from './pod-states.ts';
 import { StatusController } from './status-controller.ts';
 import { PodReconciler, type ReconcilerParts } from './reconciler.ts';
 import { describePod, type WatchedPod } from '../../mesh/pods/watched-pod.ts';
@@ -24,6 +26,17 @@ export interface PodController {
 function nodeFacts({ metadata }: V1Node): { locality: CatalogService['Locality'] } {
   const Region = metadata?.labels?.['topology.kubernetes.io/region'];
   return { locality: Region ? { Region, Zone: metadata?.labels?.['topology.kubernetes.io/zone'] } : undefined };
+}
+
+/** After an outage, no pod waits out the back-off of its failed writes, or goes without its early gate. */
+function onRecovery(outages: OutageTracker, states: PodStates): Watch {
+  return (enqueue) =>
+    outages.onChange(() => {
+      if (outages.isDown) return;
+      for (const { pod, isRegistered } of states.all()) {
+        if (pod && !pod.finished && (!isRegistered || pod.mesh?.gate !== 'open')) enqueue(pod.uid);
+      }
+    });
 }
 
 /** Registers each injected pod in Consul, keeps its health current, and deregisters it when it is gone. Keys are UIDs. */
@@ -54,15 +67,6 @@ export function addPodController(
     for (const { name } of names) yield* routes.podsCallingOwnName(name);
   }
 
-  /** After an outage, no pod waits out the back-off of its failed writes, or goes without its early gate. */
-  const onRecovery: Watch = (enqueue) =>
-    outages.onChange(() => {
-      if (outages.isDown) return;
-      for (const { pod, isRegistered } of states.all()) {
-        if (pod && !pod.finished && (!isRegistered || pod.mesh?.gate !== 'open')) enqueue(pod.uid);
-      }
-    });
-
   const reconciler = new PodReconciler(context, {
     ...parts,
     statuses: new StatusController(builder, context, parts),
@@ -75,7 +79,7 @@ export function addPodController(
       watchOf(pods, observePod),
       (enqueue) => routes.onPodRerouted(enqueue),
       watchOf(view.serviceChanges, (now, before) => gatewayPodsOf(now ?? before, context)),
-      onRecovery,
+      onRecovery(outages, states),
     ],
     reconcile: (uid, signal) => reconciler.reconcile(uid, signal),
     logFailure(key, error) {
