@@ -16,17 +16,23 @@ export type Laptop = Awaited<ReturnType<typeof openLaptop>>;
 /** For tests that run side by side, where another file installs a second injector. */
 export const NAMING_THE_INJECTOR = { CONSUL_INJECTOR_DEPLOYMENT: RELEASE };
 
-/**
- * Runs commands outside the cluster's network, with nothing but a kubeconfig. Its `proxy-url` leads to the API server,
- * and no address of a pod or Service has a route from here. With no `token`, the user is the administrator.
- */
-export async function openLaptop(cluster: Cluster, env = {}, token?: string) {
+/** The administrator's kubeconfig for outside the cluster's network. Its `proxy-url` leads to the API server. */
+export async function kubeconfigOutside(cluster: Cluster) {
   const proxy = createServer((caller) => {
     pipeline(caller, connect(join(cluster.folder, 'tunnel.sock')), caller, () => {});
   });
   await once(proxy.listen(0, '127.0.0.1').unref(), 'listening');
   const config = parse(await readFile(cluster.kubeconfig, 'utf8'));
   config.clusters[0].cluster['proxy-url'] = `http://127.0.0.1:${(proxy.address() as AddressInfo).port}`;
+  return config;
+}
+
+/**
+ * Runs commands outside the cluster's network, with nothing but a kubeconfig. No address of a pod or Service has a
+ * route from here. With no `token`, the user is the administrator.
+ */
+export async function openLaptop(cluster: Cluster, env = {}, token?: string) {
+  const config = await kubeconfigOutside(cluster);
   if (token) config.users[0].user = { token };
   const kubeconfig = join(await mkdtemp(join(cluster.folder, 'laptop-')), 'kubeconfig');
   await writeFile(kubeconfig, JSON.stringify(config));

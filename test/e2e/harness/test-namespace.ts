@@ -13,9 +13,9 @@ export type Pod = { metadata: { name: string; uid: string } };
 
 export type TestNamespace = Awaited<ReturnType<typeof createTestNamespace>>;
 
-export async function createTestNamespace(cluster: Cluster, labels: Record<string, string> = {}) {
+export async function createTestNamespace(cluster: Cluster, labels: Record<string, string> = {}, fixedName?: string) {
   const id = randomUUID().slice(0, 6);
-  const name = `test-${id}`;
+  const name = fixedName ?? `test-${id}`;
   const podsPath = `/api/v1/namespaces/${name}/pods`;
   await cluster.apply({ apiVersion: 'v1', kind: 'Namespace', metadata: { name, labels } });
 

@@ -82,8 +82,9 @@ describe.skipIf(!atLeast(1, 16))('peering', () => {
       await p.putToken('dials', await p.remoteToken('another'));
       await p.shows(dials, 'ACTIVE', 'TokenOfOtherPeering');
 
-      await p.remote.ok('DELETE', '/v1/peering/dials');
       await p.putToken('dials', first);
+      await p.shows(dials, 'ACTIVE');
+      await p.remote.ok('DELETE', '/v1/peering/dials');
       await p.shows(dials, 'TERMINATED');
       await untilDeleted(p.remote, 'dials');
       const second = await p.remoteToken('dials');
@@ -93,9 +94,7 @@ describe.skipIf(!atLeast(1, 16))('peering', () => {
       await p.reconciled('dials');
       await p.consul.ok('DELETE', '/v1/peering/dials');
       await p.shows(dials, undefined, 'TokenSpent');
-      // The other peering's token may have gone out once this one was terminated.
-      const own = p.sent('dials').filter((token) => [voided, first, second].includes(token));
-      expect(own).toEqual([voided, first, second]);
+      expect(p.sent('dials')).toEqual([voided, first, second]);
     });
 
     it('a dialer keeps its token while the peer is out of reach, and shows a broken connection', async () => {
