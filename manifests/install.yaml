@@ -419,6 +419,7 @@ spec:
             - "--caller-audience=consul-injector"
             - "--config-entries=true"
             - "--consul-grpc-port=8502"
+            - "--gateways=[]"
             - "--image=localhost/consul-injector:0.1.0"
             - "--lease=consul-injector"
             - "--listen=:8443"

@@ -17,12 +17,29 @@
   unless: clients
   paths: [client]
 
+- why: meshGateway.enabled is not true.
+  unless: meshGateway
+  paths: [meshGateway]
+
+- why: ingressGateways.enabled is not true.
+  unless: ingressGateways
+  paths: [ingressGateways]
+
+- why: terminatingGateways.enabled is not true.
+  unless: terminatingGateways
+  paths: [terminatingGateways]
+
+- why: No gateway is enabled.
+  unless: gateways
+  paths: [global.metrics.enableGatewayMetrics]
+
+- why: They describe Consul's agents and gateways, and the chart runs none.
+  unless: ownPods
+  paths: [nameOverride, global.name, global.releaseLabel, global.extraLabels, global.metrics]
+
 - why: They describe Consul's agents, and neither server.enabled nor client.enabled is true.
   unless: agents
   paths:
-    - nameOverride
-    - global.name
-    - global.releaseLabel
     - global.datacenter
     - global.experiments
     - global.image
@@ -31,9 +48,7 @@
     - global.logLevel
     - global.logJSON
     - global.recursors
-    - global.extraLabels
     - global.gossipEncryption
-    - global.metrics
     - global.openshift
     - global.tls.verify
     - global.tls.httpsOnly
@@ -83,7 +98,7 @@
     - global.metrics.enableHostMetrics
     - global.metrics.prefixFilter
 
-- why: It turns on the metrics of agents and the UI. Set connectInject.metrics.defaultEnabled for those of proxies.
+- why: It turns on the metrics of agents, gateways and the UI. Set connectInject.metrics.defaultEnabled for those of proxies.
   unless: metrics
   paths: [global.metrics.enabled]
 
@@ -145,14 +160,23 @@
 
 # Values that never have an effect.
 
-- why: The chart runs no gateway. Calls that need one fail unless you run it yourself.
+- why: A gateway's pod gets the containers of any meshed pod; see connectInject.initContainer and lifecycleContainer.
   paths:
-    - meshGateway
-    - ingressGateways
-    - terminatingGateways
+    - meshGateway.initServiceInitContainer
+    - meshGateway.initCopyConsulContainer
+    - ingressGateways.defaults.initCopyConsulContainer
+    - terminatingGateways.defaults.initCopyConsulContainer
+
+- why: A gateway's name is flat, and is written under the release's namespace.
+  paths: [ingressGateways.defaults.consulNamespace, terminatingGateways.defaults.consulNamespace]
+
+- why: Set meshGateway.mode in a ProxyDefaults resource. The mesh gateway always has its Service.
+  paths: [meshGateway.globalMode, meshGateway.service.enabled]
+
+- why: The chart runs no API gateway, and nothing for the Gateway API. See docs/ingress.md for other ways in.
+  paths:
     - apiGateway
     - connectInject.apiGateway
-    - global.metrics.enableGatewayMetrics
     - global.installK8sNetworkingCRDs
     - global.crds
 

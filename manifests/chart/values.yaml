@@ -64,6 +64,8 @@ global:
     agentMetricsRetentionTime: 1m
     disableAgentHostName: false
     enableHostMetrics: false
+    # With `enabled`, gateways serve Envoy's metrics at port 20200.
+    enableGatewayMetrics: true
     prefixFilter:
       allowList: []
       blockList: []
@@ -524,6 +526,102 @@ connectInject:
     annotations: null
   extraArgs: []
   extraEnv: []
+
+# The gateways, as in consul-k8s. See docs/gateways.md.
+meshGateway:
+  enabled: false
+  replicas: 1
+  # Empty means proxy.logLevel.
+  logLevel: ""
+  # Its name in Consul.
+  consulServiceName: mesh-gateway
+  containerPort: 8443
+  # The address that other clusters dial.
+  wanAddress:
+    # Service, NodeIP, NodeName or Static. With Service the port is the Service's too.
+    source: Service
+    port: 443
+    static: ""
+  service:
+    type: LoadBalancer
+    port: 443
+    nodePort: null
+    annotations: null
+    # More of the Service's spec.
+    additionalSpec: null
+  hostNetwork: false
+  hostPort: null
+  dnsPolicy: null
+  affinity: null
+  tolerations: null
+  topologySpreadConstraints: ""
+  nodeSelector: null
+  priorityClassName: ""
+  # On its pods. They may set what any meshed pod's may, such as consul-injector/drain-delay.
+  annotations: null
+  serviceAccount:
+    annotations: null
+  # The proxy's. There is no limit, as all the gateway's traffic passes through it.
+  resources:
+    requests: {cpu: 100m, memory: 100Mi}
+  # The most that a pod has to drain and leave Consul, after its drain delay.
+  terminationGracePeriodSeconds: 30
+
+terminatingGateways:
+  enabled: false
+  logLevel: ""
+  # Each has a name, and may override `defaults`. Its TerminatingGateway resource has the same name.
+  gateways:
+    - name: terminating-gateway
+  defaults:
+    replicas: 1
+    # Each is {type: secret or configMap, name, items}. The proxy has it at /consul/userconfig/NAME.
+    extraVolumes: []
+    affinity: null
+    tolerations: null
+    topologySpreadConstraints: ""
+    nodeSelector: null
+    priorityClassName: ""
+    # On its pods. They may set what any meshed pod's may, such as consul-injector/drain-delay.
+    annotations: null
+    serviceAccount:
+      annotations: null
+    # The proxy's. There is no limit, as all the gateway's traffic passes through it.
+    resources:
+      requests: {cpu: 100m, memory: 100Mi}
+    # The most that a pod has to drain and leave Consul, after its drain delay.
+    terminationGracePeriodSeconds: 30
+
+ingressGateways:
+  enabled: false
+  logLevel: ""
+  # Each has a name, and may override `defaults`. Its IngressGateway resource has the same name.
+  gateways:
+    - name: ingress-gateway
+  defaults:
+    replicas: 1
+    service:
+      type: ClusterIP
+      # Each leads to the listener on the same port. With a NodePort Service, each may have a nodePort.
+      ports:
+        - port: 8080
+        - port: 8443
+      annotations: null
+      additionalSpec: null
+    affinity: null
+    tolerations: null
+    topologySpreadConstraints: ""
+    nodeSelector: null
+    priorityClassName: ""
+    # On its pods. They may set what any meshed pod's may, such as consul-injector/drain-delay.
+    annotations: null
+    serviceAccount:
+      annotations: null
+    # The proxy's. There is no limit, as all the gateway's traffic passes through it.
+    resources:
+      requests: {cpu: 100m, memory: 100Mi}
+    # The most that a pod has to drain and leave Consul, after its drain delay.
+    terminationGracePeriodSeconds: 30
 
 # A DaemonSet that redirects pods' traffic, so that they meet Pod Security restricted; see docs/node-agent.md.
 nodeAgent:

@@ -5,6 +5,7 @@
 {{- $agents := or $servers (include "injector.hasClients" .) }}
 {{- $issues := and $v.global.tls.enabled (not ($v.server.serverCert).secretName) }}
 {{- $agentMetrics := and $agents ($v.global.metrics).enabled ($v.global.metrics).enableAgentMetrics }}
+{{- $gateways := or $v.meshGateway.enabled $v.ingressGateways.enabled $v.terminatingGateways.enabled }}
 {{- $switches := list $v.server.enabled $v.client.enabled .Values.connectInject.enabled (.Values.syncCatalog).enabled }}
 {{- if $servers }}{{ $switches = concat $switches (list $v.ui.enabled ($v.ui.service).enabled) }}{{ end }}
 {{- toJson (dict
@@ -21,7 +22,7 @@
   "secretKeeper" (and $servers (or $issues $v.global.gossipEncryption.autoGenerate))
   "ownGossipKey" (and $agents $v.global.gossipEncryption.secretName)
   "agentMetrics" $agentMetrics
-  "metrics" (or $agentMetrics (and (include "injector.hasUi" .) (eq (toString ($v.ui.metrics).enabled) "-")))
+  "metrics" (or $agentMetrics (and $gateways ($v.global.metrics).enableGatewayMetrics) (and (include "injector.hasUi" .) (eq (toString ($v.ui.metrics).enabled) "-")))
   "uiMetrics" (and $servers (include "injector.isOn" (list ($v.ui.metrics).enabled $v.global.metrics.enabled)))
   "exposeNodePorts" (eq (toString ($v.server.exposeService).type) "NodePort")
   "externalServers" $v.externalServers.enabled
@@ -32,6 +33,11 @@
   "uiNodePorts" (has ($v.ui.service).type (list "NodePort" "LoadBalancer"))
   "uiIngress" ($v.ui.ingress).enabled
   "dnsService" (include "injector.hasDnsService" .)
+  "meshGateway" $v.meshGateway.enabled
+  "ingressGateways" $v.ingressGateways.enabled
+  "terminatingGateways" $v.terminatingGateways.enabled
+  "gateways" $gateways
+  "ownPods" (or $agents $gateways)
   "sync" (include "injector.syncs" .)
   "injector" (include "injector.runs" .)
 ) }}

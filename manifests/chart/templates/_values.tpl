@@ -1,9 +1,9 @@
 {{/*
-The sections global, server, client, ui, dns and externalServers, as JSON, with their defaults. `global` lacks what
+The sections of consul-k8s's for Consul's agents and gateways, as JSON, with their defaults. `global` lacks what
 ignoredGlobals lists. Values that are reused from a chart that ran no servers lack all the defaults.
 */}}
 {{- define "injector.values" -}}
-{{- $values := pick (.Files.Get "consul-defaults.json" | fromJson) "global" "server" "client" "ui" "dns" "externalServers" }}
+{{- $values := pick (.Files.Get "consul-defaults.json" | fromJson) "global" "server" "client" "ui" "dns" "externalServers" "meshGateway" "ingressGateways" "terminatingGateways" }}
 {{- range $section, $defaults := $values }}
 {{- $given := default dict (get $.Values $section) }}
 {{- if eq $section "global" }}

@@ -44,6 +44,7 @@ template:
             "reviewer-secret" (print $name "-auth-method")
             "auth-method-host" (default $init.authMethodHost (and $isExternal $values.externalServers.k8sAuthMethodHost))
             "auth-method-ca-file" (ternary "" "/secrets/auth-method-ca/value" (empty $init.authMethodCaCert.secretName))
+            "gateways" (include "injector.gatewaySpecs" .)
             "binding-rule-selector" .Values.connectInject.aclBindingRuleSelector
             "shared-names" (ternary "always" "" (eq .Values.connectInject.sharedNames "always"))
           ) | trim | nindent 10 }}

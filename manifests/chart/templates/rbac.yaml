@@ -105,6 +105,12 @@ rules:
     resources: [configmaps]
     verbs: [list, create, update]
   {{- end }}
+  {{- if (include "injector.gateways" . | fromJson).list }}
+  # A gateway's pod that was created before the webhook is deleted, to be made again.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [delete]
+  {{- end }}
   {{- if $selfManaged }}
   - apiGroups: [""]
     resources: [secrets]

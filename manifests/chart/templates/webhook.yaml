@@ -160,6 +160,27 @@ webhooks:
       {{- end }}
 {{- end }}
 {{- end }}
+  {{- if (include "injector.gateways" . | fromJson).list }}
+  # The chart's own gateways, whichever namespaces the injector serves.
+  - name: gateways.consul-injector.internal
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    failurePolicy: Fail
+    reinvocationPolicy: IfNeeded
+    timeoutSeconds: {{ $inject.timeoutSeconds }}
+    {{- include "injector.webhookClient" $ | nindent 4 }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: In, values: [{{ quote .Release.Namespace }}]}
+        {{- range include "injector.aksExpressions" $ | fromYamlArray }}
+        - {{ toJson . }}
+        {{- end }}
+    objectSelector:
+      matchExpressions:
+        - {key: consul-injector/gateway, operator: Exists}
+  {{- end }}
   # These entries only warn: of a Service whose calls the mesh would not carry as Kubernetes does, and of a
   # NetworkPolicy that keeps calls from a proxy.
   {{- range $warned := list (list "services" "") (list "networkpolicies" "networking.k8s.io") }}
