@@ -76,6 +76,13 @@ export const SERVER_FAULTS = {
   async 'restart the servers in turn'(run: Run) {
     const before = await serverPods(run.cluster);
     await inRelease(run.cluster, 'rollout', 'restart', `statefulset/${SERVER_SET}`);
+    // The last goes first. Each has its own time, as all three can take longer than one wait allows.
+    for (const { metadata } of before.toReversed()) {
+      await eventually(async () => {
+        const stays = (await serverPods(run.cluster)).some((server) => server.metadata.uid === metadata.uid);
+        if (stays) throw new Error(`${metadata.name} has not been restarted`);
+      }, PATIENCE);
+    }
     await untilServersWell(run, before);
   },
 
