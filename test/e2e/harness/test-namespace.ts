@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { gateOf } from '../../../src/mesh/pods/gate.ts';
 import { eventually } from '../../support/eventually.ts';
 import { programPath } from '../../support/programs.ts';
 import type { Cluster, KubeObject } from './cluster.ts';
@@ -41,6 +42,7 @@ export async function createTestNamespace(cluster: Cluster, labels: Record<strin
       const found = await getPod(podName);
       const ready = condition(found, 'Ready');
       if (ready?.status !== 'True') throw new Error(`pod ${podName} is not ready: ${ready?.message}`);
+      requireInRotation(found);
       return found;
     }, PATIENCE);
 
@@ -85,6 +87,7 @@ export async function createTestNamespace(cluster: Cluster, labels: Record<strin
         requireRolledOut(found);
         const pods = await podsOf(deployment);
         if (pods.length !== found.spec.replicas) throw new Error(`${deployment} still has ${pods.length} pods`);
+        pods.forEach(requireInRotation);
         return pods;
       }, PATIENCE),
 
@@ -119,6 +122,11 @@ export async function createTestNamespace(cluster: Cluster, labels: Record<strin
 }
 
 const condition = ({ status }, name: string) => status.conditions?.find(({ type }) => type === name);
+
+/** A pod whose gate opened early turns Ready a moment before its checks pass in Consul. */
+function requireInRotation(found: any) {
+  if (gateOf(found) === 'early') throw new Error(`pod ${found.metadata.name} is not in rotation yet`);
+}
 
 export const isTrue = (found: any, name: string) => condition(found, name)?.status === 'True';
 
