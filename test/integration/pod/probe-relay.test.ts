@@ -1,23 +1,21 @@
 import { once } from 'node:events';
-import { rmSync, symlinkSync } from 'node:fs';
 import { Agent, createServer, type IncomingHttpHeaders, type RequestListener, type ServerResponse } from 'node:http';
 import { createServer as createHttp2Server } from 'node:http2';
 import { createServer as createHttpsServer } from 'node:https';
 import { type AddressInfo, connect, createServer as createTcpServer, type Server } from 'node:net';
 import { buffer } from 'node:stream/consumers';
 import { expect, onTestFinished, test } from 'vitest';
-import { DATA_DIR, POD_ENV, PORTS } from '../../../src/mesh/pods/contract.ts';
+import { PORTS } from '../../../src/mesh/pods/contract.ts';
+import { startProbeRelay } from '../../../src/pod/probes/relay.ts';
+import { silentLogger } from '../../../src/runtime/logger.ts';
 import { createAuthority } from '../../support/authority.ts';
 import { freePort } from '../../support/daemon.ts';
 import { eventually } from '../../support/eventually.ts';
-import { unpackNginx } from '../../support/nginx.ts';
-import { podFolder } from '../../support/pod-sandbox.ts';
 import { rawRequest } from '../../support/raw-request.ts';
 
 /** Stands for the pod's address, where the kubelet calls the relay. */
 const POD_IP = '127.0.0.2';
 const url = `http://${POD_IP}:${PORTS.probeRelay}`;
-const nginx = await unpackNginx();
 
 async function listen(server: Server, address = '127.0.0.1') {
   await once(server.listen(0, address), 'listening');
@@ -25,23 +23,19 @@ async function listen(server: Server, address = '127.0.0.1') {
   return (server.address() as AddressInfo).port;
 }
 
-/** Starts the lifecycle container's command. The relay's port is fixed, so these tests run one at a time. */
+/** The relay's port is fixed, so these tests run one at a time. */
 async function relayFor(...given: object[]) {
-  const probes = given.map((probe) => ({ timeoutSeconds: 30, ...probe }));
-  const pod = podFolder();
-  symlinkSync(`${nginx}/usr`, `${pod.root}/usr`);
-  const idle = pod.start('idle', {
-    PATH: `${nginx}/usr/sbin:${process.env.PATH}`,
-    [POD_ENV.probeRelay]: JSON.stringify({ loopback: '127.0.0.1', probes }),
-  });
+  const probes: any[] = given.map((probe) => ({ timeoutSeconds: 30, ...probe }));
+  const failures: object[] = [];
+  const logger = { ...silentLogger, warn: (fields: object) => void failures.push(fields) };
+  const stop = new AbortController();
+  await startProbeRelay({ loopback: '127.0.0.1', probes }, { logger }, stop.signal);
   onTestFinished(async () => {
-    await idle.stop();
+    stop.abort();
     await eventually(() => expect(rawRequest('GET', url)).rejects.toThrow('ECONNREFUSED'));
-    rmSync(pod.root, { recursive: true });
   });
-  await eventually(() => rawRequest('GET', url).catch(() => expect.fail(`the relay is not up: ${idle.logs()}`)));
   const verdicts = () => Promise.all(given.map(async (_, n) => (await rawRequest('GET', `${url}/${n}`)).status));
-  return { idle, verdicts, findPid: () => Number(pod.read(`${DATA_DIR}/daemons/nginx.pid`)) };
+  return { failures, verdicts };
 }
 
 const REDIRECTS = {
@@ -106,9 +100,38 @@ test.each(['http', 'https'])("an %s probe is judged by the kubelet's rules", asy
   expect(paths.filter((_, n) => verdicts[n] !== 503)).toEqual(passing);
   expect(new Set(verdicts)).toEqual(new Set([200, 503]));
   for (const cause of ['status 400', 'too many redirects', 'no answer in time']) {
-    await relay.idle.logged(`"probe":"${kind} on port ${port}","cause":"${cause}"`);
+    expect(relay.failures).toContainEqual({ probe: `${kind} on port ${port}`, cause });
   }
 });
+
+test("an answer that is odd, but that the kubelet's client reads, gets the kubelet's verdict", async () => {
+  const ok = 'HTTP/1.1 200 OK\r\nContent-Length: 0\r\n';
+  const hints = 'HTTP/1.1 103 Early Hints\r\nLink: </a.css>\r\n\r\n';
+  const answers = {
+    [`${hints}${ok}\r\n`]: 200,
+    [`${hints}HTTP/1.1 500 No\r\nContent-Length: 0\r\n\r\n`]: 503,
+    [`${ok}X-Long: ${'x'.repeat(40_000)}\r\n\r\n`]: 200,
+    'HTTP/1.0 200 OK\nServer: script\n\nwell': 200,
+    'HTTP/1.1 302 Found\r\nContent-Length: 0\r\n\r\n': 200,
+    'HTTP/1.1 101 Switching Protocols\r\nConnection: upgrade\r\nUpgrade: other\r\n\r\n': 503,
+    'not HTTP\r\n\r\n': 503,
+    '': 503,
+  };
+  const serving = (answer: string) => createTcpServer((socket) => socket.once('data', () => socket.end(answer)));
+  const ports = await Promise.all(Object.keys(answers).map((answer) => listen(serving(answer))));
+  const relay = await relayFor(...ports.map((port) => ({ kind: 'http', port, path: '/' })));
+  expect(await relay.verdicts()).toEqual(Object.values(answers));
+});
+
+test.each(['http', 'https', 'grpc'])(
+  'a %s probe of an app that accepts and says nothing ends in time',
+  async (kind) => {
+    const port = await listen(createTcpServer((socket) => socket.on('error', () => {}).resume()));
+    const relay = await relayFor({ kind, port, path: '/', timeoutSeconds: 1 });
+    expect(await relay.verdicts()).toEqual([503]);
+    expect(relay.failures).toEqual([{ probe: `${kind} on port ${port}`, cause: 'no answer in time' }]);
+  },
+);
 
 test('a gRPC probe passes only for a service that is SERVING', async () => {
   const port = await listen(grpcHealth());
@@ -171,17 +194,6 @@ test('a caller that never finishes its requests cannot use up the connections', 
     await once(socket, 'connect').catch(() => {});
   }
   expect(await verdicts()).toEqual([200]);
-});
-
-test('the lifecycle container restarts a relay that was killed', async () => {
-  const { findPid, verdicts } = await relayFor({ kind: 'tcp', port: await listen(createTcpServer()) });
-  const first = findPid();
-  expect(first).toBeGreaterThan(0);
-  process.kill(first, 'SIGKILL');
-  await eventually(async () => {
-    expect(findPid()).not.toBe(first);
-    expect(await verdicts()).toEqual([200]);
-  });
 });
 
 test("the app gets the probe's headers and nothing of the caller's; the caller gets only the verdict", async () => {
