@@ -7,9 +7,9 @@ import { type TlsSettings, tlsOptions } from './transport.ts';
 
 const TIMEOUT_MS = 5000;
 /** The first call that a dataplane makes. It changes nothing. */
-const METHOD = '/hashicorp.consul.dataplane.DataplaneService/GetSupportedDataplaneFeatures';
+export const FEATURES_METHOD = '/hashicorp.consul.dataplane.DataplaneService/GetSupportedDataplaneFeatures';
 /** A gRPC frame that holds an empty message: one byte of flags, and four of length. */
-const EMPTY_MESSAGE = Buffer.alloc(5);
+export const EMPTY_MESSAGE = Buffer.alloc(5);
 
 async function contentTypeOfAnswer(server: ConsulServer, tls: TlsSettings, signal: AbortSignal): Promise<string> {
   const origin = `${server.tls ? 'https' : 'http'}://${hostAndPort(server.ip, server.port)}`;
@@ -19,7 +19,7 @@ async function contentTypeOfAnswer(server: ConsulServer, tls: TlsSettings, signa
       signal.addEventListener('abort', () => reject(signal.reason));
       session.on('error', reject);
       session
-        .request({ ':method': 'POST', ':path': METHOD, 'content-type': 'application/grpc', te: 'trailers' })
+        .request({ ':method': 'POST', ':path': FEATURES_METHOD, 'content-type': 'application/grpc', te: 'trailers' })
         .on('response', (headers) => resolve(headers['content-type'] ?? ''))
         .on('error', (error) => reject(error.cause ?? error))
         .on('close', () => reject(new Error('the connection was closed')))

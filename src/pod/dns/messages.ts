@@ -2,7 +2,7 @@ import { encode, type Question, question, RECURSION_AVAILABLE, RECURSION_DESIRED
 
 declare module 'dns-packet' {
   /** The library exports this, and its types leave it out. */
-  const question: { decode(message: Buffer, offset: number): Question };
+  export const question: { decode(message: Buffer, offset: number): Question };
 }
 
 export const HEADER_BYTES = 12;

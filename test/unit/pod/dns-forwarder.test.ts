@@ -45,7 +45,7 @@ async function dnsServer(address: string) {
       }),
   );
   await Promise.all([once(udp.bind(port, host), 'listening'), once(tcp.listen(port, host), 'listening')]);
-  onTestFinished(() => void [udp.close(), tcp.close()]);
+  for (const server of [udp, tcp]) onTestFinished(() => void server.close());
   return { host, port, seen };
 }
 
