@@ -67,10 +67,10 @@ metadata:
 rules:
   # Patching a resource sets and removes its finalizer.
   - apiGroups: [consul.hashicorp.com]
-    resources: [exportedservices, ingressgateways, jwtproviders, meshes, proxydefaults, servicedefaults, serviceintentions, serviceresolvers, servicerouters, servicesplitters, terminatinggateways]
+    resources: [exportedservices, ingressgateways, jwtproviders, meshes, proxydefaults, servicedefaults, serviceintentions, serviceresolvers, servicerouters, servicesplitters, terminatinggateways, registrations]
     verbs: [get, list, watch, patch]
   - apiGroups: [consul.hashicorp.com]
-    resources: [exportedservices/status, ingressgateways/status, jwtproviders/status, meshes/status, proxydefaults/status, servicedefaults/status, serviceintentions/status, serviceresolvers/status, servicerouters/status, servicesplitters/status, terminatinggateways/status]
+    resources: [exportedservices/status, ingressgateways/status, jwtproviders/status, meshes/status, proxydefaults/status, servicedefaults/status, serviceintentions/status, serviceresolvers/status, servicerouters/status, servicesplitters/status, terminatinggateways/status, registrations/status]
     verbs: [patch]
   # A kind is watched once its CRD exists, and no entry is deleted while its CRD is being deleted.
   - apiGroups: [apiextensions.k8s.io]
@@ -87,6 +87,7 @@ rules:
       - servicerouters.consul.hashicorp.com
       - servicesplitters.consul.hashicorp.com
       - terminatinggateways.consul.hashicorp.com
+      - registrations.consul.hashicorp.com
     verbs: [get, list, watch]
   # While consul-k8s holds this Lease, config entries are left to it.
   - apiGroups: [coordination.k8s.io]
@@ -133,7 +134,7 @@ rules:
     resources: [networkpolicies]
     verbs: [list]
   - apiGroups: [consul.hashicorp.com]
-    resources: [exportedservices, ingressgateways, jwtproviders, meshes, proxydefaults, servicedefaults, serviceintentions, serviceresolvers, servicerouters, servicesplitters, terminatinggateways]
+    resources: [exportedservices, ingressgateways, jwtproviders, meshes, proxydefaults, servicedefaults, serviceintentions, serviceresolvers, servicerouters, servicesplitters, terminatinggateways, registrations]
     verbs: [list]
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
@@ -958,6 +959,28 @@ webhooks:
         resources: [exportedservices, ingressgateways, jwtproviders, meshes, proxydefaults, servicedefaults, serviceintentions, serviceresolvers, servicerouters, servicesplitters, terminatinggateways]
         operations: [CREATE, UPDATE]
         scope: Namespaced
+    matchConditions:
+      # A finalizer or a label can always be changed, even on a resource that is invalid.
+      - name: spec-changes
+        expression: oldObject == null || object.metadata.generation != oldObject.metadata.generation
+  - name: registrations.consul-injector.internal
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    # The controller applies the same rules, and reports in the resource's status.
+    failurePolicy: Ignore
+    timeoutSeconds: 5
+    clientConfig:
+      service:
+        name: consul-injector
+        namespace: "consul-injector"
+        path: /validate-registration
+        port: 443
+    rules:
+      - apiGroups: [consul.hashicorp.com]
+        apiVersions: [v1alpha1]
+        resources: [registrations]
+        operations: [CREATE, UPDATE]
+        scope: Cluster
     matchConditions:
       # A finalizer or a label can always be changed, even on a resource that is invalid.
       - name: spec-changes

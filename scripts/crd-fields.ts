@@ -17,8 +17,8 @@ export const text = (description: string): Schema => ({ type: 'string', descript
 export const integer = (description: string): Schema => ({ type: 'integer', description });
 /** A number gets past the API server, so that the injector can refuse it and say what to write. */
 const duration = (description: string): Schema => ({ 'x-kubernetes-int-or-string': true, description });
-const boolean = (description: string): Schema => ({ type: 'boolean', description });
-const object = (description?: string, properties?: Fields): Schema => ({
+export const boolean = (description: string): Schema => ({ type: 'boolean', description });
+export const object = (description?: string, properties?: Fields): Schema => ({
   type: 'object',
   description,
   'x-kubernetes-preserve-unknown-fields': true,
@@ -29,7 +29,7 @@ const objects = (description: string, fields?: Fields): Schema => ({
   description,
   items: object(undefined, fields),
 });
-const texts = (description: string): Schema => ({ type: 'array', description, items: { type: 'string' } });
+export const texts = (description: string): Schema => ({ type: 'array', description, items: { type: 'string' } });
 const spec = (description: string, fields: Fields): Schema =>
   object(description, { ...fields, meta: object("Pairs of text to store in the entry's meta.") });
 
@@ -146,7 +146,7 @@ export const SPECS: Record<string, Schema> = {
     defaults: object("Limits on the gateway's connections to each service."),
   }),
   TerminatingGateway: spec(
-    'The outside services behind the terminating gateway of this name. It does not run the gateway.',
+    'The outside services behind the terminating gateway of this name. The chart runs the gateway.',
     {
       services: objects('Each has a name and, for TLS to it, caFile, certFile, keyFile and sni.'),
     },

@@ -1,8 +1,10 @@
 import { stringify } from 'yaml';
 import { PEERING_KINDS, type PeeringKind } from '../src/features/peering/resource.ts';
+import { REGISTRATION_KIND, REGISTRATIONS } from '../src/features/terminating-gateways/registrations/resource.ts';
 import { CONFIG_GROUP, CONFIG_KINDS, type ConfigKind, crdNameOf } from '../src/mesh/config-entries/kinds.ts';
 import { integer, type Schema, SPECS, text } from './crd-fields.ts';
 import { PEERING_COLUMNS, PEERING_DESCRIPTIONS, PEERING_SPEC, PEERING_STATUS } from './peering-crds.ts';
+import { REGISTRATION_SPEC } from './registration-crd.ts';
 
 const PREAMBLE = '# Made from scripts/crd-fields.ts by `npm run generate`. Do not edit.\n';
 const SYNCED = '.status.conditions[?(@.type=="Synced")]';
@@ -91,6 +93,26 @@ function peeringKind({ kind, plural }: PeeringKind): CustomKind {
   };
 }
 
+function registrationKind(): CustomKind {
+  const { conditions, observedGeneration } = STATUS.properties ?? {};
+  const type = text('Synced, and beside it Registered or, during a deletion, Deregistered.');
+  const items = { ...conditions?.items, properties: { ...conditions?.items?.properties, type } };
+  const properties = {
+    conditions: { ...conditions, description: 'Synced is True once Consul has the instance.', items },
+    observedGeneration: { ...observedGeneration },
+    lastSyncedTime: time('When the spec was last written or adopted.'),
+  };
+  return {
+    kind: REGISTRATION_KIND,
+    plural: REGISTRATIONS.plural,
+    scope: 'Cluster',
+    description: "An instance of a service outside the cluster, in Consul's catalog.",
+    spec: REGISTRATION_SPEC,
+    status: { type: 'object', description: 'Whether Consul has the instance.', properties },
+    columns: [{ name: 'Service', type: 'string', jsonPath: '.spec.service.name' }, ...COLUMNS],
+  };
+}
+
 function crdOf({ kind, plural, shortName, scope, description, spec, status, columns }: CustomKind): object {
   const singular = kind.toLowerCase();
   const openAPIV3Schema = { type: 'object', description, properties: { spec, status } };
@@ -126,7 +148,7 @@ function crdOf({ kind, plural, shortName, scope, description, spec, status, colu
 export function crdFiles(): Record<string, string> {
   const options = { version: '1.1', lineWidth: 120, aliasDuplicateObjects: false } as const;
   return Object.fromEntries(
-    [...CONFIG_KINDS.map(configKind), ...PEERING_KINDS.map(peeringKind)].map((kind) => [
+    [...CONFIG_KINDS.map(configKind), ...PEERING_KINDS.map(peeringKind), registrationKind()].map((kind) => [
       `manifests/chart/crds/${kind.plural}.yaml`,
       PREAMBLE + stringify(crdOf(kind), options),
     ]),

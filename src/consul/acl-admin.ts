@@ -42,7 +42,7 @@ export interface Role {
   Name: string;
   Description: string;
   ServiceIdentities?: { ServiceName: string }[] | null;
-  Policies?: { ID: string }[] | null;
+  Policies?: { ID: string; Name?: string }[] | null;
 }
 
 interface AclObjects {

@@ -10,14 +10,20 @@ import { isOwnedBy, ownerMark } from './owner-mark.ts';
  * right is one policy for each gateway. The gateway's role holds the policy, and only its rules follow the links.
  */
 
+const prefixOf = (clusterId: string): string => `consul-injector-${shortId(clusterId)}-links-`;
+
+export function isLinksPolicy(policy: Pick<Policy, 'Name' | 'Description'>, clusterId: string): boolean {
+  return policy.Name.startsWith(prefixOf(clusterId)) && isOwnedBy(policy, clusterId);
+}
+
 /** A policy's name takes fewer characters than a gateway's, so a digest keeps two gateways apart. */
 export function linksPolicyName(clusterId: string, gateway: string): string {
   const name = gateway.toLowerCase();
   const digest = shortId(createHash('sha256').update(name).digest('hex'));
-  return `consul-injector-${shortId(clusterId)}-links-${name.replace(/[^\w-]/g, '-').slice(0, 80)}-${digest}`;
+  return `${prefixOf(clusterId)}${name.replace(/[^\w-]/g, '-').slice(0, 80)}-${digest}`;
 }
 
-export async function findLinksPolicy(
+async function findLinksPolicy(
   consul: ConsulClient,
   clusterId: string,
   gateway: string,

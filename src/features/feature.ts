@@ -4,6 +4,7 @@ import { bool, toggle } from '../cli/flags/flag.ts';
 import { INJECTION_FLAGS } from '../cli/flags/injection-flags.ts';
 import type { ConsulClient } from '../consul/client.ts';
 import type { TlsSettings } from '../consul/transport.ts';
+import type { EntryHook } from '../controllers/config-entries/entry-hook.ts';
 import type { ControllerContext } from '../controllers/context.ts';
 import type { Permission } from '../diagnose/doctor/access-review.ts';
 import type { Check } from '../diagnose/doctor/check.ts';
@@ -12,6 +13,7 @@ import type { ClusterView } from '../kube/cache/cluster-view.ts';
 import type { ConfigResources } from '../kube/cache/config-resources.ts';
 import type { MeshView } from '../kube/cache/mesh-view.ts';
 import type { KubeContext } from '../kube/client.ts';
+import type { ConsulK8sLease } from '../kube/consul-k8s-lease.ts';
 import type { ControllerManager, SetUp } from '../kube/controller/manager.ts';
 import type { EventRecorder } from '../kube/event-recorder.ts';
 import type { RoutingWarnings } from '../webhook/routing-warnings.ts';
@@ -47,6 +49,8 @@ export interface Hooks {
   beforeRegistration: NonNullable<ControllerContext['awaitIntentions']>[];
   /** If it has any, only these namespaces may have the ExportedServices. */
   exportingNamespaces: string[];
+  /** Take part in admitting and writing config entries. */
+  entries: EntryHook[];
 }
 
 /** What `serve` has with injection on. */
@@ -57,6 +61,8 @@ export interface MeshParts extends ClusterParts {
   /** Undefined with config entries turned off. */
   resources: ConfigResources | undefined;
   routing: RoutingWarnings;
+  /** A feature that reads it runs its `setUp`. */
+  consulK8s: ConsulK8sLease;
   hooks: Hooks;
 }
 

@@ -1,8 +1,10 @@
 import { catalogSync } from './catalog-sync/feature.ts';
 import { configEntries } from './config-entries/feature.ts';
+import { gateways } from './gateways/feature.ts';
 import { peering } from './peering/feature.ts';
 import { pods } from './pods/feature.ts';
 import { serverHealth } from './server-health/feature.ts';
+import { terminatingGateways } from './terminating-gateways/feature.ts';
 
 /** Each feature is wired by its line here. Its flags and its checks are listed in this order. */
 // biome-ignore format: one line for each feature
@@ -11,5 +13,7 @@ export const FEATURES = [
   serverHealth,
   configEntries,
   catalogSync,
+  gateways,
   peering,
+  terminatingGateways,
 ] as const;

@@ -26,6 +26,7 @@ export class ConsulK8sLease {
   /** By UID, the last renewal of each Lease, and its time by our clock if we saw it happen. */
   readonly #renewals = new Map<string | undefined, { stamp: number; at: number }>();
   #state: 'unknown' | 'held' | 'free' = 'unknown';
+  #isWatched = false;
 
   constructor(options: KubeContext) {
     this.#options = options;
@@ -42,6 +43,9 @@ export class ConsulK8sLease {
 
   /** Runs on every replica. The watch only says when to look, so a watch that has gone silent frees nothing. */
   readonly setUp: SetUp = (builder) => {
+    // Several features share it.
+    if (this.#isWatched) return;
+    this.#isWatched = true;
     const leases = builder.cache({ resource: LEASES, selection: SELECTION, project: ({ spec }) => spec });
     builder.controller({
       name: 'consul-k8s-lease',

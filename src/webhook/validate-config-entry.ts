@@ -47,6 +47,7 @@ export interface ValidateOptions {
   consulNamespaces: ConsulNamespaces | undefined;
   policy: NamespacePolicy;
   routing: RoutingWarnings;
+  entryHooks: { warningsOf?(resource: ConfigResource): string[] | Promise<string[]> }[];
   logger: Logger;
 }
 
@@ -160,6 +161,7 @@ export async function validateConfigEntry(
       ...options.routing.forResource(resource),
       ...protocolWarnings(resource, specsInCluster(options)).map((warning) => inShortNames(warning, resource)),
       ...namespaceWarnings(resource),
+      ...(await Promise.all(options.entryHooks.map(async (hook) => hook.warningsOf?.(resource) ?? []))).flat(),
     );
   } catch (error) {
     if (error instanceof EntryRefused)

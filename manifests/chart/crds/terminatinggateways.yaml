@@ -41,7 +41,7 @@ spec:
           properties:
             spec:
               type: object
-              description: The outside services behind the terminating gateway of this name. It does not run the gateway.
+              description: The outside services behind the terminating gateway of this name. The chart runs the gateway.
               x-kubernetes-preserve-unknown-fields: true
               properties:
                 services:

@@ -81,6 +81,7 @@ rest is for its Deployment, Service and account. An item of `gateways` overrides
 {{- range $key, $value := $own }}{{ if or $value (kindIs "float64" $value) }}{{ $_ := set $gateway $key $value }}{{ end }}{{ end }}
 {{- $name := required (printf "Each of %sGateways.gateways needs a name" $kind) (default nil $own.name) }}
 {{- $spec := dict "kind" (print $kind "-gateway") "name" $name "port" 8443 }}
+{{- range $gateway.extraVolumes }}{{ $_ := set $spec "volumes" (append (default list $spec.volumes) (toString .name)) }}{{ end }}
 {{- $service := dict "type" "ClusterIP" }}
 {{- $servicePorts := list (dict "port" 80 "targetPort" 8443) }}
 {{- $containerPorts := list (dict "name" "gateway" "containerPort" 8443) }}

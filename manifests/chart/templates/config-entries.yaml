@@ -1,7 +1,8 @@
 {{- if and (include "injector.enabled" .) (eq (include "injector.hasConfigEntries" .) "true") }}
 {{- $injector := include "injector.name" . }}
 {{- $name := print $injector "-config-entries" }}
-{{- $plurals := include "injector.configPlurals" . | fromYamlArray }}
+{{- $entryPlurals := include "injector.configPlurals" . | fromYamlArray }}
+{{- $plurals := append $entryPlurals "registrations" }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -65,7 +66,7 @@ metadata:
   annotations:
     {{- toYaml . | nindent 4 }}
   {{- end }}
-{{- $entries := list (list "config-entries" "/validate" $plurals) }}
+{{- $entries := list (list "config-entries" "/validate" $entryPlurals) (list "registrations" "/validate-registration" (list "registrations")) }}
 {{- if include "injector.hasPeering" . }}
 {{- $entries = append $entries (list "peering" "/validate-peering" (list "peeringacceptors" "peeringdialers")) }}
 {{- end }}
@@ -91,7 +92,7 @@ webhooks:
         apiVersions: [v1alpha1]
         resources: [{{ join ", " (last .) }}]
         operations: [CREATE, UPDATE]
-        scope: Namespaced
+        scope: {{ eq (first .) "registrations" | ternary "Cluster" "Namespaced" }}
     {{- with include "injector.aksExpressions" $ | fromYamlArray }}
     namespaceSelector:
       matchExpressions:

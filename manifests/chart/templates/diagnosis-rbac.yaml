@@ -31,7 +31,7 @@ rules:
     resources: [networkpolicies{{ if include "injector.syncs" . }}, ingresses{{ end }}]
     verbs: [list]
   - apiGroups: [consul.hashicorp.com]
-    resources: [{{ include "injector.configPlurals" . | fromYamlArray | join ", " }}]
+    resources: [{{ include "injector.configPlurals" . | fromYamlArray | join ", " }}, registrations]
     verbs: [list]
   {{- if include "injector.hasPeering" . }}
   - apiGroups: [consul.hashicorp.com]

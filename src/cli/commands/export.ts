@@ -1,4 +1,7 @@
 import { listEntries } from '../../consul/config-entries.ts';
+import { isConsulError } from '../../consul/errors.ts';
+import { exportRegistrations } from '../../features/terminating-gateways/registrations/export.ts';
+import { readRegistration } from '../../features/terminating-gateways/registrations/resource.ts';
 import { fromData } from '../../manifest/value.ts';
 import { writeYaml } from '../../manifest/write-yaml.ts';
 import { nameOfEntry } from '../../mesh/config-entries/entry.ts';
@@ -17,7 +20,7 @@ import { CONSUL_FLAGS, connectConsul } from '../wiring/consul-connection.ts';
 
 export const exportEntries = defineCommand({
   name: 'export',
-  summary: "Print Consul's config entries as resources that adopt them when applied",
+  summary: "Print Consul's config entries and outside services as resources that adopt them when applied",
   flags: {
     unmanaged: toggle('Leave out the entries that were written from a resource, in any cluster'),
     ...NAMESPACE_FLAGS,
@@ -48,6 +51,17 @@ export const exportEntries = defineCommand({
         const problem = specProblem(readResource(kind, resource, namespaces));
         if (problem) faults.push(`${subject} will be refused until you mend it: ${problem.message}`);
       }
+    }
+    try {
+      for (const object of await exportRegistrations(client, { namespaces, onlyUnmanaged: flags.unmanaged }, signal)) {
+        documents.push(writeYaml(fromData(object)));
+        const { name, invalidBecause } = readRegistration(object, { consulNamespaces: namespaces, gateways: [] });
+        if (invalidBecause)
+          faults.push(`the Registration ${name} will be refused until you mend it: ${invalidBecause}`);
+      }
+    } catch (error) {
+      if (!isConsulError(error, 'permission-denied')) throw error;
+      faults.push("the token may not read the whole catalog, so no Registration is printed; use the injector's");
     }
     stdout.write(documents.join('---\n'));
     for (const fault of faults) stderr.write(`consul-injector: ${fault}\n`);

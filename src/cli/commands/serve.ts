@@ -8,6 +8,7 @@ import { ClusterView } from '../../kube/cache/cluster-view.ts';
 import { ConfigResources } from '../../kube/cache/config-resources.ts';
 import { MeshView } from '../../kube/cache/mesh-view.ts';
 import { aborted } from '../../kube/deadline.ts';
+import { ConsulK8sLease } from '../../kube/consul-k8s-lease.ts';
 import { ControllerManager, type SetUp } from '../../kube/controller/manager.ts';
 import { EventRecorder } from '../../kube/event-recorder.ts';
 import { refreshVolumesUntil } from '../../kube/volume-refresh.ts';
@@ -119,7 +120,8 @@ function meshParts(
     settings,
     resources,
     routing: new RoutingWarnings(cluster.mesh, resources),
-    hooks: { beforeRegistration: [], exportingNamespaces: [] },
+    consulK8s: new ConsulK8sLease(cluster),
+    hooks: { beforeRegistration: [], exportingNamespaces: [], entries: [] },
   };
 }
 

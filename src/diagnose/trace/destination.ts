@@ -16,6 +16,7 @@ import { followToPeer } from './peers.ts';
 import { dataplaneResolves } from './pod-probes.ts';
 import type { Sources } from './sources.ts';
 import { fail, pass, unknown, type Verdict } from './step.ts';
+import { whyNotLinked } from './terminating/tracer.ts';
 import {
   howToInject,
   howToRestart,
@@ -59,6 +60,8 @@ async function whyNoSuchName(sources: Sources, name: string, { place, spell }: M
       `Write ${spell(names[0])} ${place}.`,
     );
   }
+  const unlinked = await whyNotLinked(sources, name);
+  if (unlinked) return unlinked;
   const near = nearService(sources.names, name, await catalogNames(await sources.consul(), sources.signal));
   if (near) return fail(missing, `Did you mean ${spell(near)}? Write that ${place}.`);
   return fail(missing, `Start that service, or correct the name ${place}. consul-injector status -A lists the names.`);
@@ -158,14 +161,6 @@ async function followOutside(sources: Sources, caller: TracedPod, host: string, 
   const untested = 'whether it answers was not tried';
   if (!redirectsOutbound(caller, isIP(host) ? host : undefined, port))
     return unknown(`${outside}, and is dialled with no proxy; ${untested}`);
-  type Defaults = { Name: string; Destination?: { Addresses?: string[] } }[] | null;
-  const defaults = await sources.fromConsul<Defaults>('/v1/config/service-defaults');
-  const destination = defaults?.find(({ Destination }) => Destination?.Addresses?.includes(host));
-  if (destination) {
-    return unknown(
-      `${host} is the destination ${sources.names.of(destination.Name)}; terminating gateways are not followed`,
-    );
-  }
   // The name is not resolved here, so it may have an address that is excluded.
   if (!isIP(host) && caller.init?.redirection?.excludeOutboundCidrs.length) {
     return unknown(`${outside}, and may be among the addresses that bypass the proxy; ${untested}`);

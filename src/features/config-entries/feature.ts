@@ -3,8 +3,8 @@ import type { ConfigEntryContext } from '../../controllers/config-entries/contex
 import { configEntryController } from '../../controllers/config-entries/controller.ts';
 import { ConfigEntryMetrics } from '../../controllers/config-entries/metrics.ts';
 import { configEntries as check } from '../../diagnose/doctor/checks/config-entries.ts';
-import { ConsulK8sLease } from '../../kube/consul-k8s-lease.ts';
 import { CONFIG_GROUP, CONFIG_KINDS } from '../../mesh/config-entries/kinds.ts';
+import { terminatingNames } from '../../mesh/config-entries/terminating-rules.ts';
 import { validateConfigEntry } from '../../webhook/validate-config-entry.ts';
 import { defineFeature } from '../feature.ts';
 
@@ -19,27 +19,29 @@ export const configEntries = defineFeature({
   permissions: () => CONFIG_KINDS.map(({ plural }) => ({ group: CONFIG_GROUP, resource: plural, verbs: ['watch'] })),
   checks: [check],
   startInMesh(flags, parts) {
-    const { namespace, mesh, manager, registry, resources, routing, hooks } = parts;
+    const { namespace, mesh, manager, registry, resources, routing, hooks, settings, consulK8s } = parts;
     if (!resources) return {};
-    const consulK8s = new ConsulK8sLease(parts);
     const context: ConfigEntryContext = {
       ...parts,
       // The queue tries again from the resource's latest state. A call that kept retrying would write a stale one.
       consul: parts.consul.with({ retries: 1 }),
       resources,
-      consulK8s,
       consulNamespaces: mesh.consulNamespaces,
       policy: {
         meshWideNamespace: flags.configEntriesHomeNamespaceOnly ? namespace : undefined,
         exportingNamespaces: hooks.exportingNamespaces,
+        terminatingGateways: { namespace, names: terminatingNames(settings.gateways) },
         ownerOf: (name) => mesh.ownerOf(name),
+        isInjectorsName: (name) => hooks.entries.some((hook) => hook.keepsName?.(name)),
       },
       metrics: new ConfigEntryMetrics(registry, resources, consulK8s),
     };
     const { setUp, awaitIntentions } = configEntryController(context);
     hooks.beforeRegistration.push(awaitIntentions);
     return {
-      routes: { '/validate': (request) => validateConfigEntry(request, { ...context, routing }) },
+      routes: {
+        '/validate': (request) => validateConfigEntry(request, { ...context, routing, entryHooks: hooks.entries }),
+      },
       leaderControllers: [setUp],
       async run(signal) {
         await Promise.all([resources.run(signal), manager.run([consulK8s.setUp], signal)]);

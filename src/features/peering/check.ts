@@ -10,7 +10,7 @@ import {
 } from '../../consul/peerings.ts';
 import { type Check, error, type Finding, info, warning } from '../../diagnose/doctor/check.ts';
 import { reachConsul } from '../../diagnose/doctor/consul-access.ts';
-import { CRDS } from '../../kube/cache/config-resources.ts';
+import { CRDS } from '../../kube/cache/custom-resources.ts';
 import { APPLY_CRDS, crdNameOf } from '../../mesh/config-entries/kinds.ts';
 import { asSentence } from '../../diagnose/trace/step.ts';
 import { describeResource, listResources, PEERING_KINDS, type PeeringResource } from './resource.ts';

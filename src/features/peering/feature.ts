@@ -1,5 +1,4 @@
 import { repeated, toggle } from '../../cli/flags/flag.ts';
-import { ConsulK8sLease } from '../../kube/consul-k8s-lease.ts';
 import { CONFIG_GROUP } from '../../mesh/config-entries/kinds.ts';
 import { parseObjectName } from '../../mesh/values/scalars.ts';
 import { defineFeature } from '../feature.ts';
@@ -39,13 +38,11 @@ export const peering = defineFeature({
   aclRules: 'peering = "write"\n',
   checks: [peeringCheck],
   startInMesh(flags, parts) {
-    const { namespace, clusterId, manager, hooks } = parts;
+    const { namespace, clusterId, manager, hooks, consulK8s } = parts;
     const namespaces = [...new Set([namespace, ...flags.peeringNamespace])];
-    const consulK8s = new ConsulK8sLease(parts);
     const context: PeeringContext = {
       ...parts,
       consul: parts.consul.with({ retries: 1 }),
-      consulK8s,
       policy: { clusterId, namespace, namespaces, secretNames: flags.peeringSecret },
     };
     hooks.exportingNamespaces.push(...namespaces);

@@ -1,6 +1,6 @@
 import { isConsulError } from '../../consul/errors.ts';
 import { deletePeering, type Peering, PeeringRefused, readPeering } from '../../consul/peerings.ts';
-import { CRDS } from '../../kube/cache/config-resources.ts';
+import { CRDS } from '../../kube/cache/custom-resources.ts';
 import { hasStatus } from '../../kube/client.ts';
 import type { Requeue } from '../../kube/controller/controller.ts';
 import { crdNameOf } from '../../mesh/config-entries/kinds.ts';

@@ -62,6 +62,6 @@ export interface CatalogCheck {
   Type: string;
   ServiceID: string;
   ServiceName: string;
-  Status: 'passing' | 'critical';
+  Status: 'passing' | 'warning' | 'critical';
   Output: string;
 }

@@ -20,7 +20,7 @@ const MESH_GATEWAY_MODES = [
   'upstreamConfig.defaults.meshGateway.mode',
   'upstreamConfig.overrides.meshGateway.mode',
 ];
-const RUN_GATEWAY = 'the injector runs no gateway, so run one yourself';
+const RUN_GATEWAY = "turn it on in the chart's values";
 
 const has = (spec: unknown, path: string): boolean => valuesAt(spec, path).some(Boolean);
 
@@ -65,9 +65,9 @@ function describeMissing(backend: Backend): string {
     return `no mesh gateway is running, so calls that this sends through one, to or from other datacenters and peers, fail; ${RUN_GATEWAY}, or remove the setting`;
   const name = quote(backend.name);
   return {
-    'terminating-gateway': `no terminating gateway named ${name} is running, so calls from the mesh to the services and destinations that it links fail, even those that worked before; ${RUN_GATEWAY}, or delete this resource and those destinations`,
+    'terminating-gateway': `no terminating gateway named ${name} is running, so calls from the mesh to the services and destinations that it links fail, even those that worked before; ${RUN_GATEWAY}, or give this resource the name of a gateway that runs, or delete it and those destinations`,
     'ingress-gateway': `no ingress gateway named ${name} is running, so nothing listens on these ports; ${RUN_GATEWAY}`,
-    'gateway-for-destination': `no running terminating gateway links ${name}, so calls to this destination fail for each caller that an intention allows; ${RUN_GATEWAY} and link it in a TerminatingGateway, or remove spec.destination`,
+    'gateway-for-destination': `no running terminating gateway links ${name}, so calls to this destination fail for each caller that an intention allows; turn a gateway on in the chart's values and link it in a TerminatingGateway, or remove spec.destination`,
     service: `the service ${name} has no instance, so the calls that this sends to it fail; start its pods, or check the name`,
   }[backend.type];
 }

@@ -31,7 +31,7 @@ function checkName(name: string): void {
 }
 
 /** Consul joins a target's names with ":" and "?", and splits them there again. The proxy then waits for endpoints in vain. */
-function checkTargetName(name: string): void {
+export function checkTargetName(name: string): void {
   checkName(name);
   const [separator] = /[:?]/.exec(name) ?? [];
   if (separator) throw notAName(name, `holds "${separator}", which Consul keeps for itself`);

@@ -15,6 +15,7 @@ import {
 import { referencesIn } from './references.ts';
 import { type ConfigResource, describeResource, isMeshWide, nameInSpec } from './resource.ts';
 import { valuesAt } from './spec-fields.ts';
+import { deploymentProblem, type OwnTerminatingGateways, whyNotForTenants } from './terminating-rules.ts';
 import { inShortNames } from './translation.ts';
 import { VALUE_RULES } from './value-rules.ts';
 
@@ -34,7 +35,10 @@ export interface NamespacePolicy {
   meshWideNamespace: string | undefined;
   /** With peering on, the namespaces that may open the mesh to a peer. */
   exportingNamespaces?: string[];
+  terminatingGateways?: OwnTerminatingGateways;
   ownerOf: (name: string) => string | undefined;
+  /** Whether a name that has no owner is kept for `meshWideNamespace`, as those are that our gateways link. */
+  isInjectorsName?: (name: string) => boolean;
 }
 
 const invalid = (message: string): Problem => ({ reason: 'InvalidSpec', message });
@@ -146,11 +150,13 @@ function callerProblem({ kind, writtenSpec }: ConfigResource, policy: NamespaceP
   return undefined;
 }
 
-function flatProblem(resource: ConfigResource, { meshWideNamespace, ownerOf }: NamespacePolicy): Problem | undefined {
+function flatProblem(resource: ConfigResource, policy: NamespacePolicy): Problem | undefined {
+  const { meshWideNamespace, ownerOf, isInjectorsName } = policy;
   if (meshWideNamespace === undefined) return undefined;
   const { kind, namespace, entryName } = resource;
   const affectsAll = !kind.isAboutService || entryName === '*';
-  const allowed = affectsAll ? meshWideNamespace : ownerOf(entryName.toLowerCase());
+  const owner = affectsAll ? meshWideNamespace : ownerOf(entryName.toLowerCase());
+  const allowed = owner ?? (isInjectorsName?.(entryName) ? meshWideNamespace : undefined);
   if (allowed === undefined || allowed === namespace) return undefined;
   const why = affectsAll ? `this ${kind.kind} can affect the whole mesh` : `${quote(entryName)} has another owner`;
   return misplaced(
@@ -169,7 +175,8 @@ function exportProblem({ kind, namespace }: ConfigResource, policy: NamespacePol
 export function namespaceProblem(resource: ConfigResource, policy: NamespacePolicy): Problem | undefined {
   const { consulNamespaces } = resource;
   if (consulNamespaces) return mirroredProblem(resource, consulNamespaces.flatNamespace);
-  return flatProblem(resource, policy) ?? exportProblem(resource, policy);
+  const lent = whyNotForTenants(resource, policy.terminatingGateways);
+  return flatProblem(resource, policy) ?? exportProblem(resource, policy) ?? (lent ? misplaced(lent) : undefined);
 }
 
 /** Why the resource may not write its entry, as far as that can be said without Consul and other resources. */
@@ -178,6 +185,7 @@ export function problemOf(resource: ConfigResource, policy: NamespacePolicy): Pr
     specProblem(resource) ??
     destinationProblem(resource) ??
     namespaceProblem(resource, policy) ??
+    deploymentProblem(resource, policy.terminatingGateways) ??
     (resource.consulNamespaces ? undefined : callerProblem(resource, policy))
   );
 }

@@ -37,6 +37,8 @@ const gatewaySchema = gatewayPodSchema.extend({
   account: z.string().min(1),
   /** Its proxy's, if not that of all proxies. */
   logLevel: z.enum(['trace', 'debug', 'info', 'warn', 'error']).optional(),
+  /** The names of its `extraVolumes`. */
+  volumes: z.array(z.string()).optional(),
   /** Changes with the settings that its pods are injected with. */
   revision: z.string().optional(),
 });

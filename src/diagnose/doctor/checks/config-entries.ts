@@ -1,6 +1,6 @@
 import { refusedAccess } from '../../../consul/acl-admin.ts';
 import { listEntries } from '../../../consul/config-entries.ts';
-import { CRDS } from '../../../kube/cache/config-resources.ts';
+import { CRDS } from '../../../kube/cache/custom-resources.ts';
 import { expiryOf, readConsulK8sLeases } from '../../../kube/consul-k8s-lease.ts';
 import { nameOfEntry, type StoredEntry } from '../../../mesh/config-entries/entry.ts';
 import { APPLY_CRDS, CONFIG_KINDS, type ConfigKind, crdNameOf, entryKey } from '../../../mesh/config-entries/kinds.ts';
