@@ -53,6 +53,19 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
     consul-injector/control-plane: "true"
 ---
+# Source: consul-injector/templates/state.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: consul-injector-settings
+  namespace: "consul-injector"
+  labels:
+    app.kubernetes.io/name: consul-injector
+    app.kubernetes.io/instance: "consul-injector"
+    app.kubernetes.io/component: injector
+    app.kubernetes.io/version: "0.1.0"
+    consul-injector/control-plane: "true"
+---
 # Source: consul-injector/templates/config-entries.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

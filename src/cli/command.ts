@@ -1,3 +1,5 @@
+import type { GivenFlags } from '../kube/published-settings.ts';
+
 /** One flag. Its key in a table names it: `opsListen` is `--ops-listen` and `CONSUL_INJECTOR_OPS_LISTEN`. */
 export interface Flag<T> {
   /** What stands for the value in help, such as `HOST:PORT`. A switch has none. */
@@ -35,7 +37,7 @@ export interface Command<F extends Flags = Flags> {
   operands?: string;
   flags: F;
   /** What it throws is printed as one line: a `UsageError` exits with 2, all else with 1. */
-  run(flags: FlagValues<F>, terminal: Terminal, operands: string[]): Promise<ExitStatus>;
+  run(flags: FlagValues<F>, terminal: Terminal, operands: string[], given: GivenFlags): Promise<ExitStatus>;
 }
 
 export function defineCommand<F extends Flags>(command: Command<F>): Command<F> {

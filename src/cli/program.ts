@@ -1,4 +1,5 @@
 import { CommanderError, Option, Command as Program } from 'commander';
+import type { GivenFlags } from '../kube/published-settings.ts';
 import { InvalidValue, messageOf, UsageError } from '../runtime/errors.ts';
 import { VERSION } from '../runtime/version.ts';
 import type { Command, Flag, Terminal } from './command.ts';
@@ -37,10 +38,15 @@ function accepts(flag: Flag<unknown> | undefined, given: string[]): boolean {
 }
 
 /** Commands share a flag's variable, so a value that only another command takes is meant for that one, and is ignored. */
-function readFromEnv(key: string, flag: Flag<unknown>, commands: Command[], env: Terminal['env']): unknown {
+function meantInEnv(
+  key: string,
+  flag: Flag<unknown>,
+  commands: Command[],
+  env: Terminal['env'],
+): [string[], source: string] {
   const [given, variable] = givenInEnv(key, flag, env);
   const isForAnother = variable && !accepts(flag, given) && commands.some(({ flags }) => accepts(flags[key], given));
-  return readSetting(variable ?? flagName(key), () => flag.read(isForAnother ? [] : given));
+  return [isForAnother ? [] : given, variable ?? flagName(key)];
 }
 
 /** Runs the command that `args` names, and gives the exit status. */
@@ -61,12 +67,14 @@ export async function runProgram(commands: Command[], args: string[], terminal: 
     const flags = Object.entries(command.flags);
     for (const [key, flag] of flags) sub.addOption(toOption(key, flag));
     sub.action(async () => {
+      const given: GivenFlags = {};
       const values = flags.map(([key, flag]) => {
         const typed: string[] | undefined = sub.getOptionValue(key);
-        if (typed) return [key, readSetting(flagName(key), () => flag.read(typed))];
-        return [key, readFromEnv(key, flag, commands, terminal.env)];
+        const [texts, source] = typed ? [typed, flagName(key)] : meantInEnv(key, flag, commands, terminal.env);
+        if (texts.length > 0) given[key] = texts;
+        return [key, readSetting(source, () => flag.read(texts))];
       });
-      status = await command.run(Object.fromEntries(values), terminal, sub.args);
+      status = await command.run(Object.fromEntries(values), terminal, sub.args, given);
     });
   }
   try {

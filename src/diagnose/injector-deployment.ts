@@ -2,8 +2,10 @@ import { posix } from 'node:path';
 import type { V1Container, V1Deployment, V1PodSpec } from '@kubernetes/client-node';
 import { describeSecret, readSecretKey, type SecretKey } from '../acl/secret-key.ts';
 import type { KubeClient } from '../kube/client.ts';
+import { type GivenFlags, readPublishedFlags } from '../kube/published-settings.ts';
 import type { Resource } from '../kube/resources.ts';
 import { OWN_POD_LABEL } from '../mesh/keys.ts';
+import { unlessForbidden } from './forbidden.ts';
 
 export const DEPLOYMENTS: Resource<V1Deployment> = { apiVersion: 'apps/v1', plural: 'deployments' };
 
@@ -37,6 +39,19 @@ export async function findInjectors(
     const release = labels?.['app.kubernetes.io/instance'] ?? name;
     return pod && container ? { namespace, name, release, pod, container } : [];
   });
+}
+
+/**
+ * Where the injector's flags are read: in what it has published. One that has never run, which is when `doctor` is needed
+ * most, has published nothing, and its container must tell.
+ */
+export async function flagSourceOf(
+  kube: KubeClient,
+  deployment: InjectorDeployment,
+  signal: AbortSignal,
+): Promise<V1Container | { published: GivenFlags }> {
+  const published = await readPublishedFlags(kube, deployment, signal).catch(unlessForbidden);
+  return published ? { published } : deployment.container;
 }
 
 export async function readSecretFile(kube: KubeClient, place: SecretKey, signal: AbortSignal): Promise<MountedFile> {

@@ -16,6 +16,7 @@ import type { KubeContext } from '../kube/client.ts';
 import type { ConsulK8sLease } from '../kube/consul-k8s-lease.ts';
 import type { ControllerManager, SetUp } from '../kube/controller/manager.ts';
 import type { EventRecorder } from '../kube/event-recorder.ts';
+import type { GivenFlags } from '../kube/published-settings.ts';
 import type { RoutingWarnings } from '../webhook/routing-warnings.ts';
 import type { AdmissionHandler } from '../webhook/server.ts';
 
@@ -36,6 +37,8 @@ export interface ClusterParts extends KubeContext {
   clusterId: string;
   /** The leader's. */
   lease: { namespace: string; name: string };
+  /** Undefined with a kubeconfig: such a process is not the one that the Deployment runs. */
+  givenFlags: GivenFlags | undefined;
   consul: ConsulClient;
   consulTls: TlsSettings;
   events: EventRecorder;

@@ -9,6 +9,11 @@ kind: Lease
 metadata:
   {{- include "injector.metadata" (list . "injector" "") | nindent 2 }}
 {{- end }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "injector.metadata" (list . "injector" "-settings") | nindent 2 }}
 {{- if and (include "injector.enabled" .) (eq .Values.certificates.mode "self-managed") }}
 ---
 apiVersion: v1

@@ -16,7 +16,8 @@ import { deployedFlags } from '../flags/deployed-flags.ts';
 import { consulNamespacesOf, NAMESPACE_FLAGS } from '../flags/namespace-flags.ts';
 import { explainLivePod } from '../../diagnose/explain/live-pod.ts';
 import { unlessForbidden } from '../../diagnose/forbidden.ts';
-import { findInjectors, type InjectorDeployment } from '../../diagnose/injector-deployment.ts';
+import { findInjectors, flagSourceOf, type InjectorDeployment } from '../../diagnose/injector-deployment.ts';
+import type { KubeClient } from '../../kube/client.ts';
 import type { ConsulNamespaces } from '../../mesh/namespaces/names.ts';
 import { parseWorkload } from '../../diagnose/workloads.ts';
 import type { Workload } from '../../mesh/pods/workload.ts';
@@ -28,8 +29,13 @@ function liveWorkload(operand: string): Workload | undefined {
   return isFile ? undefined : parseWorkload(operand);
 }
 
-function deployedNamespaces([only, ...others]: InjectorDeployment[]): ConsulNamespaces | undefined {
-  return only && others.length === 0 ? consulNamespacesOf(deployedFlags(NAMESPACE_FLAGS, only.container)) : undefined;
+async function deployedNamespaces(
+  kube: KubeClient,
+  [only, ...others]: InjectorDeployment[],
+  signal: AbortSignal,
+): Promise<ConsulNamespaces | undefined> {
+  if (!only || others.length > 0) return undefined;
+  return consulNamespacesOf(deployedFlags(NAMESPACE_FLAGS, await flagSourceOf(kube, only, signal)));
 }
 
 function explainWorkload({ workload, namespace, decision, routing, problems, warnings }: DecidedWorkload): Explanation {
@@ -74,7 +80,9 @@ export const explain = defineCommand({
       if (pods.length < operands.length) throw new UsageError('give either files or live pods, not both');
       const cluster = await connectToCluster(flags, terminal.env);
       const injectors = (await findInjectors(cluster.kube, undefined, terminal.signal).catch(unlessForbidden)) ?? [];
-      const live = { ...settings, consulNamespaces: settings.consulNamespaces ?? deployedNamespaces(injectors) };
+      const consulNamespaces =
+        settings.consulNamespaces ?? (await deployedNamespaces(cluster.kube, injectors, terminal.signal));
+      const live = { ...settings, consulNamespaces };
       for (const pod of pods)
         explanations.push(await explainLivePod(pod, { ...cluster, injectors }, live, terminal.signal));
     }

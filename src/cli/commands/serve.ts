@@ -11,6 +11,7 @@ import { aborted } from '../../kube/deadline.ts';
 import { ConsulK8sLease } from '../../kube/consul-k8s-lease.ts';
 import { ControllerManager, type SetUp } from '../../kube/controller/manager.ts';
 import { EventRecorder } from '../../kube/event-recorder.ts';
+import type { GivenFlags } from '../../kube/published-settings.ts';
 import { refreshVolumesUntil } from '../../kube/volume-refresh.ts';
 import { parseObjectName } from '../../mesh/values/scalars.ts';
 import { type Clock, systemClock } from '../../runtime/clock.ts';
@@ -61,6 +62,7 @@ interface Runtime {
   clock: Clock;
   logger: Logger;
   registry: Registry;
+  givenFlags: GivenFlags | undefined;
 }
 
 interface Cluster extends ClusterConnection {
@@ -218,11 +220,21 @@ async function serveMesh(flags: FlagValues<typeof SERVE_FLAGS>, terminal: Termin
   await ops.close();
 }
 
-async function run(flags: FlagValues<typeof SERVE_FLAGS>, terminal: Terminal): Promise<0> {
+async function run(
+  flags: FlagValues<typeof SERVE_FLAGS>,
+  terminal: Terminal,
+  _: string[],
+  given: GivenFlags,
+): Promise<0> {
   if (!flags.injection && !flags.syncCatalog)
     throw new UsageError('--injection=false leaves nothing to do; add --sync-catalog');
   keepHeapSmall();
-  const runtime: Runtime = { clock: systemClock, logger: serverLogger(flags.logLevel), registry: new Registry() };
+  const runtime: Runtime = {
+    clock: systemClock,
+    logger: serverLogger(flags.logLevel),
+    registry: new Registry(),
+    givenFlags: flags.kubeconfig ? undefined : given,
+  };
   collectDefaultMetrics({ register: runtime.registry });
   await (flags.injection ? serveMesh : serveSyncAlone)(flags, terminal, runtime);
   runtime.logger.info({}, 'stopped');

@@ -1,4 +1,5 @@
 import type { V1Container } from '@kubernetes/client-node';
+import type { GivenFlags } from '../../kube/published-settings.ts';
 import { InvalidValue } from '../../runtime/errors.ts';
 import type { Flag, Flags, FlagValues } from '../command.ts';
 import { flagName, givenInEnv } from './flag.ts';
@@ -28,16 +29,17 @@ function givenIn({ args = [], env = [] }: V1Container, key: string, flag: Flag<u
   return (typed.length > 0 ? typed : inherited).map((text) => text.replaceAll('$$', '$'));
 }
 
-/** The flag values that the container runs with, unless `overrides` has others. With no container, the defaults. */
+/** The flag values that a container runs with, or that `serve` has published, unless `overrides` has others. With neither, the defaults. */
 export function deployedFlags<F extends Flags>(
   flags: F,
-  container: V1Container | undefined,
+  source: V1Container | { published: GivenFlags } | undefined,
   overrides: Partial<Record<keyof F, string[]>> = {},
 ): FlagValues<F> {
   const values = Object.entries(flags).map(([key, flag]) => {
     const own = overrides[key] ?? [];
     try {
-      return [key, flag.read(own.length > 0 || !container ? own : givenIn(container, key, flag))];
+      if (own.length > 0 || !source) return [key, flag.read(own)];
+      return [key, flag.read('published' in source ? (source.published[key] ?? []) : givenIn(source, key, flag))];
     } catch (error) {
       if (error instanceof InvalidValue) throw new Error(`the injector's ${flagName(key)}: ${error.message}`);
       throw error;

@@ -8,6 +8,7 @@ import { ClusterReads } from '../../diagnose/cluster-reads.ts';
 import { forwardToConsul } from '../../diagnose/consul-forward.ts';
 import {
   findInjectors,
+  flagSourceOf,
   type InjectorDeployment,
   type MountedFile,
   readMountedFile,
@@ -174,7 +175,7 @@ function consulAccess(
   return { consul, consulForward, consulTls, consulCaBundle, podCaBundle, injectorToken };
 }
 
-/** Learns the installation's settings from its Deployment. What the caller gives comes first. */
+/** Learns the installation's settings from its Deployment and what that has published. What the caller gives comes first. */
 export async function findInstallation(
   flags: InstallationFlags,
   { env, signal }: Terminal,
@@ -196,8 +197,9 @@ export async function findInstallation(
     namespace: found?.namespace ?? cluster.namespace,
     inPod: !!env.KUBERNETES_SERVICE_HOST,
   };
-  const deployed = deployedFlags(DEPLOYED_FLAGS, found?.container);
-  const values = deployedFlags(DEPLOYED_FLAGS, found?.container, flags);
+  const source = found && (await flagSourceOf(kube, found, signal));
+  const deployed = deployedFlags(DEPLOYED_FLAGS, source);
+  const values = deployedFlags(DEPLOYED_FLAGS, source, flags);
   // The Deployment's paths mean nothing on this machine.
   const localFiles: LocalFiles = {
     consulCaFile: flags.consulCaFile.at(-1),
