@@ -5,6 +5,7 @@ import { promisify } from 'node:util';
 import { expect, onTestFinished, test } from 'vitest';
 import { helm, parseObjects } from '../../support/chart.ts';
 import { type ControlPlane, startControlPlane } from '../../support/control-plane.ts';
+import { eventually } from '../../support/eventually.ts';
 import { blocksOf } from '../../support/guide-blocks.ts';
 import { programPath } from '../../support/programs.ts';
 
@@ -154,3 +155,58 @@ test.for([
     await annotate(`${rendered} CRDs left the release, and all stayed, with their ${objects.length} objects`);
   },
 );
+
+test("the guide takes over consul-k8s's gateways, with their Services and ReplicaSets", {
+  timeout: 300_000,
+}, async (context) => {
+  context.skip(!process.env.CONSUL_K8S_CHART, 'it compares with the chart of consul-k8s, which CONSUL_K8S_CHART names');
+  const apiServerArgs = ['--disable-admission-plugins=MutatingAdmissionWebhook,ValidatingAdmissionWebhook'];
+  const cp = await startControlPlane({ apiServerArgs, controllers: ['deployment', 'garbagecollector'] });
+  onTestFinished(() => cp.stop());
+  const shell = await readersShell(cp);
+  await Promise.all(['consul', 'shop'].map((name) => cp.createNamespace(name)));
+  const values = {
+    global: { ...THEIR_VALUES.global, peering: { enabled: true } },
+    meshGateway: { enabled: true, replicas: 2 },
+    ingressGateways: { enabled: true, gateways: [{ name: 'edge', service: { type: 'LoadBalancer' } }] },
+    terminatingGateways: { enabled: true },
+  };
+  await helm(['install', 'consul', THEIR_CHART, '-nconsul', '--no-hooks', '-f-'], values, cp);
+  await cp.kubectl(['wait', 'crd', '--all', '--for=condition=Established']);
+  expect(await cp.kubectl(['create', '-f-'], DIALER)).toMatchObject({ status: 0 });
+  const selector = encodeURIComponent('component in (mesh-gateway,ingress-gateway,terminating-gateway)');
+  const list = async (api: string, plural: string): Promise<any[]> =>
+    (await cp.ok('GET', `/${api}/namespaces/consul/${plural}?labelSelector=${selector}`)).items;
+  const kept = async () => [
+    (await list('api/v1', 'services')).map(({ metadata, spec }) => [metadata.uid, spec.clusterIP, spec.ports]),
+    (await list('api/v1', 'serviceaccounts')).map(({ metadata }) => metadata.uid),
+  ];
+  await eventually(async () => expect(await list('apis/apps/v1', 'replicasets')).toHaveLength(3));
+  const [before, theirSets] = [await kept(), await list('apis/apps/v1', 'replicasets')];
+
+  const steps = await Promise.all(
+    ['The steps', 'Take over the gateways'].map((part) => blocksOf('sh', 'migrating.md', part)),
+  );
+  for (const block of [...steps[0].slice(1, 3), ...steps[1]]) {
+    await cp.kubectl(['-nconsul', 'delete', 'job', '--selector=release=consul']);
+    await shell(block);
+  }
+
+  expect(await kept()).toEqual(before);
+  expect(await cp.kubectl(['get', '-f-'], DIALER)).toMatchObject({ status: 0 });
+  const ours = await list('apis/apps/v1', 'deployments');
+  expect(ours.map(({ spec }) => [spec.template.metadata.labels['consul-injector/gateway'], spec.replicas])).toEqual([
+    ['edge', 1],
+    ['mesh-gateway', 2],
+    ['terminating-gateway', 1],
+  ]);
+  // Each new Deployment has the old pods to replace.
+  await eventually(async () => {
+    const sets = await list('apis/apps/v1', 'replicasets');
+    expect(sets).toHaveLength(6);
+    const old = theirSets.map(({ metadata }) => sets.find((set) => set.metadata.uid === metadata.uid));
+    expect(old.map(({ metadata }) => metadata.ownerReferences?.[0].uid)).toEqual(
+      ours.map(({ metadata }) => metadata.uid),
+    );
+  });
+});
