@@ -11,6 +11,7 @@ import { locate } from './cluster-names.ts';
 import type { Dialed } from './dialed.ts';
 import type { Call, GatewayTracer } from './gateway-tracer.ts';
 import { GATEWAY_TRACERS } from './gateway-tracers.ts';
+import { ingressTracer } from './ingress-gateways.ts';
 import { followKubernetesAddress } from './kubernetes-address.ts';
 import { followToPeer } from './peers.ts';
 import { dataplaneResolves } from './pod-probes.ts';
@@ -192,5 +193,6 @@ export function findWay(sources: Sources, caller: TracedPod, dialed: Dialed): Pr
     if (!tracer) return wayWithNoGateway(sources, caller, dialed);
     return tracer.findWay ? tracer.findWay({ sources, caller, dialed }, () => ask(rest)) : ask(rest);
   };
-  return ask(GATEWAY_TRACERS);
+  // A call through an ingress gateway goes on through the mesh, which asks the other tracers in its turn.
+  return ask([ingressTracer, ...GATEWAY_TRACERS]);
 }

@@ -15,6 +15,7 @@ export interface FilterChain {
 }
 
 interface VirtualHost {
+  name?: string;
   domains: string[];
   routes?: { route?: { cluster?: string; weighted_clusters?: { clusters: { name: string }[] } } }[];
 }
@@ -44,7 +45,7 @@ export interface Connection {
 
 export type EnvoyPath =
   /** With a router or a splitter, these are the clusters of all its routes. */
-  | { kind: 'clusters'; clusters: string[]; isHttp: boolean }
+  | { kind: 'clusters'; clusters: string[]; isHttp: boolean; virtualHost?: string }
   /** Envoy dials the address itself, with no mTLS. */
   | { kind: 'passed-through' }
   /** Envoy answers 404. `domains` are the hosts that it does serve there. */
@@ -113,5 +114,5 @@ export async function followListener(
   const clusters = (host.routes ?? []).flatMap(
     ({ route }) => route?.cluster ?? route?.weighted_clusters?.clusters.map(({ name }) => name) ?? [],
   );
-  return { kind: 'clusters', clusters: [...new Set(clusters)], isHttp: true };
+  return { kind: 'clusters', clusters: [...new Set(clusters)], isHttp: true, virtualHost: host.name };
 }

@@ -99,6 +99,15 @@ describe.concurrent('values', () => {
     [{ syncCatalog: { enabled: true, aclSyncToken: { secretName: 'token' } } }, /The injector has one token/],
     [{ syncCatalog: { enabled: true, k8sAllowNamespaces: ['a'], k8sSourceNamespace: 'b' } }, /allows nothing/],
     [{ dns: { clusterServers: ['10.96.0.10'] } }, /dns.clusterServers cannot be honoured.*remove it/],
+    [{ meshGateway: { enabled: true, wanAddress: { source: 'Static' } } }, /set meshGateway.wanAddress.static/],
+    [
+      { meshGateway: { enabled: true }, ingressGateways: { enabled: true, gateways: [{ name: 'mesh-gateway' }] } },
+      /Two gateways are named/,
+    ],
+    [
+      { ingressGateways: { enabled: true, defaults: { service: { type: 'NodePort' } } } },
+      /first port needs a nodePort/,
+    ],
     [{ connectInject: { sharedNames: 'sometimes' } }, /sharedNames/],
     [{ connectInject: { ports: { webhook: 9444 } } }, /give each its own port/],
     [{ connectInject: { hostNetwork: true, ports: { webhook: 10250 } } }, /10250 is the kubelet's/],
@@ -115,7 +124,9 @@ describe.concurrent('values', () => {
   test.each(variants)('the command line takes every argument and variable of: %s', async (name) => {
     const workloads = rendered[name].objects.filter(({ kind }) => kind === 'Deployment' || kind === 'Job');
     expect(workloads).not.toEqual([]);
-    for (const workload of workloads) await flagsOf(containerOf(workload));
+    // A gateway's container runs the pods' program, which has no flags.
+    const containers = workloads.map(containerOf).filter(({ command }) => command?.[0] !== 'consul-injector-pod');
+    for (const container of containers) await flagsOf(container);
   });
 
   test('every flag of serve has a value, but for those that a pod knows by itself', () => {

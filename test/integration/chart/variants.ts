@@ -53,6 +53,26 @@ export const VARIANTS = {
     },
     ui: { dashboardURLTemplates: { service: 'https://grafana.example.com/{{Service.Name}}' } },
   },
+  gateways: {
+    global: { acls: { manageSystemACLs: true }, metrics: { enabled: true } },
+    server: { enabled: true },
+    meshGateway: {
+      enabled: true,
+      logLevel: 'debug',
+      hostNetwork: true,
+      service: { type: 'NodePort', nodePort: 30443, additionalSpec: 'externalTrafficPolicy: Local' },
+      tolerations: '- operator: Exists',
+    },
+    ingressGateways: {
+      enabled: true,
+      defaults: { annotations: 'team: mesh', service: { annotations: { internal: 'true' } } },
+      gateways: [
+        { name: 'edge', replicas: 2, service: { type: 'LoadBalancer', ports: [{ port: 80 }] } },
+        { name: 'inner' },
+      ],
+    },
+    terminatingGateways: { enabled: true, defaults: { extraVolumes: [{ type: 'secret', name: 'ca' }] } },
+  },
   'no mesh': { connectInject: { enabled: false }, acls: { enabled: true, init: { expectServers: 3 } } },
   'catalog sync alone': {
     connectInject: { enabled: false },
