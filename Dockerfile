@@ -15,10 +15,9 @@ FROM ${BASE}
 LABEL org.opencontainers.image.title="consul-injector" \
       org.opencontainers.image.description="A Consul service-mesh injector for Kubernetes" \
       org.opencontainers.image.licenses="Apache-2.0"
-# Under transparent proxy, init runs iptables, and the lifecycle container runs dnsmasq and nginx.
+# Under transparent proxy, init runs iptables.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends \
-        iptables dnsmasq-base nginx libnginx-mod-http-js libnginx-mod-stream libnginx-mod-stream-js \
+    && apt-get install --yes --no-install-recommends iptables \
     && rm -rf /var/lib/apt/lists/* \
     && ln -s /opt/consul-injector/dist/consul-injector.js /usr/local/bin/consul-injector \
     && ln -s /opt/consul-injector/dist/consul-injector-pod /usr/local/bin/consul-injector-pod

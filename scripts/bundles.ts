@@ -6,19 +6,16 @@ import { POD_PROGRAM } from '../src/mesh/pods/contract.ts';
 
 const root = fileURLToPath(new URL('..', import.meta.url));
 
-const NOT_IN_NJS = ['array-spread', 'class', 'default-argument', 'destructuring', 'for-of', 'optional-chain'];
-
-/** esbuild writes `export { name as default }`, and njs knows only `export default name`. */
-const plainDefaultExport: Plugin = {
-  name: 'plain-default-export',
+/** Node keeps a bundle's whole text in memory, so gRPC's library gets a file that only pods with such a probe load. */
+const grpcProbeApart: Plugin = {
+  name: 'grpc-probe-apart',
   setup(bundler) {
-    bundler.onEnd(({ outputFiles = [] }) => {
-      for (const file of outputFiles) {
-        file.contents = Buffer.from(file.text.replace(/^export \{\s*(\w+) as default\s*\};$/m, 'export default $1;'));
-      }
-    });
+    bundler.onResolve({ filter: /\/grpc-probe\.ts$/ }, () => ({ path: './pod-grpc-probe.cjs', external: true }));
   },
 };
+
+/** CommonJS, as Node starts it with less CPU and memory than a module, and it runs in every pod. */
+const IN_PODS: BuildOptions = { format: 'cjs', minifyWhitespace: true, supported: { 'dynamic-import': false } };
 
 const BUNDLES: BuildOptions[] = [
   {
@@ -36,16 +33,8 @@ const BUNDLES: BuildOptions[] = [
       js: "#!/usr/bin/env node\nimport { createRequire as makeRequire } from 'node:module';\nconst require = makeRequire(import.meta.url);",
     },
   },
-  // CommonJS, as Node starts it with less CPU and memory than a module, and it runs in every pod.
-  { entryPoints: ['src/pod/main.ts'], outfile: 'dist/pod.cjs', format: 'cjs' },
-  // nginx runs these. The build fails on syntax that its engine lacks and that esbuild cannot rewrite.
-  {
-    entryPoints: ['probe-relay', 'tcp-probe', 'dns-timeout'].map((name) => `src/pod/njs/${name}.ts`),
-    outdir: 'dist/njs',
-    format: 'esm',
-    supported: Object.fromEntries(NOT_IN_NJS.map((feature) => [feature, false])),
-    plugins: [plainDefaultExport],
-  },
+  { ...IN_PODS, entryPoints: ['src/pod/probes/grpc-probe.ts'], outfile: 'dist/pod-grpc-probe.cjs' },
+  { ...IN_PODS, entryPoints: ['src/pod/main.ts'], outfile: 'dist/pod.cjs', plugins: [grpcProbeApart] },
 ];
 
 /** Written aside and renamed, so that a process starting meanwhile never reads half a program. */

@@ -456,7 +456,7 @@ connectInject:
       defaultGracefulStartupPath: null
     defaultStartupFailureSeconds: 0
     defaultLivenessFailureSeconds: 0
-  # The proxy's startup probe.
+  # The proxy may take the delay, plus the period times the threshold, to start. The timeout is its readiness probe's.
   dataplaneAsSidecarInitContainer:
     initialProbeCheckDelaySeconds: 0
     probeCheckPeriodSeconds: 1

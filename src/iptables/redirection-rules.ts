@@ -1,5 +1,12 @@
 import { isIP } from 'node:net';
-import { type Loopback, PORT_ROUTER_ALIAS, PORTS, type ProxyPorts, type Redirection } from '../mesh/pods/contract.ts';
+import {
+  type ConsulServers,
+  type Loopback,
+  PORT_ROUTER_ALIAS,
+  PORTS,
+  type ProxyPorts,
+  type Redirection,
+} from '../mesh/pods/contract.ts';
 import { PermanentError, quote } from '../runtime/errors.ts';
 import {
   type Family,
@@ -34,6 +41,7 @@ export interface PodNetwork extends PodAddresses {
   /** Those of the pod's resolv.conf that the DNS forwarder stands in for. */
   nameservers: string[];
   proxyPorts: ProxyPorts;
+  consulServers?: ConsulServers | undefined;
 }
 
 const INBOUND = 'CONSUL_INBOUND';
@@ -59,9 +67,25 @@ function cidrsOf(family: Family, values: string[]): string[] {
   return cidrs.filter((cidr) => cidr.includes(':') === (family === 6));
 }
 
-function inboundRules({ excludeInboundPorts }: Redirection, { proxyPorts }: PodNetwork): string[] {
+/**
+ * The pod's connections to Consul are older than the rules, so the kernel is not tracking them. If one's next packet came
+ * from Consul, it would be taken for a new inbound connection, redirected, and reset. These rules let no new connection in.
+ */
+function openConnectionRules({ consulServers }: PodNetwork, family: Family): string[] {
+  if (!consulServers) return [];
+  const addresses = consulServers.ips.map((ip) => ip.replace(/%.*/, ''));
+  return cidrsOf(family, addresses).flatMap((ip) =>
+    ports(consulServers.ports.map(String)).map(
+      (port) => `-s ${ip} -p tcp -m tcp --sport ${port} ! --tcp-flags SYN,ACK SYN -j RETURN`,
+    ),
+  );
+}
+
+function inboundRules({ excludeInboundPorts }: Redirection, network: PodNetwork, family: Family): string[] {
+  const { proxyPorts } = network;
   const open = [...new Set(ports([...excludeInboundPorts, ...proxyPorts.exposed.map(String)]))];
   return [
+    ...openConnectionRules(network, family),
     ...open.map((port) => `-p tcp -m tcp --dport ${port} -j RETURN`),
     `-p tcp -j REDIRECT --to-ports ${proxyPorts.inbound}`,
   ];
@@ -131,7 +155,7 @@ function natTable(redirection: Redirection, network: PodNetwork, family: Family)
     table: 'nat',
     chains: [INBOUND, OUTBOUND],
     rules: [
-      ...inboundRules(redirection, network).map((rule) => `-A ${INBOUND} ${rule}`),
+      ...inboundRules(redirection, network, family).map((rule) => `-A ${INBOUND} ${rule}`),
       ...outboundRules(redirection, network, family).map((rule) => `-A ${OUTBOUND} ${rule}`),
     ],
     jumps: [`-A PREROUTING -j ${INBOUND}`, `-A OUTPUT -j ${OUTBOUND}`],

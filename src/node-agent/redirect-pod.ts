@@ -30,10 +30,17 @@ export async function redirectPod(
   try {
     const claim = await processes.claimOf(pid);
     if (claim?.podUid !== pod.uid) return;
-    const { nameservers, proxyPorts } = parseRequest(claim.request);
+    const { nameservers, proxyPorts, consulServers } = parseRequest(claim.request);
     const { redirection, podIps, loopback } = pod;
     const { handle, interfaceAddresses } = network;
-    const plans = planRedirection(redirection, { podIps, interfaceAddresses, loopback, nameservers, proxyPorts });
+    const plans = planRedirection(redirection, {
+      podIps,
+      interfaceAddresses,
+      loopback,
+      nameservers,
+      proxyPorts,
+      consulServers,
+    });
     const target = { path, namespaceFd: handle.fd };
     if (await setFirstRules(plans, target, signal)) {
       return logger.info({ pod: describePod(pod), backend: 'nft' }, 'redirected traffic');

@@ -1,7 +1,13 @@
 /** A pod's author controls all that is parsed here, and it goes to a root process. Only numbers and addresses come out. */
 import { isIP } from 'node:net';
 import * as z from 'zod';
-import { MAX_NAMESERVERS, POD_ENV, type Redirection, type RulesRequest } from '../mesh/pods/contract.ts';
+import {
+  MAX_CONSUL_SERVERS,
+  MAX_NAMESERVERS,
+  POD_ENV,
+  type Redirection,
+  type RulesRequest,
+} from '../mesh/pods/contract.ts';
 import { MAX_LIST_LENGTH } from '../mesh/values/scalars.ts';
 import { type NumberRange, parseCidr, parsePortRange, parseUidRange } from '../mesh/values/syntax.ts';
 import { InvalidValue } from '../runtime/errors.ts';
@@ -47,11 +53,16 @@ const redirectionSchema: z.ZodType<Redirection> = z.object({
   byNodeAgent: z.literal(true),
 });
 
+const ipAddress = z.string().refine((address) => isIP(address) !== 0);
+
 const requestSchema: z.ZodType<RulesRequest> = z.object({
   v: z.literal(1),
   podUid: z.string(),
-  nameservers: z.array(z.string().refine((address) => isIP(address) !== 0)).max(MAX_NAMESERVERS),
+  nameservers: z.array(ipAddress).max(MAX_NAMESERVERS),
   proxyPorts: z.object({ inbound: port, outbound: port, exposed: z.array(port).max(MAX_ITEMS) }),
+  consulServers: z
+    .object({ ips: z.array(ipAddress).max(MAX_CONSUL_SERVERS), ports: z.array(port).max(MAX_CONSUL_SERVERS) })
+    .optional(),
 });
 
 /** The error names the field and never its value, which could be anything. */

@@ -1,13 +1,13 @@
-import { dirname, join } from 'node:path';
 import { systemClock as clock } from '../runtime/clock.ts';
 import { messageOf, PermanentError } from '../runtime/errors.ts';
-import { replaceLostTokens } from './login/replace-token.ts';
 import { runGateway } from './gateway/drain.ts';
 import { init } from './init/init.ts';
 import { lineLogger } from './line-logger.ts';
 import { PodVolume, ROOT_ENV } from './volume/pod-volume.ts';
-import { preStop } from './pre-stop/pre-stop.ts';
-import { configureDaemons } from './daemons/configure.ts';
+import { serveHook } from './lifecycle/hook-requests.ts';
+import { stayInMesh } from './lifecycle/lifecycle.ts';
+import { keepReturningMemory } from './lifecycle/memory.ts';
+import { serveApp } from './lifecycle/servers.ts';
 import type { PodContext } from './context.ts';
 
 /** Init's exit status after SIGTERM. With 0, the kubelet would treat the pod as initialised. */
@@ -33,21 +33,22 @@ async function runInit(): Promise<number> {
   return 1;
 }
 
+/** The resident process. It ends only by a signal or a fault, and the launcher starts it again after a fault. */
+async function runLifecycle(): Promise<never> {
+  // Its timer also keeps Node running for the hook, which a signal handler would not.
+  keepReturningMemory();
+  await Promise.all([serveApp(context), stayInMesh(context, serveHook(context))]);
+  return new Promise(() => {});
+}
+
 async function run(): Promise<number> {
   switch (command) {
     case 'init':
       return runInit();
-    case 'pre-stop':
-      await preStop(context, clock.now() - process.uptime() * 1000);
-      return 0;
+    case 'lifecycle':
+      return runLifecycle();
     case 'gateway':
       await runGateway(context);
-      return 0;
-    case 'heal':
-      await replaceLostTokens(context, new AbortController().signal);
-      return 0;
-    case 'configure':
-      configureDaemons(context, join(dirname(process.argv[1] ?? ''), 'njs'));
       return 0;
     default:
       throw new Error('this file is run by consul-injector-pod');

@@ -57,7 +57,9 @@ async function startPod(byNodeAgent: boolean, layout: Layout) {
     excludeUids: [],
     byNodeAgent: byNodeAgent || undefined,
   };
-  const sandbox = await podSandbox({ consul, config: { loopback, redirection } });
+  // The stand-in for the proxy's inbound listener is what init waits for.
+  const services = [{ name: 'web', shutdownUrl: 'http://127.0.0.1:20000/' }];
+  const sandbox = await podSandbox({ consul, config: { loopback, redirection, services } });
   onTestFinished(() => void sandbox.stop());
   symlinkSync('/proc', `${sandbox.root}/proc`);
   const { pod, neighbour } = await linkedNamespaces({
@@ -73,6 +75,7 @@ async function startPod(byNodeAgent: boolean, layout: Layout) {
   const capability = '+dac_override';
   const asInit = ['setpriv', '--reuid=5996', `--inh-caps=${capability}`, `--ambient-caps=${capability}`];
   const env = { ...sandbox.initEnv, [POD_ENV.podIps]: podIps.join(), PATH: path };
+  await sandbox.startLifecycle(env, pod.enter);
   const init = sandbox.start('init', env, [...pod.enter, ...(byNodeAgent ? asInit : [])]);
 
   /** Answers init's request once, as the agent does, and gives the messages of its Events. */

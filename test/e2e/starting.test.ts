@@ -73,6 +73,9 @@ test.concurrent('kubectl describe says why init cannot reach Consul, and what to
   const description = await namespace.kubectl('describe', 'pod', name);
   expect(description).toMatch(/Could not reach Consul within 3s: .*consul-injector-consul\.consul\.svc/);
   expect(description).toContain('NetworkPolicy keeps this pod from them or from DNS');
+  // The proxy has started with none of its files, and waits for them.
+  const [, proxy] = (await namespace.getPod(name)).status.initContainerStatuses;
+  expect(proxy).toMatchObject({ restartCount: 0, ready: false, state: { running: expect.anything() } });
 });
 
 test.concurrent('init and the hook work within the shipped memory limits', async ({

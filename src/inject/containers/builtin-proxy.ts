@@ -23,21 +23,37 @@ function restartProbe(index: number): V1Probe {
   };
 }
 
+/** The proxy reads its token and the CA as it starts, so a shell waits for them. A restart request is for an earlier run. */
+function startCommand(index: number): string[] {
+  const script = 'trap "exit 0" TERM; until [ -e "$0" ]; do sleep 0.1; done; rm -f "$1"; shift; exec "$@"';
+  return ['sh', '-c', script, POD_FILES.builtinMayStart, POD_FILES.restartRequest(index), 'consul', 'connect', 'proxy'];
+}
+
+/** Looks for the listener in the kernel's table, since the proxy would pass a probe's connection on to the app. */
+function listeningProbe({ options }: Plan, port: number): V1Probe {
+  const listener = `:${port.toString(16).toUpperCase()} 0*:0000 0A`;
+  return {
+    exec: { command: ['grep', '-qs', listener, '/proc/net/tcp6', '/proc/net/tcp'] },
+    periodSeconds: 10,
+    timeoutSeconds: options.sidecarProbeTimeoutSeconds || undefined,
+  };
+}
+
 /** The container fields for `consul connect proxy`, which takes all of its configuration from flags. */
-export function builtinProxyFields(plan: Plan, index: number): Partial<V1Container> & { startupProbe: V1Probe } {
+export function builtinProxyFields(plan: Plan, index: number): Partial<V1Container> {
   const { addresses, caBundle, tlsServerName, authMethod } = plan.settings.consul;
   const { name = '', port = 0 } = plan.services[index] ?? {};
   const upstreams = index === 0 ? (plan.options.upstreams ?? []) : [];
   const atPodAddress = plan.options.appAddress === 'pod';
   return {
-    command: ['consul', 'connect', 'proxy'],
+    command: startCommand(index),
     args: [
       `-http-addr=${addresses[0]}`,
       ...(caBundle ? [`-ca-file=${POD_FILES.caBundle}`] : []),
       ...(tlsServerName ? [`-tls-server-name=${tlsServerName}`] : []),
       ...(authMethod ? [`-token-file=${POD_FILES.token(index)}`] : []),
       `-service=${name}`,
-      // The startup probe uses this port, which opens once the proxy has its certificate. So every pod listens on it.
+      // Init waits for this port, which opens once the proxy has its certificate. So every pod listens on it.
       `-listen=:${PORTS.inbound + index}`,
       ...(atPodAddress ? [] : [`-service-addr=${loopbackAddress(plan.loopback, port)}`]),
       ...upstreams.map(({ catalog }) => upstreamArgument(catalog)),
@@ -46,7 +62,7 @@ export function builtinProxyFields(plan: Plan, index: number): Partial<V1Contain
       .map(escapeExpansion)
       .concat(atPodAddress ? `-service-addr=[$(POD_IP)]:${port}` : []),
     env: atPodAddress ? [fieldVariable('POD_IP', 'status.podIP')] : undefined,
-    startupProbe: { tcpSocket: { port: PORTS.inbound + index } },
+    readinessProbe: listeningProbe(plan, PORTS.inbound + index),
     livenessProbe: authMethod ? restartProbe(index) : undefined,
     securityContext: restrictedContext(plan.users.proxy),
   };

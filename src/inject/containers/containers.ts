@@ -1,10 +1,9 @@
 import type { V1Container } from '@kubernetes/client-node';
 import { INIT_CONTAINER, LIFECYCLE_CONTAINER, PROXY_CONTAINER } from '../../mesh/pods/contract.ts';
-import { merge } from '../merge.ts';
 import type { Plan } from '../plan/plan.ts';
 import { builtinProxyFields } from './builtin-proxy.ts';
 import { dataplaneFields } from './dataplane.ts';
-import { initContainer } from './init.ts';
+import { initContainer, podConfig } from './init.ts';
 import { lifecycleContainer } from './lifecycle.ts';
 import { DATA_MOUNT } from './volumes.ts';
 
@@ -19,22 +18,12 @@ function proxyName({ settings, naming: { names } }: Plan, index: number): string
 function proxyContainer(plan: Plan, index: number): V1Container {
   const { settings, options } = plan;
   const fields = (settings.proxy === 'dataplane' ? dataplaneFields : builtinProxyFields)(plan, index);
-  const periodSeconds = options.sidecarProbePeriodSeconds || 1;
-  const startupSeconds = options.sidecarProxyStartupFailureSeconds;
   return {
     name: proxyName(plan, index),
     image: settings.proxyImage,
     imagePullPolicy: settings.imagePullPolicy,
     restartPolicy: 'Always',
     ...fields,
-    startupProbe: merge(fields.startupProbe, {
-      initialDelaySeconds: options.sidecarProbeDelaySeconds || undefined,
-      periodSeconds,
-      timeoutSeconds: options.sidecarProbeTimeoutSeconds || undefined,
-      failureThreshold:
-        (startupSeconds ? Math.ceil(startupSeconds / periodSeconds) : options.sidecarProbeFailureThreshold) ||
-        undefined,
-    }),
     resources: plan.resources.sidecarProxy,
     terminationMessagePolicy: 'FallbackToLogsOnError',
     volumeMounts: [DATA_MOUNT, ...(options.userVolumeMounts ?? [])],
@@ -42,16 +31,18 @@ function proxyContainer(plan: Plan, index: number): V1Container {
 }
 
 /**
- * Our containers in start order. The kubelet stops them in reverse, so the lifecycle container outlives the proxies.
+ * Our containers in start order. The kubelet takes a second for each step, so the proxies have no startup probe: they
+ * start beside init, which holds the app until they are ready. They stop before the lifecycle container does.
  */
 export function ourContainers(plan: Plan): V1Container[] {
+  const config = podConfig(plan);
   return [
-    lifecycleContainer(plan),
-    initContainer(plan),
+    lifecycleContainer(plan, config),
     ...plan.services.map((_, index) => proxyContainer(plan, index)),
+    initContainer(plan, config),
   ];
 }
 
 export function ourContainerNames(plan: Plan): string[] {
-  return [LIFECYCLE_CONTAINER, INIT_CONTAINER, ...plan.services.map((_, index) => proxyName(plan, index))];
+  return [LIFECYCLE_CONTAINER, ...plan.services.map((_, index) => proxyName(plan, index)), INIT_CONTAINER];
 }

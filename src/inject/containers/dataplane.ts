@@ -4,6 +4,7 @@ import { merge } from '../merge.ts';
 import { hasOwnEnvoyConfig } from '../plan/envoy-arguments.ts';
 import { loopbackUrl } from '../plan/metrics.ts';
 import type { Plan } from '../plan/plan.ts';
+import { proxyStartSeconds } from '../plan/proxy-start.ts';
 import { proxyWaitSeconds } from '../plan/shutdown.ts';
 import { fieldVariable, escapeExpansion } from './env.ts';
 import { restrictedContext } from './security.ts';
@@ -20,6 +21,8 @@ const ENVIRONMENT = [
 
 /** No hook runs when a probe fails, so nothing would cut the dataplane's wait after SIGTERM short. */
 const KILL_AT_ONCE = { terminationGracePeriodSeconds: 1 };
+/** A probe's fields have 32 bits. */
+const MAX_PROBE_SECONDS = 2 ** 31 - 1;
 
 /**
  * How long a connection outlives the filter chain that it came through, which any new intention, address or certificate
@@ -27,15 +30,8 @@ const KILL_AT_ONCE = { terminationGracePeriodSeconds: 1 };
  */
 const DRAIN_SECONDS = 3600;
 
-function connectionArguments({ settings }: Plan): string[] {
-  const { addresses, grpcPort, caBundle, tlsServerName, skipServerWatch } = settings.consul;
-  const args = [`-grpc-port=${grpcPort}`];
-  if (skipServerWatch) args.push('-server-watch-disabled=true');
-  if (!addresses[0]?.startsWith('https:')) return [...args, '-tls-disabled'];
-  if (caBundle) args.push(`-ca-certs=${POD_FILES.caBundle}`);
-  if (tlsServerName) args.push(`-tls-server-name=${tlsServerName}`);
-  return args;
-}
+/** The dataplane's only server is the relay on loopback, which has TLS with Consul and chooses among its servers. */
+const CONNECTION_ARGUMENTS = [`-grpc-port=${PORTS.consulRelay}`, '-tls-disabled', '-server-watch-disabled=true'];
 
 function listenerArguments({ settings, options, readyPort, consulDns }: Plan, index: number): string[] {
   const args = [
@@ -87,13 +83,14 @@ function envoyArguments(plan: Plan, index: number): string[] {
 }
 
 /**
- * The default probe is how a dataplane with no Envoy is restarted to read a new token. It only connects, which the
- * kernel allows however busy Envoy is, and its long timeout rides out a stalled node.
+ * The default probe restarts a dataplane that has no Envoy. It only connects, which the kernel allows however busy Envoy
+ * is, and its long timeout rides out a stalled node. No probe begins while the proxy may still be waiting to start.
  */
-function livenessProbe({ options }: Plan, isReady: V1Probe, port: number): V1Probe {
-  const seconds = options.sidecarProxyLivenessFailureSeconds;
-  if (seconds) return { ...isReady, periodSeconds: 1, failureThreshold: seconds };
-  return { tcpSocket: { port }, periodSeconds: 2, timeoutSeconds: 30, failureThreshold: 2 };
+function livenessProbe(plan: Plan, isReady: V1Probe, port: number): V1Probe {
+  const { sidecarProxyLivenessFailureSeconds: seconds, initTimeout } = plan.options;
+  const initialDelaySeconds = Math.min(Math.ceil(initTimeout / 1000) + proxyStartSeconds(plan), MAX_PROBE_SECONDS);
+  if (seconds) return { ...isReady, initialDelaySeconds, periodSeconds: 1, failureThreshold: seconds };
+  return { tcpSocket: { port }, initialDelaySeconds, periodSeconds: 2, timeoutSeconds: 30, failureThreshold: 2 };
 }
 
 /** What the programs in the pod need to know to stop or restart one service's Envoy. */
@@ -101,20 +98,19 @@ export function envoyAccess(plan: Plan, index: number): InitService['envoy'] {
   if (plan.settings.proxy !== 'dataplane') return undefined;
   return {
     adminUrl: loopbackUrl(plan.loopback, PORTS.envoyAdmin + index, '/'),
-    readyPort: plan.readyPort + index,
     waitsAtShutdown: proxyWaitSeconds(plan) > 0,
   };
 }
 
-/** The container fields for consul-dataplane. Its token, ids and server address come from a file that init writes. */
-export function dataplaneFields(plan: Plan, index: number): Partial<V1Container> & { startupProbe: V1Probe } {
+/** The container fields for consul-dataplane. Its token, ids and server address come from the lifecycle container. */
+export function dataplaneFields(plan: Plan, index: number): Partial<V1Container> {
   const { settings, options } = plan;
   const isReady = { httpGet: { path: '/ready', port: plan.readyPort + index } };
   const isScraped = plan.metrics !== undefined && index === 0;
   return {
     args: [
       `-config-file=${POD_FILES.dataplaneConfig(index)}`,
-      ...connectionArguments(plan),
+      ...CONNECTION_ARGUMENTS,
       ...listenerArguments(plan, index),
       ...(isScraped ? metricsArguments(plan) : []),
       ...shutdownArguments(plan),
@@ -129,8 +125,10 @@ export function dataplaneFields(plan: Plan, index: number): Partial<V1Container>
     ports: isScraped
       ? [{ name: 'prometheus', containerPort: options.prometheusScrapePort, protocol: 'TCP' }]
       : undefined,
-    startupProbe: merge(isReady, KILL_AT_ONCE),
-    readinessProbe: merge(isReady, { periodSeconds: 5, timeoutSeconds: 5 }),
+    readinessProbe: merge(isReady, {
+      periodSeconds: 5,
+      timeoutSeconds: options.sidecarProbeTimeoutSeconds || undefined,
+    }),
     livenessProbe: merge(livenessProbe(plan, isReady, isReady.httpGet.port), KILL_AT_ONCE),
     // Dataplane images before 1.8.3 set this capability on their binaries, which cannot be executed without it.
     securityContext: restrictedContext(plan.users.proxy, ['NET_BIND_SERVICE']),

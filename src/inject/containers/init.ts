@@ -9,14 +9,16 @@ import {
   type Redirection,
 } from '../../mesh/pods/contract.ts';
 import type { NumberRange } from '../../mesh/values/syntax.ts';
+import { merge } from '../merge.ts';
 import { loopbackUrl } from '../plan/metrics.ts';
 import type { Plan } from '../plan/plan.ts';
+import { proxyStartSeconds } from '../plan/proxy-start.ts';
 import { envoyAccess } from './dataplane.ts';
-import { fieldVariable, jsonVariable, escapeExpansion } from './env.ts';
+import { fieldVariable, jsonVariable } from './env.ts';
 import { iptablesContext, restrictedContext } from './security.ts';
-import { accountMount, initAndLifecycleMounts } from './volumes.ts';
+import { accountMount, DATA_MOUNT } from './volumes.ts';
 
-const POD_VARIABLES = [
+export const POD_VARIABLES = [
   fieldVariable(POD_ENV.podName, 'metadata.name'),
   fieldVariable(POD_ENV.podNamespace, 'metadata.namespace'),
   fieldVariable(POD_ENV.podUid, 'metadata.uid'),
@@ -64,10 +66,11 @@ function serviceOf(plan: Plan, name: string, index: number): InitService {
   };
 }
 
-export function initContainer(plan: Plan): V1Container {
-  const { settings, transparent, users } = plan;
-  const { addresses, tlsServerName, authMethod, caBundle } = settings.consul;
-  const config: InitConfig = {
+/** The settings that the lifecycle container and init share. */
+export function podConfig(plan: Plan): InitConfig {
+  const { settings } = plan;
+  const { addresses, tlsServerName, authMethod, grpcPort, skipServerWatch } = settings.consul;
+  return {
     clusterId: settings.clusterId,
     consulAddresses: addresses,
     tlsServerName,
@@ -76,8 +79,16 @@ export function initContainer(plan: Plan): V1Container {
     loopback: plan.loopback,
     services: plan.services.map(({ name }, index) => serviceOf(plan, name, index)),
     timeoutMs: plan.options.initTimeout,
-    redirection: transparent ? redirectionOf(plan) : undefined,
+    proxyTimeoutMs: proxyStartSeconds(plan) * 1000,
+    consulRelay:
+      settings.proxy === 'dataplane'
+        ? { port: PORTS.consulRelay, grpcPort, skipServerWatch: skipServerWatch || undefined }
+        : undefined,
   };
+}
+
+export function initContainer(plan: Plan, config: InitConfig): V1Container {
+  const { settings, transparent, users } = plan;
   return {
     name: INIT_CONTAINER,
     image: settings.image,
@@ -85,12 +96,11 @@ export function initContainer(plan: Plan): V1Container {
     command: [POD_PROGRAM, 'init'],
     env: [
       ...POD_VARIABLES,
-      jsonVariable(POD_ENV.config, config),
-      ...(caBundle ? [{ name: POD_ENV.caBundle, value: escapeExpansion(caBundle) }] : []),
+      jsonVariable(POD_ENV.config, transparent ? merge(config, { redirection: redirectionOf(plan) }) : config),
     ],
     resources: plan.resources.init,
     securityContext: transparent && !plan.byNodeAgent ? iptablesContext(users) : restrictedContext(users.lifecycle),
     terminationMessagePolicy: 'FallbackToLogsOnError',
-    volumeMounts: initAndLifecycleMounts(plan),
+    volumeMounts: [DATA_MOUNT],
   };
 }

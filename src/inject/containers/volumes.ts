@@ -35,8 +35,8 @@ export function accountMount({ settings, account }: Plan, service: string, index
   return { name: `consul-injector-account-${index}`, mountPath: `/consul/serviceaccount-${service}`, readOnly: true };
 }
 
-/** The init and lifecycle containers both log in to Consul, so both mount the service-account tokens. */
-export function initAndLifecycleMounts(plan: Plan): V1VolumeMount[] {
+/** Only the lifecycle container logs in to Consul, so only it mounts the service-account tokens. */
+export function lifecycleMounts(plan: Plan): V1VolumeMount[] {
   return [
     DATA_MOUNT,
     POD_INFO_MOUNT,

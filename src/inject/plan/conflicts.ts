@@ -19,7 +19,7 @@ interface Listener {
 }
 
 const FORWARDER_PORTS = Array.from({ length: MAX_NAMESERVERS }, (_, position) => PORTS.dnsForwarder + position);
-const DNS_PORTS = [PORTS.dns, PORTS.dnsWithTimeout, ...FORWARDER_PORTS];
+const DNS_PORTS = [PORTS.dns, ...FORWARDER_PORTS];
 
 function appPortsOf({ pod }: Planning, services: RecordedService[]): Set<number> {
   return new Set([...services.map(({ port }) => port), ...allContainers(pod).flatMap(tcpPorts)]);
@@ -48,6 +48,7 @@ function ourListeners(plan: Plan): Listener[] {
       { port: options.gracefulPort + index, use: "the dataplane's lifecycle server", setBy: 'gracefulPort' },
     );
   });
+  if (settings.proxy === 'dataplane') listeners.push({ port: PORTS.consulRelay, use: 'the relay to Consul' });
   if (transparent) listeners.push({ port: PORTS.outbound, use: "the proxy's outbound listener" });
   if (routesPorts(plan)) listeners.push({ port: PORTS.portRouter, use: "the proxy's port router" });
   if (plan.byNodeAgent) listeners.push({ port: PORTS.proofListener, use: "init's test of the redirection" });

@@ -114,7 +114,7 @@ function fitPod(inputs: ResourcePlanning, ours: ByRole<Amounts>): ByRole<Amounts
   const app = appAmounts(inputs);
   const totalWith = ({ lifecycle, init, sidecarProxy }: ByRole<Amounts>): Amounts => {
     const proxies = Array.from({ length: proxyCount }, () => sidecarProxy);
-    return podAmounts([lifecycle, { ...init, runsToCompletion: true }, ...proxies, ...app]);
+    return podAmounts([lifecycle, ...proxies, { ...init, runsToCompletion: true }, ...app]);
   };
   for (const concede of CONCESSIONS) {
     const candidate = byRole((role) => fitRole(inputs, role, concede(ours[role])));

@@ -1,4 +1,4 @@
-/** The clusters that our listeners refer to by name. Init puts them in Envoy's bootstrap file. */
+/** The clusters that our listeners refer to by name. They are in Envoy's bootstrap file. */
 import { POD_FILES } from '../pods/contract.ts';
 import type { EnvoyJson } from './filters.ts';
 

@@ -13,9 +13,9 @@ export const PROXY_CONTAINER: Record<ProxyKind, string> = { dataplane: 'consul-d
 
 /** The memory volume, writable in all our containers, which run as different users. */
 export const DATA_DIR = '/consul/connect-inject';
-/** The volume's root has the sticky bit, so files that another user must replace are in this folder, made by init. */
+/** The volume's root has the sticky bit, so files that another user must replace are in this folder. */
 const STATE_DIR = `${DATA_DIR}/state`;
-/** The projected volume, in the init and lifecycle containers. */
+/** The projected volume, in the lifecycle container. */
 export const POD_INFO_DIR = '/consul/pod';
 
 /** `index` is a service's position in the pod, from 0. */
@@ -24,7 +24,7 @@ export const POD_FILES = {
   proxyId: (index: number): string => `${DATA_DIR}/proxyid${index === 0 ? '' : `-${index}`}`,
   /** Empty with ACLs off. */
   token: (index: number): string => `${STATE_DIR}/acl-token-${index}`,
-  /** The dataplane's `-config-file`: its server address, node name, proxy id and token. */
+  /** The dataplane's `-config-file`: its server address, node name, proxy id and token. It is a named pipe. */
   dataplaneConfig: (index: number): string => `${STATE_DIR}/dataplane-${index}.json`,
   /** Envoy's `--config-path`: what we add to the dataplane's bootstrap configuration. */
   envoyConfig: (index: number): string => `${STATE_DIR}/envoy-${index}.json`,
@@ -34,17 +34,19 @@ export const POD_FILES = {
   ownUpstreamSocket: `${DATA_DIR}/own-upstream.sock`,
   /** The builtin proxy's liveness probe removes this file and fails, which restarts it. */
   restartRequest: (index: number): string => `${STATE_DIR}/restart-proxy-${index}`,
+  /** The builtin proxies wait for this file. Its folder is emptied when the lifecycle container starts. */
+  builtinMayStart: `${DATA_DIR}/run/joined`,
   accountToken: `${POD_INFO_DIR}/token`,
   /** The value of the token-lost annotation. */
   tokenLostMark: `${POD_INFO_DIR}/token-lost`,
 } as const;
 
 export const POD_ENV = {
-  /** Init: an `InitConfig` as JSON. */
+  /** Lifecycle and init: an `InitConfig` as JSON. */
   config: 'CONSUL_INJECTOR_INIT',
-  /** Init: the PEM bundle that Consul's servers are checked against. */
+  /** Lifecycle: the PEM bundle that Consul's servers are checked against. */
   caBundle: 'CONSUL_CACERT_PEM',
-  /** Init, from the downward API. `podIps` is comma-separated. */
+  /** Lifecycle and init, from the downward API. `podIps` is comma-separated. */
   podName: 'POD_NAME',
   podNamespace: 'POD_NAMESPACE',
   podUid: 'POD_UID',
@@ -70,8 +72,8 @@ export const PORTS = {
   dns: 8600,
   dataplaneMetrics: 20101,
   probeRelay: 20700,
-  /** Where the DNS forwarder sends Consul's names: nginx, which passes them to the dataplane. */
-  dnsWithTimeout: 20750,
+  /** The dataplanes reach Consul's gRPC port through this one. */
+  consulRelay: 20750,
   /** The DNS forwarder for the pod's first nameserver. Each further nameserver's takes the next port. */
   dnsForwarder: 20751,
   /** With the node agent, init dials the first of these on loopback, and the rules lead it to the second. */
@@ -87,6 +89,9 @@ export const PORT_ROUTER_ALIAS = { 4: '127.0.0.77', 6: '100::77' } as const;
 /** Resolvers read no more than this from resolv.conf, and the kubelet writes no more. */
 export const MAX_NAMESERVERS = 3;
 
+/** Of addresses and of ports. It bounds the rules that a pod can ask the node agent for. */
+export const MAX_CONSUL_SERVERS = 32;
+
 export type Loopback = '127.0.0.1' | '::1';
 
 export interface InitService {
@@ -101,7 +106,7 @@ export interface InitService {
   /** A request to this URL stops the dataplane, and the kubelet then restarts it. */
   shutdownUrl?: string;
   /** With the dataplane. If it `waitsAtShutdown`, it stays after its SIGTERM until the preStop hook stops Envoy. */
-  envoy?: { adminUrl: string; readyPort: number; waitsAtShutdown: boolean };
+  envoy?: { adminUrl: string; waitsAtShutdown: boolean };
 }
 
 export interface Redirection {
@@ -133,6 +138,12 @@ export interface ProxyPorts {
   exposed: number[];
 }
 
+/** The servers to which the pod may have a connection before its rules are set, and their HTTP and gRPC ports. */
+export interface ConsulServers {
+  ips: string[];
+  ports: number[];
+}
+
 /** What only init knows of a pod's rules. The node agent takes the rest from the pod's spec, which cannot be edited. */
 export interface RulesRequest {
   v: 1;
@@ -140,6 +151,7 @@ export interface RulesRequest {
   /** Those of the pod's resolv.conf that the DNS forwarder stands in for. */
   nameservers: string[];
   proxyPorts: ProxyPorts;
+  consulServers?: ConsulServers | undefined;
 }
 
 export interface InitConfig {
@@ -153,8 +165,13 @@ export interface InitConfig {
   proxy: ProxyKind;
   loopback: Loopback;
   services: InitService[];
+  /** How long init waits for the pod to log in and be registered. */
   timeoutMs: number;
-  /** Present with transparent proxy. */
+  /** How long init then waits for the proxies. Absent in an earlier release's pod, whose init comes before them. */
+  proxyTimeoutMs?: number;
+  /** With the dataplane: the relay's own port, and how it reaches Consul. */
+  consulRelay?: { port: number; grpcPort: number; skipServerWatch?: boolean };
+  /** Given to init, with transparent proxy. */
   redirection?: Redirection;
 }
 

@@ -40,6 +40,10 @@ export async function hasEnvoyStarted(adminUrl: string, signal: AbortSignal): Pr
   return answer !== undefined && !answer.body.includes('INITIALIZING');
 }
 
+export async function isEnvoyReady(adminUrl: string, signal: AbortSignal): Promise<boolean> {
+  return (await send('GET', new URL('/ready', adminUrl), signal)).status === 200;
+}
+
 export async function hasActiveRequests(adminUrl: string, signal: AbortSignal): Promise<boolean> {
   const url = new URL(`/stats?usedonly&filter=${encodeURIComponent(WORK_GAUGES)}`, adminUrl);
   return /: [1-9]\d*$/m.test((await send('GET', url, signal)).body);

@@ -2,7 +2,7 @@ import type { StoredService } from '../../consul/catalog.ts';
 import { staticClusters } from '../../mesh/envoy/static-clusters.ts';
 import { positiveNumber } from '../../mesh/envoy/proxy-settings.ts';
 import { POD_FILES } from '../../mesh/pods/contract.ts';
-import { OWN_FILES, type PodVolume } from '../volume/pod-volume.ts';
+import type { PodVolume } from '../volume/pod-volume.ts';
 import { drainListener } from './drain-listener.ts';
 
 /**
@@ -16,5 +16,4 @@ export function writeBootstrap(volume: PodVolume, index: number, proxy: StoredSe
       proxy?.Mode === 'transparent' ? staticClusters(positiveNumber(proxy.Config?.local_connect_timeout_ms)) : [],
   };
   volume.write(POD_FILES.envoyConfig(index), JSON.stringify({ static_resources: resources }));
-  volume.remove(OWN_FILES.drainSocket(index));
 }

@@ -30,11 +30,6 @@ export function drainListener(volume: PodVolume, index: number): EnvoyJson {
   };
 }
 
-/** Whether Envoy has run since init did. Its socket stays behind when it ends. */
-export function hasEnvoyRun(volume: PodVolume, index: number): boolean {
-  return volume.has(OWN_FILES.drainSocket(index));
-}
-
 export async function isDraining(volume: PodVolume, index: number, signal: AbortSignal): Promise<boolean> {
   const socketPath = volume.path(OWN_FILES.drainSocket(index));
   const call = request({ socketPath, agent: false, headers: { connection: 'keep-alive' }, signal }).end();

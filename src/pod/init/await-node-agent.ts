@@ -23,8 +23,8 @@ export async function awaitNodeAgent(
   { env, clock, logger }: PodContext,
   signal: AbortSignal,
 ): Promise<void> {
-  const { nameservers, proxyPorts } = network;
-  const request: RulesRequest = { v: 1, podUid: env[POD_ENV.podUid] ?? '', nameservers, proxyPorts };
+  const { nameservers, proxyPorts, consulServers } = network;
+  const request: RulesRequest = { v: 1, podUid: env[POD_ENV.podUid] ?? '', nameservers, proxyPorts, consulServers };
   const plans = planRedirection(redirection, network).filter(({ isOptional }) => !isOptional);
   const { spawn } = process.getBuiltinModule('node:child_process');
   const asking = spawn(POD_PROGRAM, [REQUEST_COMMAND, JSON.stringify(request)], {

@@ -4,12 +4,15 @@ import { loginMeta } from '../../mesh/catalog/names.ts';
 import { POD_FILES } from '../../mesh/pods/contract.ts';
 import { readAccountToken } from './account-token.ts';
 import type { InitState, PodService } from '../volume/init-state.ts';
+import { OWN_FILES } from '../volume/pod-volume.ts';
 import type { PodContext } from '../context.ts';
 
 /** The pauses before asking again about an unknown token. A follower learns of a new token well within their sum. */
 const RECHECK_PAUSES_MS = [100, 400, 1000, 1500];
+/** When many pods log in at once, as after a restored snapshot, Consul serves them in turn. */
+const LOGIN_PATIENCE_MS = 10 * 60_000;
 
-/** One service's ACL token. It is read from its file at each use, so init, the hook and a new login agree on it. */
+/** One service's ACL token. It is read from its file at each use, so it outlasts a crash of the process. */
 export class PodLogin {
   /** Calls Consul with the token, or with none if there is none. */
   readonly consul: ConsulClient;
@@ -44,9 +47,15 @@ export class PodLogin {
   }
 
   /** Logs in and saves the token. A login has a long timeout, so call this just after a server has answered. */
-  async logIn(authMethod: string, patienceMs: number, signal: AbortSignal): Promise<LoginToken> {
+  async logIn(authMethod: string, signal: AbortSignal): Promise<LoginToken> {
     const { volume, logger } = this.context;
-    const request = { authMethod, bearerToken: this.accountToken(), meta: loginMeta(this.state.pod), patienceMs };
+    const meta = loginMeta(this.state.pod);
+    const request = { authMethod, bearerToken: this.accountToken(), meta, patienceMs: LOGIN_PATIENCE_MS };
+    if (this.token()) {
+      logger.warn({ service: this.service.name }, 'Consul no longer knows the token');
+      // The marker comes before the login, so that the proxy is restarted even if this process then crashes.
+      volume.write(OWN_FILES.restartOwed(this.service.index), '');
+    }
     const token = await login(this.consul.with({ retries: 0 }), request, signal);
     volume.write(POD_FILES.token(this.service.index), token.SecretID);
     logger.info({ service: this.service.name, accessor: token.AccessorID }, 'logged in');
@@ -63,7 +72,7 @@ export class PodLogin {
   }
 }
 
-/** Makes a login for each of the pod's services. Their shared connections close when the process exits. */
+/** Makes a login for each of the pod's services. They share their connections, which close when idle. */
 export function podLogins(state: InitState, context: PodContext, policy: Partial<CallPolicy>): PodLogin[] {
   const caBundle = context.volume.read(POD_FILES.caBundle) || undefined;
   const consul = new ConsulClient({

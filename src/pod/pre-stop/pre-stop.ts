@@ -90,7 +90,7 @@ export async function preStop(context: PodContext, startedAt: number): Promise<v
   const { volume, clock, logger } = context;
   const state = loadInitState(volume);
   if (!state) {
-    logger.info({}, 'init has not run, so there is nothing to undo');
+    logger.info({}, 'the pod has not begun to join, so there is nothing to undo');
     return;
   }
   const { attemptTimeoutMs, retries, stepMs, waitMs, totalMs } = readHookTiming(context);

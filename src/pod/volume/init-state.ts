@@ -9,7 +9,7 @@ export interface PodService extends InitService {
   proxyPort: number;
 }
 
-/** What init leaves for the lifecycle container, which has no settings of its own. */
+/** What the pod has joined as. The preStop hook undoes that from here, also after a restart of the container. */
 export interface InitState {
   version: 1;
   pod: PodIdentity;
@@ -19,8 +19,10 @@ export interface InitState {
   /** Absent with ACLs off. */
   authMethod: string | undefined;
   proxy: ProxyKind;
+  /** Where the dataplanes reach the relay to Consul. With one, their config files are named pipes. */
+  relayHost?: string | undefined;
   services: PodService[];
-  /** Init has finished. */
+  /** Every service has logged in and is registered. */
   joined: boolean;
 }
 
@@ -28,7 +30,7 @@ export function saveInitState(volume: PodVolume, state: InitState): void {
   volume.write(OWN_FILES.initState, JSON.stringify(state));
 }
 
-/** Undefined until init has begun. */
+/** Undefined until the pod has begun to join. */
 export function loadInitState(volume: PodVolume): InitState | undefined {
   const text = volume.read(OWN_FILES.initState);
   if (text === undefined) return undefined;

@@ -6,6 +6,7 @@ import { DATA_DIR, POD_FILES } from '../../mesh/pods/contract.ts';
 export const ROOT_ENV = 'CONSUL_INJECTOR_POD_ROOT';
 
 const STATE_DIR = dirname(POD_FILES.token(0));
+const RUN_DIR = dirname(POD_FILES.builtinMayStart);
 
 /** Files that only our own programs read. */
 export const OWN_FILES = {
@@ -14,6 +15,14 @@ export const OWN_FILES = {
   restartOwed: (index: number): string => `${STATE_DIR}/restart-owed-${index}`,
   /** Envoy listens here, for the preStop hook. */
   drainSocket: (index: number): string => `${STATE_DIR}/drain-${index}.sock`,
+  /** The launcher empties this folder when the lifecycle container starts. */
+  run: RUN_DIR,
+  /** The resident process's id, once it handles the hook's signal. */
+  pid: `${RUN_DIR}/pid`,
+  hookRequestPrefix: `${RUN_DIR}/hook-`,
+  joinReport: `${RUN_DIR}/join.json`,
+  /** Init changes this file to have the resident process check the pod's tokens. */
+  tokenDoubted: `${RUN_DIR}/token-doubted`,
   iptablesLock: `${STATE_DIR}/xtables.lock`,
   /** The launcher creates this file when the preStop hook begins. */
   leaving: `${DATA_DIR}/leaving`,
@@ -35,9 +44,9 @@ export class PodVolume {
     return this.#root + file;
   }
 
+  /** The launcher may have made the folder, and then only its user can change the mode. */
   prepare(): void {
-    mkdirSync(this.path(STATE_DIR), { recursive: true });
-    chmodSync(this.path(STATE_DIR), 0o777);
+    if (mkdirSync(this.path(STATE_DIR), { recursive: true })) chmodSync(this.path(STATE_DIR), 0o777);
   }
 
   has(file: string): boolean {

@@ -1,15 +1,18 @@
+import assert from 'node:assert';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { LIFECYCLE_CONTAINER } from '../../../src/mesh/pods/contract.ts';
 import { type Cluster, openCluster } from '../../e2e/harness/cluster.ts';
+import { signalContainer } from '../../e2e/harness/consul-faults.ts';
 import { describeNamespace } from '../../e2e/harness/diagnostics.ts';
 import { prepareMeshCluster } from '../../e2e/harness/mesh-cluster.ts';
 import { entriesAs, NO_ENTRIES, openConsul } from '../../e2e/harness/mesh-consul.ts';
-import { createTestNamespace, type TestNamespace } from '../../e2e/harness/test-namespace.ts';
+import { createTestNamespace, PATIENCE, type TestNamespace } from '../../e2e/harness/test-namespace.ts';
 import { account, service } from '../../e2e/harness/workloads.ts';
+import { eventually } from '../../support/eventually.ts';
 import type { BenchCase, Figure } from '../case.ts';
 import { namespaceOfConsulK8s } from '../pods/consul-k8s.ts';
 import { namespaceOfEarlierRelease } from '../pods/earlier-release.ts';
-import { containerMib } from '../pods/memory.ts';
+import { cgroupUsage, containerMib } from '../pods/memory.ts';
 import { end, type Moments, type Subject, start } from '../pods/moments.ts';
 import { percentile } from '../process-usage.ts';
 
@@ -19,6 +22,10 @@ const KUBELET_PERIOD_MS = 1000;
 /** While it is still busy with a pod's start, the kubelet takes up its deletion late. */
 const SETTLING_MS = 3000;
 const MAX_SHARE_OF_EARLIER = 0.6;
+/** How long a started pod is left alone before its idle CPU is counted, and for how long that is counted. */
+const IDLE_MS = Number(process.env.BENCH_IDLE_SECONDS ?? 20) * 1000;
+/** With this, consul-k8s also holds the app until its proxy is ready. */
+const NATIVE_SIDECAR = { 'consul.hashicorp.com/enable-consul-dataplane-as-sidecar': 'true' };
 
 interface Lifetime {
   starting: Moments;
@@ -54,6 +61,31 @@ async function lifetime(subject: Subject, round: number): Promise<Lifetime> {
   return { starting, ending, memory };
 }
 
+/** One more pod, which stays for longer, and is then deleted while its app keeps the lifecycle container running. */
+async function lifecycleCosts(subject: Subject): Promise<Figure[]> {
+  const { cluster, namespace } = subject;
+  const { ready } = await start(subject);
+  const usage = () => cgroupUsage(cluster, ready, LIFECYCLE_CONTAINER);
+  await sleep(IDLE_MS);
+  const before = await usage();
+  await sleep(IDLE_MS);
+  const after = await usage();
+  await signalContainer(cluster, ready, 'app', 'SIGSTOP');
+  const log = `/api/v1/namespaces/${namespace.name}/pods/${ready.metadata.name}/log?container=${LIFECYCLE_CONTAINER}`;
+  const duringHook = async () => {
+    await eventually(async () => assert.match(await cluster.ok('GET', log), /waiting for the proxy/), PATIENCE);
+    await sleep(SETTLING_MS);
+    return usage().finally(() => signalContainer(cluster, ready, 'app', 'SIGCONT'));
+  };
+  const [{ peakMib }] = await Promise.all([duringHook(), namespace.deletePod(ready)]);
+  const idleCpu = (1000 * (after.cpuMs - before.cpuMs)) / (after.at - before.at);
+  return [
+    { what: "the lifecycle container's working set at rest", ours: after.workingSetMib, unit: 'MiB', atMost: 16 },
+    { what: 'its peak memory, from its start into its hook', ours: peakMib, unit: 'MiB', atMost: 24 },
+    { what: 'its CPU when idle, with a probe each second', ours: idleCpu, unit: 'ms/s', atMost: 2 },
+  ];
+}
+
 const median = ({ lifetimes }: Measured, read: (lifetime: Lifetime) => number) => percentile(lifetimes.map(read), 0.5);
 
 function steps(subject: Measured, plain: Measured, phase: 'starting' | 'ending'): Figure[] {
@@ -68,8 +100,9 @@ function steps(subject: Measured, plain: Measured, phase: 'starting' | 'ending')
     .toSorted((a, b) => a.ours - b.ours);
 }
 
+const toReady = (subject: Measured) => median(subject, ({ starting }) => starting.Ready / 1000);
+
 function comparison(ours: Measured, plain: Measured, other: Measured): Figure[] {
-  const toReady = (subject: Measured) => median(subject, ({ starting }) => starting.Ready / 1000);
   const added: Figure = {
     what: 'added until Ready',
     ours: toReady(ours) - toReady(plain),
@@ -91,16 +124,19 @@ function comparison(ours: Measured, plain: Measured, other: Measured): Figure[] 
 async function subjectsIn(cluster: Cluster) {
   const { EARLIER_CHECKOUT, PEER_BIN, PEER_CRDS } = process.env;
   const subjects: Measured[] = [];
-  async function add(label: string, mesh: Subject['mesh'], namespace: TestNamespace) {
+  async function add(label: string, mesh: Subject['mesh'], namespace: TestNamespace, annotations = {}) {
     const name = namespace.unique('app');
     await namespace.apply(account(name), service(name));
-    subjects.push({ cluster, namespace, name, mesh, label, lifetimes: [] });
+    subjects.push({ cluster, namespace, name, mesh, annotations, label, lifetimes: [] });
   }
   await add('ours', 'ours', await createTestNamespace(cluster));
   await add('with no mesh', 'none', await createTestNamespace(cluster));
   if (EARLIER_CHECKOUT)
     await add('the earlier release', 'ours', await namespaceOfEarlierRelease(cluster, EARLIER_CHECKOUT));
-  if (PEER_BIN) await add('consul-k8s', 'consul-k8s', await namespaceOfConsulK8s(cluster, PEER_BIN, PEER_CRDS));
+  if (PEER_BIN) {
+    const namespace = await namespaceOfConsulK8s(cluster, PEER_BIN, PEER_CRDS);
+    await add("consul-k8s's native sidecar", 'consul-k8s', namespace, NATIVE_SIDECAR);
+  }
   return subjects;
 }
 
@@ -116,12 +152,14 @@ async function measure(cluster: Cluster): Promise<Figure[]> {
       if (round > 0) subject.lifetimes.push(measured);
     }
   }
-  for (const { namespace } of subjects) await cluster.ok('DELETE', `/api/v1/namespaces/${namespace.name}`);
   const [ours, plain, ...others] = subjects;
+  const costs = await lifecycleCosts(ours);
+  for (const { namespace } of subjects) await cluster.ok('DELETE', `/api/v1/namespaces/${namespace.name}`);
   return [
     ...steps(ours, plain, 'starting'),
     ...steps(ours, plain, 'ending'),
-    { what: "the lifecycle container's memory", ours: median(ours, ({ memory }) => memory.lifecycle), unit: 'MiB' },
+    { what: 'added until Ready', ours: toReady(ours) - toReady(plain), unit: 's', atMost: 3 },
+    ...costs,
     ...others.flatMap((other) => comparison(ours, plain, other)),
   ];
 }

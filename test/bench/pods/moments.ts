@@ -1,6 +1,6 @@
 // Starts and deletes one pod, and says when each step happened.
 import { READINESS_GATE } from '../../../src/mesh/keys.ts';
-import { INIT_CONTAINER, LIFECYCLE_CONTAINER } from '../../../src/mesh/pods/contract.ts';
+import { INIT_CONTAINER, LIFECYCLE_CONTAINER, PROXY_CONTAINER } from '../../../src/mesh/pods/contract.ts';
 import type { Cluster } from '../../e2e/harness/cluster.ts';
 import { isTrue, PATIENCE, type Pod, type TestNamespace } from '../../e2e/harness/test-namespace.ts';
 import { pod } from '../../e2e/harness/workloads.ts';
@@ -23,6 +23,7 @@ export interface Subject {
   name: string;
   /** Whose containers the pod gets. */
   mesh: 'ours' | 'consul-k8s' | 'none';
+  annotations?: Record<string, string>;
 }
 
 const since = (start: number, moments: Moments): Moments =>
@@ -42,8 +43,8 @@ function inTime<T>(what: string, work: Promise<T>) {
   return Promise.race([work, late]);
 }
 
-export async function start({ cluster, namespace, name: workload, mesh }: Subject, name = workload) {
-  const template = pod(workload, { container: ANNOUNCED_APP });
+export async function start({ cluster, namespace, name: workload, mesh, annotations }: Subject, name = workload) {
+  const template = pod(workload, { container: ANNOUNCED_APP, annotations });
   const manifest = { ...template, metadata: { ...template.metadata, name } };
   const plain = { ...manifest, metadata: { ...manifest.metadata, annotations: {} } };
   const at: Moments = {};
@@ -63,10 +64,13 @@ export async function start({ cluster, namespace, name: workload, mesh }: Subjec
   const logOf = (container: string) => namespace.kubectl('logs', name, `--container=${container}`, '--timestamps');
   at["the app's start"] = loggedAt(await logOf('app'), 'started');
   if (mesh === 'ours') {
-    const init = await logOf(INIT_CONTAINER);
-    at['init logged in'] = loggedAt(init, 'logged in');
-    at['init done'] = loggedAt(init, 'ready for the proxy');
-    at["the proxy's first line"] = loggedAt(await logOf(ready.spec.initContainers.at(-1).name), ' ');
+    // In an earlier release, init logs in.
+    const logs = (await logOf(LIFECYCLE_CONTAINER)) + (await logOf(INIT_CONTAINER));
+    at['logged in'] = loggedAt(logs, 'logged in');
+    at['its rules set'] = loggedAt(logs, 'ready for the proxy');
+    if (logs.includes('ready for the app')) at['its proxy ready'] = loggedAt(logs, 'ready for the app');
+    const proxy = ready.spec.initContainers.find(({ name }) => Object.values(PROXY_CONTAINER).includes(name));
+    at["the proxy's first line"] = loggedAt(await logOf(proxy.name), ' ');
   }
   return { ready, moments: since(appliedAt, at) };
 }

@@ -1,5 +1,6 @@
 // Takes the dataplane's flags and opens its ports, but carries nothing: each listener only says which one it is.
 import { createSocket } from 'node:dgram';
+import { readFileSync } from 'node:fs';
 import { createServer as createHttpServer } from 'node:http';
 import { createServer } from 'node:net';
 
@@ -9,7 +10,8 @@ const TYPE_A = 1;
 /** For the question's name: type A, class IN, no TTL, and 240.0.0.1. */
 const RECORD = Buffer.from([0xc0, DNS_HEADER_BYTES, 0, TYPE_A, 0, 1, 0, 0, 0, 0, 0, 4, 240, 0, 0, 1]);
 
-const portFrom = (flag: string) => Number(process.argv.find((word) => word.startsWith(`${flag}=`)).split('=')[1]);
+const valueOf = (flag: string) => process.argv.find((word) => word.startsWith(`${flag}=`)).split('=')[1];
+const portFrom = (flag: string) => Number(valueOf(flag));
 const say = (port: number, text: string) => createHttpServer((_, response) => response.end(text)).listen(port);
 
 /** The dataplane does not reply while Consul is down. Here that holds for names with this label. */
@@ -42,9 +44,11 @@ function serveDns(port: number) {
   }).listen(port, '127.0.0.1');
 }
 
+JSON.parse(readFileSync(valueOf('-config-file'), 'utf8'));
 process.on('SIGTERM', () => process.exit(0));
 serveDns(portFrom('-consul-dns-bind-port'));
 say(20000, 'inbound listener');
 say(15001, 'outbound listener');
 say(portFrom('-graceful-port'), '');
+say(portFrom('-envoy-admin-bind-port'), 'LIVE');
 say(portFrom('-envoy-ready-bind-port'), 'LIVE');

@@ -12,7 +12,7 @@ test.concurrent.for([
 ] as const)('a new token reaches a proxy that %s', async ([, isKilled], { namespace, consul, expect, annotate }) => {
   const [name, clientName] = ['server', 'client'].map(namespace.unique);
   await consul.setIntention(clientName, name, 'allow');
-  // The startup probe does not run out during the test, so it is not what restarts the proxy.
+  // The liveness probe does not begin during the test, so it is not what restarts the proxy.
   const annotations = { 'consul.hashicorp.com/sidecar-proxy-startup-failure-seconds': '3600' };
   const [server, client] = await Promise.all([
     namespace.startPod(name, { annotations }),
@@ -29,18 +29,18 @@ test.concurrent.for([
     await cluster.run(['ctr', '--namespace=k8s.io', 'tasks', 'kill', '--signal=KILL', id]);
   }
   const log = () => namespace.kubectl('logs', name, '--container=consul-lifecycle', '--timestamps');
-  await eventually(async () => expect(await log()).toContain('restarting the proxy'), PATIENCE);
+  await eventually(async () => expect(await log()).toMatch(/no longer knows.*starting the proxy/s), PATIENCE);
 
   const proxy = await eventually(
     async () => {
       const status = containerStatus(await namespace.getPod(name), PROXY);
-      expect(status).toMatchObject({ restartCount: isKilled ? 2 : 1, ready: true });
+      expect(status).toMatchObject({ restartCount: 1, ready: true });
       return status;
     },
     { ...PATIENCE, timeout: 60_000 },
   );
   await eventually(call, PATIENCE);
-  const loggedInAt = /^(\S+) .*"logged in"/m.exec(await log())?.[1];
+  const loggedInAt = [...(await log()).matchAll(/^(\S+) .*"logged in"/gm)].at(-1)?.[1];
   await annotate(
     `new token at ${loggedInAt}, proxy started at ${proxy.state.running.startedAt}, answer by ${new Date().toISOString()}`,
   );

@@ -15,7 +15,7 @@ test.override({ namespaceLabels: { 'consul.hashicorp.com/transparent-proxy': 'tr
 /** The stored pod with this cluster's id, and the image and CA of a pod that was injected here. */
 async function releasedPod(name: string, current: any) {
   const { metadata } = await cluster.ok('GET', '/api/v1/namespaces/kube-system');
-  const { image, env } = current.spec.initContainers.find((each) => each.name === 'consul-connect-inject-init');
+  const { image, env } = current.spec.initContainers.find((each) => each.name === 'consul-lifecycle');
   const text = JSON.stringify(released.injected)
     .replaceAll('e2e.test/consul-injector:released', image)
     .replaceAll('released', name)

@@ -8,7 +8,8 @@ import { ownersBindName } from '../../../src/acl/binding-rules.ts';
 import { loginMeta, proxyId, terminatingOutput } from '../../../src/mesh/catalog/names.ts';
 import { roleNameOf } from '../../../src/mesh/owners/roles.ts';
 import { POD_ENV, POD_FILES } from '../../../src/mesh/pods/contract.ts';
-import { init } from '../../../src/pod/init/init.ts';
+import { beginJoining, join } from '../../../src/pod/join/join.ts';
+import { readSettings } from '../../../src/pod/settings.ts';
 import { OWN_FILES, PodVolume } from '../../../src/pod/volume/pod-volume.ts';
 import { systemClock } from '../../../src/runtime/clock.ts';
 import { silentLogger } from '../../../src/runtime/logger.ts';
@@ -62,7 +63,15 @@ async function deleteTokens(pod: PodSandbox) {
 
 const works = async (token?: string) =>
   (await consul.request('GET', '/v1/acl/token/self', undefined, { token })).status === 200;
-const dataplaneConfig = (pod: PodSandbox, index = 0) => JSON.parse(pod.read(POD_FILES.dataplaneConfig(index)) ?? '');
+const tokenOfDataplane = async (pod: PodSandbox) => (await pod.dataplaneConfig()).consul.credentials.static.token;
+
+/** Starts a pod as an earlier release injected it: its lifecycle container has no settings, and init precedes the proxy. */
+async function joinInEarlierOrder(pod: PodSandbox) {
+  await pod.register();
+  await pod.startEarlierLifecycle();
+  const { status, logs } = await pod.run('init', { ...pod.initEnv, ...pod.configured({ proxyTimeoutMs: undefined }) });
+  expect(status, logs).toBe(0);
+}
 
 /** Runs init until it gives up. On a slow machine its time may run out at an earlier step, so it gets more each run. */
 async function expectTimeout(pod: PodSandbox, message: RegExp, ...[changes, env]: Parameters<PodSandbox['startInit']>) {
@@ -90,32 +99,37 @@ describe.concurrent('in a pod, with ACLs and TLS', () => {
       const options = { consul, cluster, node: `node-${pods.length % 8}`, config: { authMethod: method } };
       pods.push(...(await Promise.all(Array.from({ length: 10 }, () => podSandbox(options)))));
     }
-    const outcomes = pods.map(({ initEnv: env, root }) =>
-      init({ env, volume: new PodVolume(root), clock: systemClock, logger: silentLogger }, stop.signal),
-    );
+    const outcomes = pods.map(({ initEnv: env, root }) => {
+      const [settings, volume] = [readSettings(env), new PodVolume(root)];
+      volume.prepare();
+      const logins = beginJoining(settings, { env, volume, clock: systemClock, logger: silentLogger });
+      return join(logins, settings, () => {}, stop.signal);
+    });
     for (let next = 0; next < pods.length; next += 10) {
       await Promise.all(pods.slice(next, next + 10).map((pod) => pod.register()));
     }
 
-    expect(await Promise.all(outcomes)).toEqual(pods.map(() => ({ kind: 'joined' })));
+    expect(await Promise.all(outcomes)).toMatchObject(pods.map(() => ({ kind: 'joined' })));
     const tokens = await consul.ok('GET', '/v1/acl/tokens?authmethod=crowd');
     const holders = tokens.map(({ Description }) => /"pod-uid":"(.*?)"/.exec(Description)?.[1]);
     expect(holders).toHaveLength(pods.length);
     expect(new Set(holders)).toEqual(new Set(pods.map(({ identity }) => identity.uid)));
   });
 
-  describe('init', () => {
+  describe('joining', () => {
     test("logs in, waits for both instances and writes the dataplane's files for other users to read", async () => {
-      const pod = await newPod();
+      const pod = await newPod({ withRelay: true });
       await pod.register(pod.entries.slice(0, 1));
       const run = pod.startInit();
       await run.logged('waiting for the registration');
-      expect(pod.read(POD_FILES.dataplaneConfig(0))).toBeUndefined();
+      // A dataplane that starts now waits for its config.
+      const config = pod.dataplaneConfig();
+      expect(pod.read(POD_FILES.envoyConfig(0))).toBeUndefined();
       await pod.register();
 
       const { status, logs } = await run.done;
       expect(status).toBe(0);
-      expect(dataplaneConfig(pod)).toEqual({
+      expect(await config).toEqual({
         consul: { addresses: '127.0.0.1', credentials: { type: 'static', static: { token: pod.token() } } },
         proxy: { id: proxyId(pod.identity, 'web'), nodeName: pod.consulNode },
       });
@@ -132,7 +146,7 @@ describe.concurrent('in a pod, with ACLs and TLS', () => {
     });
 
     test('run again, keeps a token that works and replaces one that is gone', async () => {
-      const pod = await newPod();
+      const pod = await newPod({ withRelay: true });
       await pod.join();
       const first = pod.token();
       await pod.join();
@@ -141,7 +155,7 @@ describe.concurrent('in a pod, with ACLs and TLS', () => {
 
       await deleteTokens(pod);
       await pod.join();
-      expect(await works(dataplaneConfig(pod).consul.credentials.static.token)).toBe(true);
+      expect(await works(await tokenOfDataplane(pod))).toBe(true);
       expect(await pod.tokens()).toHaveLength(1);
     });
 
@@ -157,7 +171,7 @@ describe.concurrent('in a pod, with ACLs and TLS', () => {
       expect(await works(pod.token())).toBe(true);
     });
 
-    test('sends no login to a silent server, and gives the dataplane the host that answered', async () => {
+    test('sends no login to a silent server', async () => {
       const silent = await newFront();
       silent.fault = () => 'silence';
       const pod = await newPod({ config: { consulAddresses: [silent.url, `https://localhost:${consul.port}`] } });
@@ -165,27 +179,74 @@ describe.concurrent('in a pod, with ACLs and TLS', () => {
 
       expect(silent.calls).not.toEqual([]);
       expect(silent.callsTo('/login')).toEqual([]);
-      expect(dataplaneConfig(pod).consul.addresses).toBe('localhost');
     });
 
-    test('logs out on SIGTERM and does not report success', async () => {
+    test("in an earlier release's pod, is done by init, which gives the dataplane the host that answered", async () => {
+      const closed = `https://127.0.0.1:${await freePort()}`;
+      const pod = await newPod({ config: { consulAddresses: [closed, `https://localhost:${consul.port}`] } });
+      await joinInEarlierOrder(pod);
+      expect((await pod.dataplaneConfig()).consul.addresses).toBe('localhost');
+
+      await deleteTokens(pod);
+      pod.write(POD_FILES.tokenLostMark, '2030-01-01T00:00:00Z');
+      await pod.lifecycle().logged('it gets the new token at its next start');
+      expect(await works(await tokenOfDataplane(pod))).toBe(true);
+
+      await pod.runHook();
+      expect([await pod.instances(), await pod.tokens()]).toEqual([[], []]);
+    });
+
+    test('when the pod is deleted, init does not report success, and the hook logs out', async () => {
       const pod = await newPod();
       const run = pod.startInit();
       await run.logged('waiting for the registration');
       expect(await pod.tokens()).toHaveLength(1);
 
       expect((await run.stop()).status).toBe(143);
-      await eventually(async () => expect(await pod.tokens()).toEqual([]));
+      await pod.runHook();
+      expect(await pod.tokens()).toEqual([]);
     });
 
-    test('exits on SIGTERM although Consul has fallen silent', async () => {
+    test('both containers exit on SIGTERM although Consul has fallen silent', async () => {
       const front = await newFront();
       const pod = await newPod({ config: { consulAddresses: [front.url] } });
       const run = pod.startInit();
       await run.logged('waiting for the registration');
       front.fault = () => 'silence';
 
-      expect(await run.stop()).toEqual({ status: 143, logs: expect.stringContaining('could not log out') });
+      expect([(await run.stop()).status, (await pod.lifecycle().stop()).status]).toEqual([143, 0]);
+    });
+  });
+
+  describe('after a crash, the resident process', () => {
+    test('keeps its token, starts a dataplane, and finishes the hook', async () => {
+      const pod = await newPod({ withRelay: true });
+      await pod.join();
+      const token = pod.token();
+      process.kill(pod.residentPid(), 'SIGKILL');
+      await pod.lifecycle().logged('starting it again');
+      expect(await tokenOfDataplane(pod)).toBe(token);
+
+      const close = await pod.openProxyPort();
+      const hook = pod.startHook();
+      await hook.logged('waiting for the proxy');
+      process.kill(pod.residentPid(), 'SIGKILL');
+      await hook.logged('starting it again');
+      close();
+      expect(await hook.done).toEqual({ status: 0, logs: expect.stringContaining('logged out') });
+      expect([await pod.instances(), await pod.tokens()]).toEqual([[], []]);
+    });
+
+    test('goes on joining, with no second login', async () => {
+      const pod = await newPod();
+      const run = pod.startInit();
+      await run.logged('waiting for the registration');
+      process.kill(pod.residentPid(), 'SIGKILL');
+      await run.logged('keeping the token');
+      await pod.register();
+
+      expect((await run.done).status).toBe(0);
+      expect(await pod.tokens()).toHaveLength(1);
     });
   });
 
@@ -270,13 +331,13 @@ describe.concurrent('in a pod, with ACLs and TLS', () => {
       const pod = await newPod({ services: ['web', 'web-admin'], config: { proxy: 'builtin' } });
       await pod.join();
       const closers = [await pod.openProxyPort(0), await pod.openProxyPort(1)];
-      const hook = pod.start('pre-stop');
+      const hook = pod.startHook();
       await hook.logged('waiting for the proxy');
       const critical = { Status: 'critical', Output: terminatingOutput(pod.identity), Type: 'kubernetes-readiness' };
       expect(await pod.checks()).toMatchObject([critical, critical, critical, critical]);
 
       closers[0]();
-      const repeated = pod.start('pre-stop');
+      const repeated = pod.startHook();
       await repeated.logged(`"port":${pod.proxyPorts[1]}`);
       expect(await pod.instances()).toHaveLength(4);
       expect(await pod.tokens()).toHaveLength(2);
@@ -290,12 +351,12 @@ describe.concurrent('in a pod, with ACLs and TLS', () => {
       const pod = await newPod();
       await pod.join();
       for (const _ of ['first', 'repeated']) {
-        expect(await pod.run('pre-stop')).toEqual({ status: 0, logs: expect.not.stringContaining('could not') });
+        expect(await pod.runHook()).toEqual({ status: 0, logs: expect.not.stringContaining('could not') });
         expect([await pod.instances(), await pod.tokens()]).toEqual([[], []]);
       }
 
-      pod.start('idle');
-      await eventually(() => expect(pod.read(OWN_FILES.leaving)).toBeUndefined());
+      await pod.startLifecycle();
+      expect(pod.read(OWN_FILES.leaving)).toBeUndefined();
       await pod.join();
       expect(await works(pod.token())).toBe(true);
     });
@@ -306,7 +367,7 @@ describe.concurrent('in a pod, with ACLs and TLS', () => {
       await run.logged('waiting for the registration');
       await run.stop('SIGKILL');
 
-      expect((await pod.run('pre-stop')).status).toBe(0);
+      expect((await pod.runHook()).status).toBe(0);
       expect(await pod.tokens()).toEqual([]);
     });
 
@@ -317,7 +378,7 @@ describe.concurrent('in a pod, with ACLs and TLS', () => {
       await pod.join();
       front.fault = () => 'silence';
 
-      expect(await pod.run('pre-stop')).toEqual({ status: 0, logs: expect.stringContaining('no answer within 2s') });
+      expect(await pod.runHook()).toEqual({ status: 0, logs: expect.stringContaining('no answer within 2s') });
       expect([await pod.instances(), await pod.tokens()]).toEqual([[], []]);
     });
 
@@ -335,7 +396,7 @@ describe.concurrent('in a pod, with ACLs and TLS', () => {
       await pod.join();
       front.fault = () => 'silence';
 
-      const { status, logs } = await pod.run('pre-stop');
+      const { status, logs } = await pod.runHook();
       expect(status).toBe(0);
       for (const step of ['mark the checks critical', 'deregister', 'log out'])
         expect(logs).toContain(`could not ${step}`);
@@ -346,7 +407,7 @@ describe.concurrent('in a pod, with ACLs and TLS', () => {
       await pod.join();
       const close = await pod.openProxyPort();
 
-      expect(await pod.run('pre-stop')).toEqual({ status: 0, logs: expect.stringContaining('the proxy still runs') });
+      expect(await pod.runHook()).toEqual({ status: 0, logs: expect.stringContaining('the proxy still runs') });
       close();
       expect(await pod.instances()).toHaveLength(2);
       expect(await works(pod.token())).toBe(true);
@@ -356,27 +417,38 @@ describe.concurrent('in a pod, with ACLs and TLS', () => {
   describe('a lost token', () => {
     test('is replaced once the pod is marked, the dataplane restarts, and the hook logs out the new one', async () => {
       const front = await newFront();
-      const pod = await newPod({ config: { consulAddresses: [front.url] } });
+      const pod = await newPod({ withRelay: true, config: { consulAddresses: [front.url] } });
       await pod.join();
       const tokensAtRestart: string[] = [];
       const dataplane = createServer((_, response) => {
-        tokensAtRestart.push(dataplaneConfig(pod).consul.credentials.static.token);
+        tokensAtRestart.push(pod.token());
         // The first request fails, so that the restart is still owed when the token works again.
         response.writeHead(tokensAtRestart.length === 1 ? 500 : 200, { connection: 'close' }).end();
       });
       await once(dataplane.listen(pod.proxyPorts[0], '127.0.0.1').unref(), 'listening');
-      const idle = pod.start('idle');
+      const idle = pod.lifecycle();
       await deleteTokens(pod);
       pod.write(POD_FILES.tokenLostMark, '2030-01-01T00:00:00Z');
 
       await idle.logged('restarting the proxy');
       expect(tokensAtRestart).toEqual([pod.token(), pod.token()]);
-      expect(await works(pod.token())).toBe(true);
+      expect(await works(await tokenOfDataplane(pod))).toBe(true);
       expect(front.callsTo('/login')).toHaveLength(2);
 
       dataplane.close();
-      await pod.run('pre-stop');
+      await pod.runHook();
       expect([await pod.instances(), await pod.tokens()]).toEqual([[], []]);
+    });
+
+    test('is replaced before a dataplane that restarts gets it, with no word from the controller', async () => {
+      const pod = await newPod({ withRelay: true });
+      await pod.join();
+      const lost = await tokenOfDataplane(pod);
+      await deleteTokens(pod);
+
+      const renewed = await tokenOfDataplane(pod);
+      expect([renewed === lost, await works(renewed)]).toEqual([false, true]);
+      expect(await pod.tokens()).toHaveLength(1);
     });
 
     test('is checked first, and only the builtin proxy that lost its token is restarted', async () => {
@@ -385,7 +457,7 @@ describe.concurrent('in a pod, with ACLs and TLS', () => {
       const kept = pod.token(0);
       await consul.ok('POST', '/v1/acl/logout', undefined, { token: pod.token(1) });
       pod.write(POD_FILES.tokenLostMark, '2030-01-01T00:00:00Z');
-      const idle = pod.start('idle');
+      const idle = pod.lifecycle();
 
       await idle.logged('restarting the proxy');
       await idle.logged('the token still works');
@@ -394,19 +466,34 @@ describe.concurrent('in a pod, with ACLs and TLS', () => {
       expect(await works(pod.token(1))).toBe(true);
     });
 
+    test('is not looked at once the hook has begun', async () => {
+      const front = await newFront();
+      const pod = await newPod({ env: { [POD_ENV.gracePeriod]: '4s' }, config: { consulAddresses: [front.url] } });
+      await pod.join();
+      const close = await pod.openProxyPort();
+      const hook = pod.startHook();
+      await hook.logged('waiting for the proxy');
+      pod.write(POD_FILES.tokenLostMark, '2030-01-01T00:00:00Z');
+      // The open port keeps the hook for three seconds, in which the mark would have been seen.
+      await hook.done;
+      close();
+
+      expect(front.callsTo('/token/self')).toEqual([]);
+    });
+
     test('leaves no token behind when the hook begins during the login', async () => {
       const front = await newFront();
       const pod = await newPod({ config: { proxy: 'builtin', consulAddresses: [front.url] } });
       await pod.join();
       await deleteTokens(pod);
       front.fault = async ({ path }) => {
-        if (path.endsWith('/login')) await pod.run('pre-stop');
+        if (path.endsWith('/login')) await pod.runHook();
         return undefined;
       };
       pod.write(POD_FILES.tokenLostMark, '2030-01-01T00:00:00Z');
-      const idle = pod.start('idle');
+      const idle = pod.lifecycle();
 
-      await eventually(() => expect(idle.logs()).toMatch(/"command":"heal".*"logged out"/));
+      await eventually(() => expect(idle.logs()).toMatch(/no longer knows the token.*"logged in".*"logged out"/s));
       expect(await pod.tokens()).toEqual([]);
       expect(pod.read(POD_FILES.restartRequest(0))).toBeUndefined();
     });

@@ -11,7 +11,7 @@ import { type Installation, installChart } from '../../support/installation.ts';
 import { rawRequest } from '../../support/raw-request.ts';
 import { denseReview, outcomeOf, startCappedWebhook } from '../../support/review-limits.ts';
 
-const OURS = ['consul-lifecycle', 'consul-connect-inject-init', 'consul-dataplane'];
+const OURS = ['consul-lifecycle', 'consul-dataplane', 'consul-connect-inject-init'];
 let dir: string;
 let cp: ControlPlane;
 let installation: Installation;

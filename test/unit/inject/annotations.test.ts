@@ -118,22 +118,28 @@ const EFFECTS: any[][] = [
   ],
   ['sidecar-proxy-lifecycle-graceful-shutdown-path', '/quit', (o) => o.flag('graceful-shutdown-path'), '/quit'],
   ['sidecar-proxy-lifecycle-graceful-startup-path', '/go', (o) => o.flag('graceful-startup-path'), '/go'],
-  ['sidecar-proxy-startup-failure-seconds', '45', (o) => o.proxy.startupProbe.failureThreshold, 45],
+  [
+    'sidecar-proxy-startup-failure-seconds',
+    '45',
+    (o) => [o.config.proxyTimeoutMs, o.proxy.livenessProbe.initialDelaySeconds],
+    [45_000, 165],
+  ],
   [
     'sidecar-proxy-liveness-failure-seconds',
     '9',
     (o) => o.proxy.livenessProbe,
     {
       httpGet: { path: '/ready', port: 21000 },
+      initialDelaySeconds: 240,
       periodSeconds: 1,
       failureThreshold: 9,
       terminationGracePeriodSeconds: 1,
     },
   ],
-  ['sidecar-initial-probe-check-delay-seconds', '4', (o) => o.proxy.startupProbe.initialDelaySeconds, 4],
-  ['sidecar-probe-period-seconds', '3', (o) => o.proxy.startupProbe.periodSeconds, 3],
-  ['sidecar-probe-failure-threshold', '6', (o) => o.proxy.startupProbe.failureThreshold, 6],
-  ['sidecar-probe-check-timeout-seconds', '2', (o) => o.proxy.startupProbe.timeoutSeconds, 2],
+  ['sidecar-initial-probe-check-delay-seconds', '4', (o) => o.config.proxyTimeoutMs, 124_000],
+  ['sidecar-probe-period-seconds', '3', (o) => o.config.proxyTimeoutMs, 360_000],
+  ['sidecar-probe-failure-threshold', '6', (o) => o.config.proxyTimeoutMs, 6000],
+  ['sidecar-probe-check-timeout-seconds', '2', (o) => o.proxy.readinessProbe.timeoutSeconds, 2],
   ['transparent-proxy', 'false', (o) => [o.config.redirection, o.sidecar.Mode], [undefined, undefined]],
   [
     'transparent-proxy-overwrite-probes',
@@ -251,7 +257,7 @@ it('takes a default from its flag, and lets an empty envoy-extra-args replace it
   const args = ['--default-envoy-extra-args=--log-level debug', '--default-init-memory-limit='];
   const ours = (annotations) =>
     decideOn(podWith(annotations), { args }).patch.find(({ path }) => path === '/spec/initContainers').value;
-  expect(ours({})[2].args.slice(-2)).toEqual(['--log-level', 'debug']);
-  expect(ours({})[1].resources.limits).toBeUndefined();
-  expect(ours({ 'envoy-extra-args': '' })[2].args).not.toContain('--log-level');
+  expect(ours({})[1].args.slice(-2)).toEqual(['--log-level', 'debug']);
+  expect(ours({})[2].resources.limits).toBeUndefined();
+  expect(ours({ 'envoy-extra-args': '' })[1].args).not.toContain('--log-level');
 });

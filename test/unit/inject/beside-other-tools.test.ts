@@ -50,7 +50,7 @@ describe("the app's own Prometheus annotations", () => {
   const own = { 'prometheus.io/scrape': 'true', 'prometheus.io/port': '9102', 'prometheus.io/path': '/stats' };
   const merging = { 'enable-metrics': 'true', 'enable-metrics-merging': 'true' };
   const https = { 'prometheus.io/scheme': 'https' };
-  const mergedFrom = (pod) => /service-metrics-url=(\S+)/.exec(pod.spec.initContainers[2].args.join(' '))?.[1];
+  const mergedFrom = (pod) => /service-metrics-url=(\S+)/.exec(pod.spec.initContainers[1].args.join(' '))?.[1];
 
   it.each([
     [{}, 'http://127.0.0.1:9102/stats', []],

@@ -408,7 +408,7 @@ describe('a pod that was injected before', () => {
     const pod = injectPod(podWith({ 'connect-service-upstreams': 'db:5432', 'consul-injector/init-before': 'vault' }), {
       args,
     });
-    pod.spec.initContainers[2].image = 'mirror.example/dataplane:1';
+    pod.spec.initContainers[1].image = 'mirror.example/dataplane:1';
     pod.spec.initContainers.unshift({ name: 'first' });
     pod.spec.initContainers.push({ name: 'vault' });
     pod.spec.volumes.push({ name: 'secrets', emptyDir: {} });
@@ -420,10 +420,10 @@ describe('a pod that was injected before', () => {
       'first',
       'vault',
       'consul-lifecycle',
-      'consul-connect-inject-init',
       'consul-dataplane',
+      'consul-connect-inject-init',
     ]);
-    expect(second.spec.initContainers[4].image).toBe('mirror.example/dataplane:1');
+    expect(second.spec.initContainers[3].image).toBe('mirror.example/dataplane:1');
     expect(second.spec).toMatchObject({
       terminationGracePeriodSeconds: 33,
       volumes: pod.spec.volumes,

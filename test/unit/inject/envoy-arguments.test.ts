@@ -5,7 +5,7 @@ const OUR_CONFIG = ['--config-path', '/consul/connect-inject/state/envoy-0.json'
 const BOUND = 'sidecar-proxy-lifecycle-shutdown-grace-period-seconds';
 
 function proxyWith(annotations: Record<string, string>, spec?: object) {
-  const [, init, { args }] = injectPod(podWith(annotations, spec)).spec.initContainers;
+  const [, { args }, init] = injectPod(podWith(annotations, spec)).spec.initContainers;
   const { services } = JSON.parse(init.env.find(({ name }) => name === 'CONSUL_INJECTOR_INIT').value);
   const split = args.indexOf('--');
   return { dataplane: args.slice(0, split), envoy: args.slice(split + 1), waits: services[0].envoy.waitsAtShutdown };

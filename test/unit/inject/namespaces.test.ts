@@ -77,7 +77,7 @@ describe("a pod's name", () => {
       ['admin--prod', 'admin', '/consul/serviceaccount-admin/token'],
     ]);
     expect(pod.spec.volumes.flatMap(({ secret }) => secret?.secretName ?? [])).toEqual(['admin']);
-    expect(pod.spec.initContainers.at(-1).name).toBe('consul-dataplane-admin');
+    expect(pod.spec.initContainers.at(-2).name).toBe('consul-dataplane-admin');
   });
 
   it.each([['dataplane'], ['builtin']])(
@@ -139,7 +139,7 @@ describe('an upstream', () => {
         { name: 'DB.SHOP_CONNECT_SERVICE_PORT', value: '5433' },
       ]),
     );
-    expect(spec.initContainers.at(-1).args).toEqual(
+    expect(spec.initContainers.at(-2).args).toEqual(
       expect.arrayContaining(['-service=web--prod', '-upstream=db--prod:5432', '-upstream=db--shop:5433']),
     );
   });

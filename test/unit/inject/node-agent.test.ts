@@ -6,14 +6,14 @@ const args = ['--node-agent'];
 const PRIVILEGED_INIT = 'consul-injector/privileged-init';
 const RESTRICTED = { 'pod-security.kubernetes.io/enforce': 'restricted' };
 
-const initOf = (pod) => pod.spec.initContainers[1];
+const initOf = (pod) => pod.spec.initContainers[2];
 const denialOf = (...given: Parameters<typeof decideOn>) => decideOn(...given).problems.map(({ message }) => message);
 
 it('changes only init, which loses its privilege and is told to wait', () => {
   const [before, after] = [injectPod(podWith()), injectPod(podWith(), { args, namespace: { labels: RESTRICTED } })];
   expect(initOf(after).securityContext).toEqual(after.spec.initContainers[0].securityContext);
   expect(initConfigOf(after).redirection).toEqual({ ...initConfigOf(before).redirection, byNodeAgent: true });
-  expect(after.spec.initContainers.toSpliced(1, 1)).toEqual(before.spec.initContainers.toSpliced(1, 1));
+  expect(after.spec.initContainers.toSpliced(2, 1)).toEqual(before.spec.initContainers.toSpliced(2, 1));
   expect({ ...after.spec, initContainers: [] }).toEqual({ ...before.spec, initContainers: [] });
 });
 

@@ -49,7 +49,7 @@ describe('the patch', () => {
 
 it("moves Envoy's readiness listener aside for an app on its port", () => {
   const pod = injectPod(podWith({ 'connect-service-port': '21000' }));
-  expect(ours(pod, 'consul-dataplane').startupProbe.httpGet.port).toBe(21100);
+  expect(ours(pod, 'consul-dataplane').readinessProbe.httpGet.port).toBe(21100);
   expect(ours(pod, 'consul-dataplane').args).toContain('-envoy-ready-bind-port=21100');
   expect(redirection(pod).excludeInboundPorts).toEqual(['21100']);
 });
@@ -102,6 +102,11 @@ describe('resources', () => {
   });
 });
 
+it('the relay to Consul cannot share its port with the app', () => {
+  const pod = podWith({ 'transparent-proxy': 'false', 'connect-service-port': '20750' });
+  expect(decideOn(pod).problems[0].message).toContain('taken by the relay to Consul');
+});
+
 describe('user ids', () => {
   const ids = (pod) =>
     pod.spec.initContainers.map(({ securityContext: context }) => `${context.runAsUser}:${context.runAsGroup}`);
@@ -114,7 +119,7 @@ describe('user ids', () => {
 
   it("never equal the app's", () => {
     const pod = injectPod(podWith({}, { securityContext: { runAsUser: 5995 } }));
-    expect(ids(pod)).toEqual(['5996:5996', '0:5996', '5994:5995']);
+    expect(ids(pod)).toEqual(['5996:5996', '5994:5995', '0:5996']);
     expect(redirection(pod)).toMatchObject({ proxyUid: 5994, lifecycleUid: 5996, lifecycleGid: 5996 });
   });
 
@@ -123,7 +128,7 @@ describe('user ids', () => {
       explicit({ securityContext: { runAsUser: 1000669999 } }),
       openShift('1000660000/10000', '7000-7999,9000/10'),
     );
-    expect(ids(pod)).toEqual(['1000669998:7999', '1000669998:7999', '1000669997:7998']);
+    expect(ids(pod)).toEqual(['1000669998:7999', '1000669997:7998', '1000669998:7999']);
   });
 
   it.each(['1000/2', 'many'])('cannot come from the range %s', (range) => {
@@ -156,8 +161,8 @@ describe('under redirection', () => {
     const { initContainers } = injectPod(podWith()).spec;
     expect(initContainers.map(({ securityContext }) => securityContext.capabilities.add)).toEqual([
       undefined,
-      ['NET_ADMIN', 'NET_RAW'],
       ['NET_BIND_SERVICE'],
+      ['NET_ADMIN', 'NET_RAW'],
     ]);
   });
 
@@ -252,7 +257,7 @@ describe('Consul DNS', () => {
       expect(() => injectPod(podWith(), { args: [`--consul-domain=${text}`] })).toThrow();
   });
 
-  it.each(['8600', '20750', '20753'])('cannot share its port %s with the app', (port) => {
+  it.each(['8600', '20751', '20753'])('cannot share its port %s with the app', (port) => {
     expect(decideOn(podWith({ 'connect-service-port': port })).problems[0].message).toContain(
       'taken by Consul DNS, unless',
     );

@@ -114,7 +114,7 @@ it('gives a patch that applies, without touching its input', () => {
   const property = fc.property(pods, surroundings, (pod, around) => {
     const before = structuredClone(pod);
     const names = injectPod(pod, around).spec.initContainers.map(({ name }) => name);
-    expect(names.join()).toMatch(/consul-lifecycle,consul-connect-inject-init,consul-(dataplane|proxy)/);
+    expect(names.join()).toMatch(/consul-lifecycle,(consul-(dataplane|proxy)[^,]*,)+consul-connect-inject-init/);
     expect(pod).toStrictEqual(before);
   });
   fc.assert(property, RUNS);

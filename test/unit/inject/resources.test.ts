@@ -7,7 +7,8 @@ const messages = (findings) => findings.map(({ message }) => message);
 
 /** The request and limit of the lifecycle, init and proxy containers. */
 function amountsIn(pod, resource: string) {
-  return pod.spec.initContainers.map(
+  const [lifecycle, proxy, init] = pod.spec.initContainers;
+  return [lifecycle, init, proxy].map(
     ({ resources: { requests, limits } }) => `${requests?.[resource] ?? '-'}/${limits?.[resource] ?? '-'}`,
   );
 }

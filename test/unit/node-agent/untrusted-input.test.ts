@@ -21,7 +21,7 @@ const request = { v: 1, podUid: 'uid', nameservers: ['10.96.0.10', 'fe80::1%eth0
 
 function forged(redirection: object) {
   const pod = structuredClone(admitted);
-  const variable = pod.spec.initContainers[1].env.find(({ name }) => name === 'CONSUL_INJECTOR_INIT');
+  const variable = pod.spec.initContainers[2].env.find(({ name }) => name === 'CONSUL_INJECTOR_INIT');
   variable.value = JSON.stringify({ ...config, redirection: { ...config.redirection, ...redirection } });
   return pod;
 }

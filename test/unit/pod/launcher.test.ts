@@ -1,4 +1,4 @@
-import { rmSync } from 'node:fs';
+import { rmSync, writeFileSync } from 'node:fs';
 import { afterAll, describe, expect, test } from 'vitest';
 import { POD_ENV, POD_FILES } from '../../../src/mesh/pods/contract.ts';
 import { OWN_FILES } from '../../../src/pod/volume/pod-volume.ts';
@@ -14,40 +14,37 @@ afterAll(async () => {
   for (const { root } of pods) rmSync(root, { recursive: true });
 });
 
-const programsUnder = (pid = 0) => descendantsOf(pid).map(commandOf);
 const jwt = (claims: object) => `e30.${Buffer.from(JSON.stringify(claims)).toString('base64url')}.AAAA`;
 
 describe.concurrent('the lifecycle container', () => {
-  test('idles as a shell, and ends with success on SIGTERM', async () => {
-    const idle = newPod().start('idle');
-    await eventually(() => expect(programsUnder(idle.child.pid)).toEqual(['sleep']));
+  test('runs one process, and ends with success on SIGTERM', async () => {
+    const pod = newPod();
+    const idle = await pod.startLifecycle({ NODE_OPTIONS: '--require /absent/agent.js' });
+    expect(descendantsOf(idle.child.pid)).toEqual([pod.residentPid()]);
     expect(await idle.stop()).toEqual({ status: 0, logs: '' });
+    expect(commandOf(pod.residentPid())).toBeUndefined();
   });
 
-  test('shows what the hook logs, and the hook succeeds even when it can do nothing', async () => {
+  test('outlives a crash of that process', async () => {
     const pod = newPod();
-    const idle = pod.start('idle');
-    await eventually(() => expect(programsUnder(idle.child.pid)).toEqual(['sleep']));
-
-    expect(await pod.run('pre-stop', { NODE_OPTIONS: '--require /absent/agent.js' })).toEqual({ status: 0, logs: '' });
-    expect(idle.logs()).toContain('init has not run');
+    const idle = await pod.startLifecycle();
+    const first = pod.residentPid();
+    process.kill(first, 'SIGKILL');
+    await idle.logged('starting it again');
+    await eventually(() => expect(descendantsOf(idle.child.pid)).toEqual([pod.residentPid()]));
+    expect(pod.residentPid()).not.toBe(first);
+    expect(idle.logs()).toContain('"status":137');
   });
 
-  test('replaces no token once the hook has begun', async () => {
+  test('shows what the hook logs, and the hook succeeds with no Node, even when it can do nothing', async () => {
     const pod = newPod();
-    const idle = pod.start('idle');
-    const naps = new Set<number>();
-    const countNaps = () => {
-      for (const pid of descendantsOf(idle.child.pid ?? 0)) if (commandOf(pid) === 'sleep') naps.add(pid);
-      return naps.size;
-    };
-    await eventually(() => expect(countNaps()).toBeGreaterThan(0));
-    await pod.run('pre-stop');
-    pod.write(POD_FILES.tokenLostMark, '2030-01-01T00:00:00Z');
+    const idle = await pod.startLifecycle();
+    // This `node` would leave a file behind.
+    writeFileSync(`${pod.root}/node`, '#!/bin/sh\n: >"$0.ran"', { mode: 0o755 });
 
-    const before = countNaps();
-    await eventually(() => expect(countNaps()).toBeGreaterThan(before + 1));
-    expect(idle.logs()).not.toContain('"heal"');
+    expect(await pod.run('pre-stop', { PATH: `${pod.root}:${process.env.PATH}` })).toEqual({ status: 0, logs: '' });
+    expect(idle.logs()).toContain('nothing to undo');
+    expect(pod.read('/node.ran')).toBeUndefined();
   });
 });
 
@@ -76,18 +73,22 @@ describe.concurrent('init explains, before it calls Consul,', () => {
       authMethod: 'm',
       services: [{ name: 'web' }],
       timeoutMs: 50_000,
+      proxyTimeoutMs: 50_000,
       ...changes,
     };
     const identity = { POD_NAME: 'web-0', POD_NAMESPACE: 'shop', POD_UID: 'u', NODE_NAME: 'n' };
 
-    expect((await pod.run('init', { ...identity, [POD_ENV.config]: JSON.stringify(config) })).status).toBe(1);
+    const env = { ...identity, [POD_ENV.config]: JSON.stringify(config) };
+    await pod.startLifecycle(env);
+    expect((await pod.run('init', env)).status).toBe(1);
     expect(pod.terminationMessage()).toMatch(message);
   });
 });
 
 test('init does not start once the hook has begun', async () => {
   const pod = newPod();
-  await pod.run('pre-stop');
+  await pod.startLifecycle();
+  await pod.runHook();
   expect((await pod.run('init')).status).toBe(143);
   expect(pod.read(OWN_FILES.initState)).toBeUndefined();
 });

@@ -10,7 +10,6 @@ import { stopProxyWhenDone } from '../../../src/pod/pre-stop/stop-proxy.ts';
 import { OWN_FILES, PodVolume } from '../../../src/pod/volume/pod-volume.ts';
 import { systemClock as clock } from '../../../src/runtime/clock.ts';
 import { silentLogger as logger } from '../../../src/runtime/logger.ts';
-import { freePort } from '../../support/daemon.ts';
 import { eventually } from '../../support/eventually.ts';
 import { podFolder } from '../../support/pod-sandbox.ts';
 
@@ -39,7 +38,7 @@ async function newPod() {
     return response.end(`http.public_listener.downstream_rq_active: ${envoy.activeRequests}\n`);
   });
   const adminUrl = `http://127.0.0.1:${(admin.address() as AddressInfo).port}/`;
-  const access = { adminUrl, readyPort: await freePort(), waitsAtShutdown: true };
+  const access = { adminUrl, waitsAtShutdown: true };
   return {
     envoy,
     admin,
@@ -123,23 +122,9 @@ describe('for a new token', () => {
     expect([await restartProxy(service, context, signal), envoy.hasQuit]).toEqual([true, true]);
   });
 
-  test('a dataplane with no Envoy has one startup probe passed, so that its liveness probe can fail', async () => {
-    const { admin, service, context, signal, openDrainSocket } = await newPod();
-    await openDrainSocket();
-    admin.close();
-    const restarting = restartProxy(service, context, signal);
-    const probe = () => fetch(`http://127.0.0.1:${service.envoy.readyPort}/ready`);
-
-    expect((await eventually(probe)).status).toBe(200);
-    expect(await restarting).toBe(true);
-    await expect(probe()).rejects.toThrow('fetch failed');
-  });
-
-  test("no probe is passed before Envoy's first run, as that would start the app", async () => {
+  test('a dataplane with no Envoy cannot be reached', async () => {
     const { admin, service, context, signal } = await newPod();
     admin.close();
-    const probes = setInterval(() => void fetch(`http://127.0.0.1:${service.envoy.readyPort}/`).catch(() => {}), 20);
-    onTestFinished(() => clearInterval(probes));
     expect(await restartProxy(service, context, signal)).toBe(false);
   });
 });

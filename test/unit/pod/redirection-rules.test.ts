@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import type { Redirection } from '../../../src/mesh/pods/contract.ts';
 import { type PodNetwork, planRedirection, restoreText } from '../../../src/iptables/redirection-rules.ts';
-import { proxyPortsOf } from '../../../src/pod/init/proxy-ports.ts';
+import { proxyPortsOf } from '../../../src/pod/join/proxy-ports.ts';
 
 const plan = (
   redirection: Partial<Redirection> = {},
@@ -32,6 +32,16 @@ const plan = (
 /** Each family's rules in the table `nat`. */
 const natOf = (...given: Parameters<typeof plan>) =>
   plan(...given).map(({ family, tables }) => ({ family, ...tables.find(({ table }) => table === 'nat') }));
+
+test("packets of the pod's open connections to Consul are not redirected, in their own family", () => {
+  const consulServers = { ips: ['10.0.0.5', 'fd00::5'], ports: [8502] };
+  const spared = natOf({}, { podIps: ['10.0.0.7', 'fd00::7'], consulServers }).map(({ rules }) => rules[0]);
+  expect(spared).toEqual(
+    consulServers.ips.map(
+      (ip) => `-A CONSUL_INBOUND -s ${ip} -p tcp -m tcp --sport 8502 ! --tcp-flags SYN,ACK SYN -j RETURN`,
+    ),
+  );
+});
 
 test('exclusions come before the redirection, and our own users before DNS', () => {
   const plans = plan({

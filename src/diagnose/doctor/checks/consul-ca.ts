@@ -1,5 +1,5 @@
 import type { V1Pod } from '@kubernetes/client-node';
-import { INIT_CONTAINER, POD_ENV } from '../../../mesh/pods/contract.ts';
+import { INIT_CONTAINER, LIFECYCLE_CONTAINER, POD_ENV } from '../../../mesh/pods/contract.ts';
 import { certificatesIn, validityOf } from '../../../tls/key-pair.ts';
 import { type Check, NotApplicable, warning } from '../check.ts';
 import { nameOf } from '../../live-pods.ts';
@@ -11,8 +11,11 @@ export async function* podsLackingCas(
 ): AsyncGenerator<{ pod: V1Pod; lacking: number }> {
   const lackingByBundle = new Map<string, number>();
   for await (const pod of pods) {
-    const init = pod.spec?.initContainers?.find(({ name }) => name === INIT_CONTAINER);
-    const given = init?.env?.find(({ name }) => name === POD_ENV.caBundle)?.value ?? '';
+    // An earlier release gave the bundle to init.
+    const ours = pod.spec?.initContainers?.filter(
+      ({ name }) => name === LIFECYCLE_CONTAINER || name === INIT_CONTAINER,
+    );
+    const given = ours?.flatMap(({ env }) => env ?? []).find(({ name }) => name === POD_ENV.caBundle)?.value ?? '';
     if (!lackingByBundle.has(given)) {
       const trusted = certificatesIn(given);
       lackingByBundle.set(given, cas.filter((ca) => !trusted.includes(ca)).length);

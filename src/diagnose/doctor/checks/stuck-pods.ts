@@ -28,6 +28,16 @@ function blockerOf({ spec, status }: V1Pod): V1ContainerStatus | undefined {
   );
 }
 
+const isProxy = ({ name }: V1ContainerStatus): boolean =>
+  Object.values(PROXY_CONTAINER).some((proxy) => name.startsWith(proxy));
+
+/** The containers whose logs may hold the cause. A proxy that init waits for reaches Consul through the lifecycle container. */
+function suspectsOf({ status }: V1Pod, blocker: V1ContainerStatus): V1ContainerStatus[] {
+  const all = status?.initContainerStatuses ?? [];
+  const proxy = isProxy(blocker) ? blocker : all.find((each) => isProxy(each) && each.started && !each.ready);
+  return proxy ? [proxy, ...all.filter(({ name }) => name === LIFECYCLE_CONTAINER)] : [];
+}
+
 function causeOf({ state, lastState }: V1ContainerStatus, waitedMs: number): string | undefined {
   const ended = state?.terminated ?? lastState?.terminated;
   if (ended)
@@ -52,8 +62,10 @@ async function lastErrors(
   const read = async (limit: AbortSignal): Promise<string> =>
     text(await kube.stream({ method: 'GET', path, query }, limit));
   const log = await withDeadline(LOG_TIMEOUT_MS, signal, read).catch(() => '');
-  const errors = log.split('\n').filter((line) => /\[(error|critical)]|"@level":"error"/i.test(line));
-  return errors.length > 0 ? `; its last errors: ${errors.slice(-ERRORS_SHOWN).join('; ')}` : '';
+  const errors = log
+    .split('\n')
+    .filter((line) => /\[(error|critical)]|"@level":"error"|"level":"(warn|error)"/i.test(line));
+  return errors.length > 0 ? `; the last errors of ${name}: ${errors.slice(-ERRORS_SHOWN).join('; ')}` : '';
 }
 
 export const stuckPods: Check = {
@@ -67,8 +79,9 @@ export const stuckPods: Check = {
       const since = blocker.state?.running?.startedAt ?? pod.status?.startTime;
       const cause = causeOf(blocker, since ? installation.clock.now() - new Date(since).getTime() : 0);
       if (!cause) continue;
-      const isProxy = Object.values(PROXY_CONTAINER).some((name) => blocker.name.startsWith(name));
-      const errors = isProxy && logsRead++ < MAX_LOGS_READ ? await lastErrors(installation, pod, blocker, signal) : '';
+      const suspects = suspectsOf(pod, blocker);
+      const read = suspects.length > 0 && logsRead++ < MAX_LOGS_READ ? suspects : [];
+      const errors = (await Promise.all(read.map((each) => lastErrors(installation, pod, each, signal)))).join('');
       yield error(
         `${nameOf(pod)} is stuck in init: ${blocker.name} ${cause}${errors}`,
         `See the pod's Events, and kubectl --namespace ${pod.metadata?.namespace} logs ${pod.metadata?.name} --container ${blocker.name}`,

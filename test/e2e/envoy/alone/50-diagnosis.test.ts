@@ -72,7 +72,10 @@ test("with Consul's gRPC port closed, doctor fails, and trace names the proxy th
   await eventually(async () => {
     const { stdout } = await laptop(doctor, '--check=stuck-pods');
     expect(stdout).toMatch(
-      new RegExp(`${late} is stuck in init: consul-dataplane .*its last errors: .*connection refused`),
+      new RegExp(
+        `${late} is stuck in init: consul-connect-inject-init .*was not ready.*last errors of consul-lifecycle: .*ECONNREFUSED`,
+        's',
+      ),
     );
   }, PATIENCE);
   await namespace.deletePod({ metadata: { name: late, uid: '' } }, { gracePeriodSeconds: 1 });

@@ -10,7 +10,7 @@ metadata:
     consul.hashicorp.com/connect-service-upstreams: db:5432,prepared_query:near:7000
     consul.hashicorp.com/connect-inject-status: injected
     consul.hashicorp.com/connect-k8s-version: consul-injector
-    consul-injector/record: '{"v":1,"cluster":"0c1d2e3f-0000-4000-8000-000000000001","proxy":"builtin","services":[{"name":"web","port":8080}],"namedBy":"account","acls":true,"undo":{"containers":{"consul-lifecycle":2381670843,"consul-connect-inject-init":1490853165,"consul-proxy":3643568942},"volumes":{"consul-connect-inject-data":542737565,"consul-injector-pod":470906990},"supply":2759085549,"variables":{"values":{"DB_CONNECT_SERVICE_HOST":"127.0.0.1","DB_CONNECT_SERVICE_PORT":"5432"}},"drain":{"containers":["app"],"seconds":3}}}'
+    consul-injector/record: '{"v":1,"cluster":"0c1d2e3f-0000-4000-8000-000000000001","proxy":"builtin","services":[{"name":"web","port":8080}],"namedBy":"account","acls":true,"undo":{"containers":{"consul-lifecycle":675607025,"consul-proxy":2199612496,"consul-connect-inject-init":3913160950},"volumes":{"consul-connect-inject-data":542737565,"consul-injector-pod":470906990},"supply":2759085549,"variables":{"values":{"DB_CONNECT_SERVICE_HOST":"127.0.0.1","DB_CONNECT_SERVICE_PORT":"5432"}},"drain":{"containers":["app"],"seconds":3}}}'
 spec:
   serviceAccountName: web
   containers:
@@ -49,6 +49,28 @@ spec:
           value: "5"
         - name: CONSUL_INJECTOR_GRACE_PERIOD
           value: 33s
+        - name: POD_NAME
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.name
+        - name: POD_NAMESPACE
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.namespace
+        - name: POD_UID
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.uid
+        - name: POD_IPS
+          valueFrom:
+            fieldRef:
+              fieldPath: status.podIPs
+        - name: NODE_NAME
+          valueFrom:
+            fieldRef:
+              fieldPath: spec.nodeName
+        - name: CONSUL_INJECTOR_INIT
+          value: '{"clusterId":"0c1d2e3f-0000-4000-8000-000000000001","consulAddresses":["http://consul-server.consul.svc:8500"],"authMethod":"consul-injector-0c1d2e3f","proxy":"builtin","loopback":"127.0.0.1","services":[{"name":"web"}],"timeoutMs":120000,"proxyTimeoutMs":120000}'
       lifecycle:
         preStop:
           exec:
@@ -78,6 +100,66 @@ spec:
         - name: consul-injector-pod
           mountPath: /consul/pod
           readOnly: true
+    - name: consul-proxy
+      image: docker.io/hashicorp/consul:1.21
+      restartPolicy: Always
+      command:
+        - sh
+        - -c
+        - trap "exit 0" TERM; until [ -e "$0" ]; do sleep 0.1; done; rm -f "$1"; shift; exec "$@"
+        - /consul/connect-inject/run/joined
+        - /consul/connect-inject/state/restart-proxy-0
+        - consul
+        - connect
+        - proxy
+      args:
+        - -http-addr=http://consul-server.consul.svc:8500
+        - -token-file=/consul/connect-inject/state/acl-token-0
+        - -service=web
+        - -listen=:20000
+        - -service-addr=127.0.0.1:8080
+        - -upstream=db:5432
+        - -upstream=near.query:7000
+        - -log-level=info
+      readinessProbe:
+        exec:
+          command:
+            - grep
+            - -qs
+            - :4E20 0*:0000 0A
+            - /proc/net/tcp6
+            - /proc/net/tcp
+        periodSeconds: 10
+        timeoutSeconds: 5
+      livenessProbe:
+        exec:
+          command:
+            - sh
+            - -c
+            - test ! -e "$0" || { rm -f "$0"; echo restarting to read a new token; exit 1; }
+            - /consul/connect-inject/state/restart-proxy-0
+        periodSeconds: 10
+        timeoutSeconds: 30
+        failureThreshold: 1
+      securityContext:
+        runAsUser: 5995
+        runAsGroup: 5995
+        runAsNonRoot: true
+        allowPrivilegeEscalation: false
+        readOnlyRootFilesystem: true
+        capabilities:
+          drop:
+            - ALL
+        seccompProfile:
+          type: RuntimeDefault
+      resources:
+        requests:
+          cpu: 50m
+          memory: 64Mi
+      terminationMessagePolicy: FallbackToLogsOnError
+      volumeMounts:
+        - name: consul-connect-inject-data
+          mountPath: /consul/connect-inject
     - name: consul-connect-inject-init
       image: consul-injector:test
       command:
@@ -105,7 +187,7 @@ spec:
             fieldRef:
               fieldPath: spec.nodeName
         - name: CONSUL_INJECTOR_INIT
-          value: '{"clusterId":"0c1d2e3f-0000-4000-8000-000000000001","consulAddresses":["http://consul-server.consul.svc:8500"],"authMethod":"consul-injector-0c1d2e3f","proxy":"builtin","loopback":"127.0.0.1","services":[{"name":"web"}],"timeoutMs":120000}'
+          value: '{"clusterId":"0c1d2e3f-0000-4000-8000-000000000001","consulAddresses":["http://consul-server.consul.svc:8500"],"authMethod":"consul-injector-0c1d2e3f","proxy":"builtin","loopback":"127.0.0.1","services":[{"name":"web"}],"timeoutMs":120000,"proxyTimeoutMs":120000}'
       resources:
         requests:
           cpu: 50m
@@ -123,60 +205,6 @@ spec:
             - ALL
         seccompProfile:
           type: RuntimeDefault
-      terminationMessagePolicy: FallbackToLogsOnError
-      volumeMounts:
-        - name: consul-connect-inject-data
-          mountPath: /consul/connect-inject
-        - name: consul-injector-pod
-          mountPath: /consul/pod
-          readOnly: true
-    - name: consul-proxy
-      image: docker.io/hashicorp/consul:1.21
-      restartPolicy: Always
-      command:
-        - consul
-        - connect
-        - proxy
-      args:
-        - -http-addr=http://consul-server.consul.svc:8500
-        - -token-file=/consul/connect-inject/state/acl-token-0
-        - -service=web
-        - -listen=:20000
-        - -service-addr=127.0.0.1:8080
-        - -upstream=db:5432
-        - -upstream=near.query:7000
-        - -log-level=info
-      startupProbe:
-        tcpSocket:
-          port: 20000
-        periodSeconds: 1
-        timeoutSeconds: 5
-        failureThreshold: 120
-      livenessProbe:
-        exec:
-          command:
-            - sh
-            - -c
-            - test ! -e "$0" || { rm -f "$0"; echo restarting to read a new token; exit 1; }
-            - /consul/connect-inject/state/restart-proxy-0
-        periodSeconds: 10
-        timeoutSeconds: 30
-        failureThreshold: 1
-      securityContext:
-        runAsUser: 5995
-        runAsGroup: 5995
-        runAsNonRoot: true
-        allowPrivilegeEscalation: false
-        readOnlyRootFilesystem: true
-        capabilities:
-          drop:
-            - ALL
-        seccompProfile:
-          type: RuntimeDefault
-      resources:
-        requests:
-          cpu: 50m
-          memory: 64Mi
       terminationMessagePolicy: FallbackToLogsOnError
       volumeMounts:
         - name: consul-connect-inject-data

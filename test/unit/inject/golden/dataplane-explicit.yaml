@@ -11,7 +11,7 @@ metadata:
     consul.hashicorp.com/connect-service-upstreams: db:5432
     consul.hashicorp.com/connect-inject-status: injected
     consul.hashicorp.com/connect-k8s-version: consul-injector
-    consul-injector/record: '{"v":1,"cluster":"0c1d2e3f-0000-4000-8000-000000000001","proxy":"dataplane","services":[{"name":"web","port":8080}],"namedBy":"service","undo":{"containers":{"consul-lifecycle":2381670843,"consul-connect-inject-init":252482143,"consul-dataplane":4107469250},"volumes":{"consul-connect-inject-data":542737565,"consul-injector-pod":470906990},"supply":3708664500,"variables":{"values":{"DB_CONNECT_SERVICE_HOST":"127.0.0.1","DB_CONNECT_SERVICE_PORT":"5432"}},"drain":{"containers":["app"],"seconds":3}}}'
+    consul-injector/record: '{"v":1,"cluster":"0c1d2e3f-0000-4000-8000-000000000001","proxy":"dataplane","services":[{"name":"web","port":8080}],"namedBy":"service","undo":{"containers":{"consul-lifecycle":405600872,"consul-dataplane":3432389681,"consul-connect-inject-init":2914518319},"volumes":{"consul-connect-inject-data":542737565,"consul-injector-pod":470906990},"supply":3708664500,"variables":{"values":{"DB_CONNECT_SERVICE_HOST":"127.0.0.1","DB_CONNECT_SERVICE_PORT":"5432"}},"drain":{"containers":["app"],"seconds":3}}}'
 spec:
   serviceAccountName: web
   containers:
@@ -39,6 +39,7 @@ spec:
       command:
         - consul-injector-pod
         - idle
+        - "1"
       env:
         - name: CONSUL_INJECTOR_PRESTOP_HOOK
           value: consul-injector-pod pre-stop
@@ -50,6 +51,28 @@ spec:
           value: "5"
         - name: CONSUL_INJECTOR_GRACE_PERIOD
           value: 33s
+        - name: POD_NAME
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.name
+        - name: POD_NAMESPACE
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.namespace
+        - name: POD_UID
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.uid
+        - name: POD_IPS
+          valueFrom:
+            fieldRef:
+              fieldPath: status.podIPs
+        - name: NODE_NAME
+          valueFrom:
+            fieldRef:
+              fieldPath: spec.nodeName
+        - name: CONSUL_INJECTOR_INIT
+          value: '{"clusterId":"0c1d2e3f-0000-4000-8000-000000000001","consulAddresses":["http://consul-server.consul.svc:8500"],"proxy":"dataplane","loopback":"127.0.0.1","services":[{"name":"web","shutdownUrl":"http://127.0.0.1:20600/graceful_shutdown","envoy":{"adminUrl":"http://127.0.0.1:19000/","waitsAtShutdown":true}}],"timeoutMs":120000,"proxyTimeoutMs":120000,"consulRelay":{"port":20750,"grpcPort":8502}}'
       lifecycle:
         preStop:
           exec:
@@ -79,65 +102,14 @@ spec:
         - name: consul-injector-pod
           mountPath: /consul/pod
           readOnly: true
-    - name: consul-connect-inject-init
-      image: consul-injector:test
-      command:
-        - consul-injector-pod
-        - init
-      env:
-        - name: POD_NAME
-          valueFrom:
-            fieldRef:
-              fieldPath: metadata.name
-        - name: POD_NAMESPACE
-          valueFrom:
-            fieldRef:
-              fieldPath: metadata.namespace
-        - name: POD_UID
-          valueFrom:
-            fieldRef:
-              fieldPath: metadata.uid
-        - name: POD_IPS
-          valueFrom:
-            fieldRef:
-              fieldPath: status.podIPs
-        - name: NODE_NAME
-          valueFrom:
-            fieldRef:
-              fieldPath: spec.nodeName
-        - name: CONSUL_INJECTOR_INIT
-          value: '{"clusterId":"0c1d2e3f-0000-4000-8000-000000000001","consulAddresses":["http://consul-server.consul.svc:8500"],"proxy":"dataplane","loopback":"127.0.0.1","services":[{"name":"web","shutdownUrl":"http://127.0.0.1:20600/graceful_shutdown","envoy":{"adminUrl":"http://127.0.0.1:19000/","readyPort":21000,"waitsAtShutdown":true}}],"timeoutMs":120000}'
-      resources:
-        requests:
-          cpu: 50m
-          memory: 64Mi
-        limits:
-          memory: 150Mi
-      securityContext:
-        runAsUser: 5996
-        runAsGroup: 5996
-        runAsNonRoot: true
-        allowPrivilegeEscalation: false
-        readOnlyRootFilesystem: true
-        capabilities:
-          drop:
-            - ALL
-        seccompProfile:
-          type: RuntimeDefault
-      terminationMessagePolicy: FallbackToLogsOnError
-      volumeMounts:
-        - name: consul-connect-inject-data
-          mountPath: /consul/connect-inject
-        - name: consul-injector-pod
-          mountPath: /consul/pod
-          readOnly: true
     - name: consul-dataplane
       image: docker.io/hashicorp/consul-dataplane:2.0.1
       restartPolicy: Always
       args:
         - -config-file=/consul/connect-inject/state/dataplane-0.json
-        - -grpc-port=8502
+        - -grpc-port=20750
         - -tls-disabled
+        - -server-watch-disabled=true
         - -envoy-admin-bind-port=19000
         - -envoy-ready-bind-port=21000
         - -graceful-port=20600
@@ -173,14 +145,6 @@ spec:
           valueFrom:
             fieldRef:
               fieldPath: spec.nodeName
-      startupProbe:
-        httpGet:
-          path: /ready
-          port: 21000
-        terminationGracePeriodSeconds: 1
-        periodSeconds: 1
-        timeoutSeconds: 5
-        failureThreshold: 120
       readinessProbe:
         httpGet:
           path: /ready
@@ -190,6 +154,7 @@ spec:
       livenessProbe:
         tcpSocket:
           port: 21000
+        initialDelaySeconds: 240
         periodSeconds: 2
         timeoutSeconds: 30
         failureThreshold: 2
@@ -211,6 +176,55 @@ spec:
         requests:
           cpu: 50m
           memory: 64Mi
+      terminationMessagePolicy: FallbackToLogsOnError
+      volumeMounts:
+        - name: consul-connect-inject-data
+          mountPath: /consul/connect-inject
+    - name: consul-connect-inject-init
+      image: consul-injector:test
+      command:
+        - consul-injector-pod
+        - init
+      env:
+        - name: POD_NAME
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.name
+        - name: POD_NAMESPACE
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.namespace
+        - name: POD_UID
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.uid
+        - name: POD_IPS
+          valueFrom:
+            fieldRef:
+              fieldPath: status.podIPs
+        - name: NODE_NAME
+          valueFrom:
+            fieldRef:
+              fieldPath: spec.nodeName
+        - name: CONSUL_INJECTOR_INIT
+          value: '{"clusterId":"0c1d2e3f-0000-4000-8000-000000000001","consulAddresses":["http://consul-server.consul.svc:8500"],"proxy":"dataplane","loopback":"127.0.0.1","services":[{"name":"web","shutdownUrl":"http://127.0.0.1:20600/graceful_shutdown","envoy":{"adminUrl":"http://127.0.0.1:19000/","waitsAtShutdown":true}}],"timeoutMs":120000,"proxyTimeoutMs":120000,"consulRelay":{"port":20750,"grpcPort":8502}}'
+      resources:
+        requests:
+          cpu: 50m
+          memory: 64Mi
+        limits:
+          memory: 150Mi
+      securityContext:
+        runAsUser: 5996
+        runAsGroup: 5996
+        runAsNonRoot: true
+        allowPrivilegeEscalation: false
+        readOnlyRootFilesystem: true
+        capabilities:
+          drop:
+            - ALL
+        seccompProfile:
+          type: RuntimeDefault
       terminationMessagePolicy: FallbackToLogsOnError
       volumeMounts:
         - name: consul-connect-inject-data

@@ -16,7 +16,7 @@ metadata:
     checksum/config: 9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08
     consul.hashicorp.com/connect-inject-status: injected
     consul.hashicorp.com/connect-k8s-version: consul-injector
-    consul-injector/record: '{"v":1,"cluster":"0c1d2e3f-0000-4000-8000-000000000001","proxy":"dataplane","services":[{"name":"checkout","port":8080}],"namedBy":"account","acls":true,"transparent":true,"routesPorts":true,"undo":{"containers":{"consul-lifecycle":4150224135,"consul-connect-inject-init":2312384337,"consul-dataplane":950995062},"volumes":{"consul-connect-inject-data":542737565,"consul-injector-pod":470906990},"supply":3708664500,"variables":{"values":{"CART_CONNECT_SERVICE_HOST":"127.0.0.1","CART_CONNECT_SERVICE_PORT":"9001","PAYMENTS_CONNECT_SERVICE_HOST":"127.0.0.1","PAYMENTS_CONNECT_SERVICE_PORT":"9002"}},"probes":[{"container":"checkout","kind":"livenessProbe","port":20700,"was":{"httpGet":{"path":"/healthz","port":"http","scheme":"HTTP"}}},{"container":"checkout","kind":"readinessProbe","port":20700,"was":{"httpGet":{"path":"/ready","port":"http","scheme":"HTTP"}}}],"drain":{"containers":["checkout"],"seconds":3,"graceWas":30}}}'
+    consul-injector/record: '{"v":1,"cluster":"0c1d2e3f-0000-4000-8000-000000000001","proxy":"dataplane","services":[{"name":"checkout","port":8080}],"namedBy":"account","acls":true,"transparent":true,"routesPorts":true,"undo":{"containers":{"consul-lifecycle":3661672809,"consul-dataplane":563472726,"consul-connect-inject-init":3719196910},"volumes":{"consul-connect-inject-data":542737565,"consul-injector-pod":470906990},"supply":3708664500,"variables":{"values":{"CART_CONNECT_SERVICE_HOST":"127.0.0.1","CART_CONNECT_SERVICE_PORT":"9001","PAYMENTS_CONNECT_SERVICE_HOST":"127.0.0.1","PAYMENTS_CONNECT_SERVICE_PORT":"9002"}},"probes":[{"container":"checkout","kind":"livenessProbe","port":20700,"was":{"httpGet":{"path":"/healthz","port":"http","scheme":"HTTP"}}},{"container":"checkout","kind":"readinessProbe","port":20700,"was":{"httpGet":{"path":"/ready","port":"http","scheme":"HTTP"}}}],"drain":{"containers":["checkout"],"seconds":3,"graceWas":30}}}'
   ownerReferences:
     - apiVersion: apps/v1
       kind: ReplicaSet
@@ -155,6 +155,7 @@ spec:
       command:
         - consul-injector-pod
         - idle
+        - "1"
       env:
         - name: CONSUL_INJECTOR_PRESTOP_HOOK
           value: consul-injector-pod pre-stop
@@ -166,6 +167,28 @@ spec:
           value: "5"
         - name: CONSUL_INJECTOR_GRACE_PERIOD
           value: 33s
+        - name: POD_NAME
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.name
+        - name: POD_NAMESPACE
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.namespace
+        - name: POD_UID
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.uid
+        - name: POD_IPS
+          valueFrom:
+            fieldRef:
+              fieldPath: status.podIPs
+        - name: NODE_NAME
+          valueFrom:
+            fieldRef:
+              fieldPath: spec.nodeName
+        - name: CONSUL_INJECTOR_INIT
+          value: '{"clusterId":"0c1d2e3f-0000-4000-8000-000000000001","consulAddresses":["https://consul.example:8501"],"authMethod":"consul-injector-0c1d2e3f","proxy":"dataplane","loopback":"127.0.0.1","services":[{"name":"checkout","shutdownUrl":"http://127.0.0.1:20600/graceful_shutdown","envoy":{"adminUrl":"http://127.0.0.1:19000/","waitsAtShutdown":true}}],"timeoutMs":120000,"proxyTimeoutMs":120000,"consulRelay":{"port":20750,"grpcPort":8502}}'
         - name: CONSUL_INJECTOR_DNS_FORWARDER
           value: '{"loopback":"127.0.0.1","domains":["consul"]}'
         - name: CONSUL_INJECTOR_PROBE_RELAY
@@ -199,67 +222,14 @@ spec:
         - name: consul-injector-pod
           mountPath: /consul/pod
           readOnly: true
-    - name: consul-connect-inject-init
-      image: consul-injector:test
-      command:
-        - consul-injector-pod
-        - init
-      env:
-        - name: POD_NAME
-          valueFrom:
-            fieldRef:
-              fieldPath: metadata.name
-        - name: POD_NAMESPACE
-          valueFrom:
-            fieldRef:
-              fieldPath: metadata.namespace
-        - name: POD_UID
-          valueFrom:
-            fieldRef:
-              fieldPath: metadata.uid
-        - name: POD_IPS
-          valueFrom:
-            fieldRef:
-              fieldPath: status.podIPs
-        - name: NODE_NAME
-          valueFrom:
-            fieldRef:
-              fieldPath: spec.nodeName
-        - name: CONSUL_INJECTOR_INIT
-          value: '{"clusterId":"0c1d2e3f-0000-4000-8000-000000000001","consulAddresses":["https://consul.example:8501"],"authMethod":"consul-injector-0c1d2e3f","proxy":"dataplane","loopback":"127.0.0.1","services":[{"name":"checkout","shutdownUrl":"http://127.0.0.1:20600/graceful_shutdown","envoy":{"adminUrl":"http://127.0.0.1:19000/","readyPort":21000,"waitsAtShutdown":true}}],"timeoutMs":120000,"redirection":{"proxyUid":5995,"lifecycleUid":5996,"lifecycleGid":5996,"dns":"forwarder","excludeInboundPorts":["21000","20700"],"excludeOutboundPorts":[],"excludeOutboundCidrs":[],"excludeUids":[]}}'
-      resources:
-        requests:
-          cpu: 50m
-          memory: 64Mi
-        limits:
-          memory: 150Mi
-      securityContext:
-        runAsUser: 0
-        runAsGroup: 5996
-        runAsNonRoot: false
-        allowPrivilegeEscalation: false
-        readOnlyRootFilesystem: true
-        capabilities:
-          drop:
-            - ALL
-          add:
-            - NET_ADMIN
-            - NET_RAW
-        seccompProfile:
-          type: RuntimeDefault
-      terminationMessagePolicy: FallbackToLogsOnError
-      volumeMounts:
-        - name: consul-connect-inject-data
-          mountPath: /consul/connect-inject
-        - name: consul-injector-pod
-          mountPath: /consul/pod
-          readOnly: true
     - name: consul-dataplane
       image: docker.io/hashicorp/consul-dataplane:2.0.1
       restartPolicy: Always
       args:
         - -config-file=/consul/connect-inject/state/dataplane-0.json
-        - -grpc-port=8502
+        - -grpc-port=20750
+        - -tls-disabled
+        - -server-watch-disabled=true
         - -envoy-admin-bind-port=19000
         - -envoy-ready-bind-port=21000
         - -graceful-port=20600
@@ -296,14 +266,6 @@ spec:
           valueFrom:
             fieldRef:
               fieldPath: spec.nodeName
-      startupProbe:
-        httpGet:
-          path: /ready
-          port: 21000
-        terminationGracePeriodSeconds: 1
-        periodSeconds: 1
-        timeoutSeconds: 5
-        failureThreshold: 120
       readinessProbe:
         httpGet:
           path: /ready
@@ -313,6 +275,7 @@ spec:
       livenessProbe:
         tcpSocket:
           port: 21000
+        initialDelaySeconds: 240
         periodSeconds: 2
         timeoutSeconds: 30
         failureThreshold: 2
@@ -334,6 +297,58 @@ spec:
         requests:
           cpu: 50m
           memory: 64Mi
+      terminationMessagePolicy: FallbackToLogsOnError
+      volumeMounts:
+        - name: consul-connect-inject-data
+          mountPath: /consul/connect-inject
+    - name: consul-connect-inject-init
+      image: consul-injector:test
+      command:
+        - consul-injector-pod
+        - init
+      env:
+        - name: POD_NAME
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.name
+        - name: POD_NAMESPACE
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.namespace
+        - name: POD_UID
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.uid
+        - name: POD_IPS
+          valueFrom:
+            fieldRef:
+              fieldPath: status.podIPs
+        - name: NODE_NAME
+          valueFrom:
+            fieldRef:
+              fieldPath: spec.nodeName
+        - name: CONSUL_INJECTOR_INIT
+          value: '{"clusterId":"0c1d2e3f-0000-4000-8000-000000000001","consulAddresses":["https://consul.example:8501"],"authMethod":"consul-injector-0c1d2e3f","proxy":"dataplane","loopback":"127.0.0.1","services":[{"name":"checkout","shutdownUrl":"http://127.0.0.1:20600/graceful_shutdown","envoy":{"adminUrl":"http://127.0.0.1:19000/","waitsAtShutdown":true}}],"timeoutMs":120000,"proxyTimeoutMs":120000,"consulRelay":{"port":20750,"grpcPort":8502},"redirection":{"proxyUid":5995,"lifecycleUid":5996,"lifecycleGid":5996,"dns":"forwarder","excludeInboundPorts":["21000","20700"],"excludeOutboundPorts":[],"excludeOutboundCidrs":[],"excludeUids":[]}}'
+      resources:
+        requests:
+          cpu: 50m
+          memory: 64Mi
+        limits:
+          memory: 150Mi
+      securityContext:
+        runAsUser: 0
+        runAsGroup: 5996
+        runAsNonRoot: false
+        allowPrivilegeEscalation: false
+        readOnlyRootFilesystem: true
+        capabilities:
+          drop:
+            - ALL
+          add:
+            - NET_ADMIN
+            - NET_RAW
+        seccompProfile:
+          type: RuntimeDefault
       terminationMessagePolicy: FallbackToLogsOnError
       volumeMounts:
         - name: consul-connect-inject-data

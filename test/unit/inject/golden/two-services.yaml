@@ -12,7 +12,7 @@ metadata:
     consul.hashicorp.com/transparent-proxy: "false"
     consul.hashicorp.com/connect-inject-status: injected
     consul.hashicorp.com/connect-k8s-version: consul-injector
-    consul-injector/record: '{"v":1,"cluster":"0c1d2e3f-0000-4000-8000-000000000001","proxy":"dataplane","services":[{"name":"web","port":8080},{"name":"web-admin","port":9090}],"namedBy":"annotation","acls":true,"undo":{"containers":{"consul-lifecycle":1996668293,"consul-connect-inject-init":4144988356,"consul-dataplane-web":719234743,"consul-dataplane-web-admin":2134547575},"volumes":{"consul-connect-inject-data":542737565,"consul-injector-pod":470906990,"consul-injector-account-1":3044351422},"supply":260215369,"drain":{"containers":["app"],"seconds":3},"pullSecrets":["registry"]}}'
+    consul-injector/record: '{"v":1,"cluster":"0c1d2e3f-0000-4000-8000-000000000001","proxy":"dataplane","services":[{"name":"web","port":8080},{"name":"web-admin","port":9090}],"namedBy":"annotation","acls":true,"undo":{"containers":{"consul-lifecycle":2787116468,"consul-dataplane-web":124781289,"consul-dataplane-web-admin":2754666979,"consul-connect-inject-init":2106783583},"volumes":{"consul-connect-inject-data":542737565,"consul-injector-pod":470906990,"consul-injector-account-1":3044351422},"supply":260215369,"drain":{"containers":["app"],"seconds":3},"pullSecrets":["registry"]}}'
 spec:
   serviceAccountName: web
   containers:
@@ -36,6 +36,7 @@ spec:
       command:
         - consul-injector-pod
         - idle
+        - "2"
       env:
         - name: CONSUL_INJECTOR_PRESTOP_HOOK
           value: consul-injector-pod pre-stop
@@ -47,6 +48,28 @@ spec:
           value: "5"
         - name: CONSUL_INJECTOR_GRACE_PERIOD
           value: 33s
+        - name: POD_NAME
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.name
+        - name: POD_NAMESPACE
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.namespace
+        - name: POD_UID
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.uid
+        - name: POD_IPS
+          valueFrom:
+            fieldRef:
+              fieldPath: status.podIPs
+        - name: NODE_NAME
+          valueFrom:
+            fieldRef:
+              fieldPath: spec.nodeName
+        - name: CONSUL_INJECTOR_INIT
+          value: '{"clusterId":"0c1d2e3f-0000-4000-8000-000000000001","consulAddresses":["http://consul-server.consul.svc:8500"],"authMethod":"consul-injector-0c1d2e3f","proxy":"dataplane","loopback":"127.0.0.1","services":[{"name":"web","shutdownUrl":"http://127.0.0.1:20600/graceful_shutdown","envoy":{"adminUrl":"http://127.0.0.1:19000/","waitsAtShutdown":true}},{"name":"web-admin","accountTokenFile":"/consul/serviceaccount-web-admin/token","shutdownUrl":"http://127.0.0.1:20601/graceful_shutdown","envoy":{"adminUrl":"http://127.0.0.1:19001/","waitsAtShutdown":true}}],"timeoutMs":120000,"proxyTimeoutMs":120000,"consulRelay":{"port":20750,"grpcPort":8502}}'
       lifecycle:
         preStop:
           exec:
@@ -79,70 +102,15 @@ spec:
         - name: consul-injector-account-1
           mountPath: /consul/serviceaccount-web-admin
           readOnly: true
-    - name: consul-connect-inject-init
-      image: consul-injector:test
-      imagePullPolicy: Always
-      command:
-        - consul-injector-pod
-        - init
-      env:
-        - name: POD_NAME
-          valueFrom:
-            fieldRef:
-              fieldPath: metadata.name
-        - name: POD_NAMESPACE
-          valueFrom:
-            fieldRef:
-              fieldPath: metadata.namespace
-        - name: POD_UID
-          valueFrom:
-            fieldRef:
-              fieldPath: metadata.uid
-        - name: POD_IPS
-          valueFrom:
-            fieldRef:
-              fieldPath: status.podIPs
-        - name: NODE_NAME
-          valueFrom:
-            fieldRef:
-              fieldPath: spec.nodeName
-        - name: CONSUL_INJECTOR_INIT
-          value: '{"clusterId":"0c1d2e3f-0000-4000-8000-000000000001","consulAddresses":["http://consul-server.consul.svc:8500"],"authMethod":"consul-injector-0c1d2e3f","proxy":"dataplane","loopback":"127.0.0.1","services":[{"name":"web","shutdownUrl":"http://127.0.0.1:20600/graceful_shutdown","envoy":{"adminUrl":"http://127.0.0.1:19000/","readyPort":21000,"waitsAtShutdown":true}},{"name":"web-admin","accountTokenFile":"/consul/serviceaccount-web-admin/token","shutdownUrl":"http://127.0.0.1:20601/graceful_shutdown","envoy":{"adminUrl":"http://127.0.0.1:19001/","readyPort":21001,"waitsAtShutdown":true}}],"timeoutMs":120000}'
-      resources:
-        requests:
-          cpu: 50m
-          memory: 64Mi
-        limits:
-          memory: 150Mi
-      securityContext:
-        runAsUser: 5996
-        runAsGroup: 5996
-        runAsNonRoot: true
-        allowPrivilegeEscalation: false
-        readOnlyRootFilesystem: true
-        capabilities:
-          drop:
-            - ALL
-        seccompProfile:
-          type: RuntimeDefault
-      terminationMessagePolicy: FallbackToLogsOnError
-      volumeMounts:
-        - name: consul-connect-inject-data
-          mountPath: /consul/connect-inject
-        - name: consul-injector-pod
-          mountPath: /consul/pod
-          readOnly: true
-        - name: consul-injector-account-1
-          mountPath: /consul/serviceaccount-web-admin
-          readOnly: true
     - name: consul-dataplane-web
       image: docker.io/hashicorp/consul-dataplane:2.0.1
       imagePullPolicy: Always
       restartPolicy: Always
       args:
         - -config-file=/consul/connect-inject/state/dataplane-0.json
-        - -grpc-port=8502
+        - -grpc-port=20750
         - -tls-disabled
+        - -server-watch-disabled=true
         - -envoy-admin-bind-port=19000
         - -envoy-ready-bind-port=21000
         - -graceful-port=20600
@@ -180,14 +148,6 @@ spec:
           valueFrom:
             fieldRef:
               fieldPath: spec.nodeName
-      startupProbe:
-        httpGet:
-          path: /ready
-          port: 21000
-        terminationGracePeriodSeconds: 1
-        periodSeconds: 1
-        timeoutSeconds: 5
-        failureThreshold: 120
       readinessProbe:
         httpGet:
           path: /ready
@@ -197,6 +157,7 @@ spec:
       livenessProbe:
         tcpSocket:
           port: 21000
+        initialDelaySeconds: 240
         periodSeconds: 2
         timeoutSeconds: 30
         failureThreshold: 2
@@ -228,8 +189,9 @@ spec:
       restartPolicy: Always
       args:
         - -config-file=/consul/connect-inject/state/dataplane-1.json
-        - -grpc-port=8502
+        - -grpc-port=20750
         - -tls-disabled
+        - -server-watch-disabled=true
         - -envoy-admin-bind-port=19001
         - -envoy-ready-bind-port=21001
         - -graceful-port=20601
@@ -267,14 +229,6 @@ spec:
           valueFrom:
             fieldRef:
               fieldPath: spec.nodeName
-      startupProbe:
-        httpGet:
-          path: /ready
-          port: 21001
-        terminationGracePeriodSeconds: 1
-        periodSeconds: 1
-        timeoutSeconds: 5
-        failureThreshold: 120
       readinessProbe:
         httpGet:
           path: /ready
@@ -284,6 +238,7 @@ spec:
       livenessProbe:
         tcpSocket:
           port: 21001
+        initialDelaySeconds: 240
         periodSeconds: 2
         timeoutSeconds: 30
         failureThreshold: 2
@@ -305,6 +260,56 @@ spec:
         requests:
           cpu: 50m
           memory: 64Mi
+      terminationMessagePolicy: FallbackToLogsOnError
+      volumeMounts:
+        - name: consul-connect-inject-data
+          mountPath: /consul/connect-inject
+    - name: consul-connect-inject-init
+      image: consul-injector:test
+      imagePullPolicy: Always
+      command:
+        - consul-injector-pod
+        - init
+      env:
+        - name: POD_NAME
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.name
+        - name: POD_NAMESPACE
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.namespace
+        - name: POD_UID
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.uid
+        - name: POD_IPS
+          valueFrom:
+            fieldRef:
+              fieldPath: status.podIPs
+        - name: NODE_NAME
+          valueFrom:
+            fieldRef:
+              fieldPath: spec.nodeName
+        - name: CONSUL_INJECTOR_INIT
+          value: '{"clusterId":"0c1d2e3f-0000-4000-8000-000000000001","consulAddresses":["http://consul-server.consul.svc:8500"],"authMethod":"consul-injector-0c1d2e3f","proxy":"dataplane","loopback":"127.0.0.1","services":[{"name":"web","shutdownUrl":"http://127.0.0.1:20600/graceful_shutdown","envoy":{"adminUrl":"http://127.0.0.1:19000/","waitsAtShutdown":true}},{"name":"web-admin","accountTokenFile":"/consul/serviceaccount-web-admin/token","shutdownUrl":"http://127.0.0.1:20601/graceful_shutdown","envoy":{"adminUrl":"http://127.0.0.1:19001/","waitsAtShutdown":true}}],"timeoutMs":120000,"proxyTimeoutMs":120000,"consulRelay":{"port":20750,"grpcPort":8502}}'
+      resources:
+        requests:
+          cpu: 50m
+          memory: 64Mi
+        limits:
+          memory: 150Mi
+      securityContext:
+        runAsUser: 5996
+        runAsGroup: 5996
+        runAsNonRoot: true
+        allowPrivilegeEscalation: false
+        readOnlyRootFilesystem: true
+        capabilities:
+          drop:
+            - ALL
+        seccompProfile:
+          type: RuntimeDefault
       terminationMessagePolicy: FallbackToLogsOnError
       volumeMounts:
         - name: consul-connect-inject-data

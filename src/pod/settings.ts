@@ -1,9 +1,9 @@
-import { consulNodeName } from '../../mesh/catalog/names.ts';
-import { type InitConfig, type InitService, POD_ENV, PORTS } from '../../mesh/pods/contract.ts';
-import type { InitState } from '../volume/init-state.ts';
-import { PermanentError } from '../../runtime/errors.ts';
+import { consulNodeName } from '../mesh/catalog/names.ts';
+import { type InitConfig, type InitService, POD_ENV, PORTS } from '../mesh/pods/contract.ts';
+import type { InitState } from './volume/init-state.ts';
+import { PermanentError } from '../runtime/errors.ts';
 
-export interface InitSettings {
+export interface PodSettings {
   config: InitConfig;
   state: InitState;
   podIps: string[];
@@ -39,7 +39,7 @@ function proxyPort({ proxy }: InitConfig, { shutdownUrl }: InitService, index: n
   return shutdownUrl ? Number(new URL(shutdownUrl).port) : PORTS.envoyAdmin + index;
 }
 
-export function readInitSettings(env: NodeJS.ProcessEnv): InitSettings {
+export function readSettings(env: NodeJS.ProcessEnv): PodSettings {
   const config = parseConfig(requiredVariable(env, POD_ENV.config));
   const { clusterId } = config;
   if (!clusterId) {
@@ -61,6 +61,7 @@ export function readInitSettings(env: NodeJS.ProcessEnv): InitSettings {
     tlsServerName: config.tlsServerName,
     authMethod: config.authMethod,
     proxy: config.proxy,
+    relayHost: config.consulRelay && config.loopback,
     services: config.services.map((service, index) => ({
       ...service,
       index,

@@ -4,21 +4,21 @@ import { answeringServer } from '../../consul/agents.ts';
 import { instancesOf } from '../../mesh/catalog/names.ts';
 import { grantOfRole, namesOfToken } from '../../mesh/owners/roles.ts';
 import { type Backoff, backoffDelay } from '../../runtime/backoff.ts';
-import { OutOfTime } from '../../runtime/time-limit.ts';
-import { type InitProgress, outOfTime, refusedByConsul, wrongIdentity } from './failure.ts';
+import { type JoinProgress, refusedByConsul, wrongIdentity } from './failure.ts';
 import type { PodLogin } from '../login/pod-login.ts';
-import type { InitConfig } from '../../mesh/pods/contract.ts';
+import type { ConsulServer } from '../../consul/servers.ts';
 
 export interface Registered {
   proxy: StoredService;
-  /** The configured host that answered. */
-  consulHost: string;
+  /** The server that answered. */
+  server: ConsulServer;
 }
 
 interface Attempt {
   login: PodLogin;
-  config: InitConfig;
-  progress: InitProgress;
+  progress: JoinProgress;
+  /** Changes `progress`, and reports it. */
+  advance: (change: Partial<JoinProgress>) => void;
 }
 
 const AFTER_FAILURE: Backoff = { initialMs: 250, maxMs: 10_000 };
@@ -31,17 +31,18 @@ const BETWEEN_QUERIES: Backoff = { initialMs: 10, maxMs: 400 };
 /** How long a blocking query waits, which is also how long a silent server goes unnoticed. */
 const BLOCK_MS = 10_000;
 
-async function reachServer(login: PodLogin, progress: InitProgress, signal: AbortSignal): Promise<void> {
+async function reachServer({ login, progress, advance }: Attempt, signal: AbortSignal): Promise<void> {
   try {
     await answeringServer(login.consul, signal);
   } catch (error) {
-    if (!signal.aborted) progress.stage = 'connecting';
+    if (!signal.aborted) advance({ stage: 'connecting' });
     throw error;
   }
-  if (progress.stage !== 'login') progress.failure = undefined;
+  if (progress.stage !== 'login') advance({ failure: undefined });
 }
 
-async function obtainToken({ login, config, progress }: Attempt, method: string, signal: AbortSignal): Promise<void> {
+async function obtainToken(attempt: Attempt, method: string, signal: AbortSignal): Promise<void> {
+  const { login, advance } = attempt;
   const { name } = login.service;
   let token = await login.confirm(signal);
   if (token) {
@@ -49,9 +50,9 @@ async function obtainToken({ login, config, progress }: Attempt, method: string,
   } else {
     // A service-account token that cannot work is reported at once, even while Consul is down.
     login.accountToken();
-    await reachServer(login, progress, signal);
-    progress.stage = 'login';
-    token = await login.logIn(method, config.timeoutMs, signal);
+    await reachServer(attempt, signal);
+    advance({ stage: 'login' });
+    token = await login.logIn(method, signal);
   }
   // A token for the wrong service could still read the registration, and fail only later in the proxy. A token with a
   // role that is not ours may have other rights, so it passes.
@@ -63,20 +64,20 @@ async function obtainToken({ login, config, progress }: Attempt, method: string,
   }
 }
 
-async function watchCatalog({ login, config, progress }: Attempt, signal: AbortSignal): Promise<Registered> {
+async function watchCatalog({ login, progress, advance }: Attempt, signal: AbortSignal): Promise<Registered> {
   const { clock, logger } = login.context;
   const { pod, consulNode } = login.state;
   const ids = instancesOf(pod, login.service).map(({ id }) => id);
   const filter = ids.map((id) => `ID == ${filterText(id)}`).join(' or ');
-  if (progress.stage === 'login') Object.assign(progress, { stage: 'registration', failure: undefined });
+  if (progress.stage === 'login') advance({ stage: 'registration', failure: undefined });
   let block: { index: number; waitMs: number } | undefined;
   for (let queries = 1; ; queries++) {
-    const query = { filter, block, mergeCentralConfig: config.proxy === 'dataplane' };
+    const query = { filter, block, mergeCentralConfig: login.state.proxy === 'dataplane' };
     const { services, index, server } = await nodeServices(login.consul, consulNode, query, signal);
-    Object.assign(progress, { stage: 'registration', failure: undefined });
+    advance({ stage: 'registration', failure: undefined });
     const found = ids.map((id) => services.find(({ ID }) => ID === id));
     const proxy = found.at(-1);
-    if (proxy && !found.includes(undefined)) return { proxy, consulHost: server.host };
+    if (proxy && !found.includes(undefined)) return { proxy, server };
     if (queries === 1) logger.info({ service: login.service.name, node: consulNode }, 'waiting for the registration');
     block = { index, waitMs: BLOCK_MS };
     await clock.sleep(backoffDelay(BETWEEN_QUERIES, queries), signal);
@@ -84,17 +85,24 @@ async function watchCatalog({ login, config, progress }: Attempt, signal: AbortS
 }
 
 /** Gets one service its token and waits until the controller has registered it. Retries until `signal` aborts. */
-export async function awaitRegistration(login: PodLogin, config: InitConfig, signal: AbortSignal): Promise<Registered> {
+export async function awaitRegistration(
+  login: PodLogin,
+  onProgress: (progress: JoinProgress) => void,
+  signal: AbortSignal,
+): Promise<Registered> {
   const { clock, logger } = login.context;
-  const progress: InitProgress = { stage: 'connecting', service: login.service.account ?? login.service.name };
+  const progress: JoinProgress = { stage: 'connecting', service: login.service.account ?? login.service.name };
+  const advance = (change: Partial<JoinProgress>): void => onProgress(Object.assign(progress, change));
+  const attempt = { login, progress, advance };
+  const { authMethod } = login.state;
+  advance({});
   let tokenTrusted = false;
   for (let failures = 1; ; failures++) {
     try {
-      if (config.authMethod && !tokenTrusted) await obtainToken({ login, config, progress }, config.authMethod, signal);
+      if (authMethod && !tokenTrusted) await obtainToken(attempt, authMethod, signal);
       tokenTrusted = true;
-      return await watchCatalog({ login, config, progress }, signal);
+      return await watchCatalog(attempt, signal);
     } catch (error) {
-      if (error instanceof OutOfTime) throw outOfTime(config.timeoutMs, progress, login.state);
       if (!isConsulError(error)) throw error;
       const isDenied = progress.stage === 'login' && error.kind === 'permission-denied';
       // An unknown token is checked before it is replaced; an unknown auth method may be about to be made.
@@ -102,7 +110,7 @@ export async function awaitRegistration(login: PodLogin, config: InitConfig, sig
       else if (!error.transient && !isDenied) throw refusedByConsul(error, progress, login.state);
       if (error.message !== progress.failure?.message)
         logger.warn({ cause: error.message }, 'a call to Consul failed; trying again');
-      progress.failure = error;
+      advance({ failure: { kind: error.kind, message: error.message } });
       const backoff = progress.stage === 'login' ? AFTER_REFUSED_LOGIN : AFTER_FAILURE;
       await clock.sleep(backoffDelay(isDenied ? AFTER_DENIED_LOGIN : backoff, failures), signal);
     }

@@ -1,19 +1,22 @@
 import type { ConsulError } from '../../consul/errors.ts';
+import { LIFECYCLE_CONTAINER } from '../../mesh/pods/contract.ts';
 import { formatDuration } from '../../runtime/duration.ts';
 import type { InitState } from '../volume/init-state.ts';
-import { PermanentError } from '../../runtime/errors.ts';
+import { messageOf, PermanentError } from '../../runtime/errors.ts';
 
-/** How far init has come, for the message when time runs out. */
-export interface InitProgress {
+/** How far joining has come, for init's message when time runs out. */
+export interface JoinProgress {
   stage: 'connecting' | 'login' | 'registration';
   service: string;
   /** The latest failure, unless a call has worked since. */
-  failure?: ConsulError | undefined;
+  failure?: Failure | undefined;
 }
+
+type Failure = Pick<ConsulError, 'kind' | 'message'>;
 
 const DOCTOR = '`consul-injector doctor` checks the installation.';
 
-function remedyFor({ kind }: ConsulError, { stage, service }: InitProgress, { authMethod }: InitState): string {
+function remedyFor({ kind }: Failure, { stage, service }: JoinProgress, { authMethod }: InitState): string {
   switch (kind) {
     case 'unreachable':
     case 'no-answer':
@@ -41,13 +44,21 @@ function remedyFor({ kind }: ConsulError, { stage, service }: InitProgress, { au
   return `Consul could not have Kubernetes review this pod's token: check that its servers reach the API server, and run \`consul-injector acl-init\` to renew the auth method "${authMethod}".`;
 }
 
-function goal({ stage, service }: InitProgress): string {
+function goal({ stage, service }: JoinProgress): string {
   if (stage === 'connecting') return 'reach Consul';
   return stage === 'login' ? `log in to Consul as "${service}"` : `read the registration of "${service}"`;
 }
 
-export function refusedByConsul(error: ConsulError, progress: InitProgress, state: InitState): PermanentError {
+export function refusedByConsul(error: ConsulError, progress: JoinProgress, state: InitState): PermanentError {
   return new PermanentError(`Could not ${goal(progress)}: ${error.message}`, remedyFor(error, progress, state));
+}
+
+export function causeAndRemedy(error: unknown): { cause: string; remedy: string } {
+  const remedy =
+    error instanceof PermanentError
+      ? error.remedy
+      : `See the logs of this container and of ${LIFECYCLE_CONTAINER}, and check that nothing has changed their mounts or users.`;
+  return { cause: messageOf(error), remedy };
 }
 
 export function wrongIdentity(service: string, identities: string[]): PermanentError {
@@ -57,7 +68,7 @@ export function wrongIdentity(service: string, identities: string[]): PermanentE
   );
 }
 
-export function outOfTime(timeoutMs: number, progress: InitProgress, state: InitState): PermanentError {
+export function outOfTime(timeoutMs: number, progress: JoinProgress, state: InitState): PermanentError {
   const { stage, service, failure } = progress;
   const within = `within ${formatDuration(timeoutMs)}`;
   if (failure) {
