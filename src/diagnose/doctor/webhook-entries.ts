@@ -24,7 +24,7 @@ export async function podWebhooks({ kube }: Installation, signal: AbortSignal): 
   );
 }
 
-/** This installation's entries that inject. The one named `skipped` only warns. */
+/** This installation's entries that inject users' pods. `skipped` only warns, and `gateways` is for the chart's own. */
 export async function injectingEntries(installation: Installation, signal: AbortSignal): Promise<WebhookEntry[]> {
   const entries = await podWebhooks(installation, signal);
   const deployment = installation.deployment()?.name;
@@ -33,7 +33,7 @@ export async function injectingEntries(installation: Installation, signal: Abort
     const isThisOne = deployment
       ? configuration === deployment || (service?.namespace === installation.namespace && service.name === deployment)
       : (service?.namespace ?? installation.namespace) === installation.namespace;
-    return isThisOne && name.includes('consul-injector') && !name.startsWith('skipped.');
+    return isThisOne && name.includes('consul-injector') && !/^(skipped|gateways)\./.test(name);
   });
 }
 

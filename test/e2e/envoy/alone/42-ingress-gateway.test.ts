@@ -38,6 +38,7 @@ const laptop = await openLaptop(cluster);
 const { inOrder, inPod, untilArrives } = traceKit(namespace, laptop);
 const [values, intentions, guidesListener] = yamlBlocksOf('ingress-gateways.md');
 const gatewayValues = {
+  global: { metrics: { enabled: true } },
   ingressGateways: { ...parse(values).ingressGateways, defaults: SMALL_GATEWAY },
   meshGateway: { enabled: true, ...SMALL_GATEWAY },
   terminatingGateways: { enabled: true, defaults: SMALL_GATEWAY },
@@ -84,6 +85,10 @@ test('every kind is one healthy instance, also while its load balancer is pendin
   for (const name of GATEWAYS) {
     const [pod] = await untilGatewayRolledOut(cluster, name);
     await consul.untilEntries(pod, { instances: [name], checks: ['passing'], tokens: 1 });
+    const scrape = await cluster.get(
+      `http://${pod.status.podIP}:${pod.metadata.annotations['prometheus.io/port']}/metrics`,
+    );
+    expect.soft(scrape.body).toContain('envoy_server_live');
   }
   const report = await doctorSays();
   expect(report).toMatch(/gateway mesh-gateway has no address .* load balancer .* is pending/);
@@ -198,7 +203,7 @@ test('a pod of each kind that is killed with no hook leaves nothing in Consul', 
 });
 
 test('with namespaces on, the gateway keeps its name, and the guide lets a call in', async () => {
-  await upgradeMesh(cluster, { ...gatewayValues, global: { enableConsulNamespaces: true } });
+  await upgradeMesh(cluster, { ...gatewayValues, global: { ...gatewayValues.global, enableConsulNamespaces: true } });
   await namespace.startPod('cart');
   const inNamespaces = (block: string) =>
     block
