@@ -6,6 +6,7 @@ import type { ConsulK8sLease } from '../../kube/consul-k8s-lease.ts';
 import type { EventRecorder } from '../../kube/event-recorder.ts';
 import type { NamespacePolicy } from '../../mesh/config-entries/rules.ts';
 import type { ConsulNamespaces } from '../../mesh/namespaces/names.ts';
+import type { EntryHook } from './entry-hook.ts';
 import type { ConfigEntryMetrics } from './metrics.ts';
 
 export interface ConfigEntryContext extends KubeContext {
@@ -16,6 +17,7 @@ export interface ConfigEntryContext extends KubeContext {
   consulNamespaces: ConsulNamespaces | undefined;
   mesh: Pick<MeshView, 'pods' | 'synced'>;
   policy: NamespacePolicy;
+  entryHooks: EntryHook[];
   events: EventRecorder;
   metrics: ConfigEntryMetrics;
 }

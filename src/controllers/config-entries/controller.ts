@@ -101,6 +101,7 @@ function addController(builder: Builder, context: ConfigEntryContext): Wildcards
     }),
     pods.follow({ changed: (name) => wildcards?.podsChanged(name), switched: addAll }),
     consulK8s.onChange(() => addAll()),
+    ...context.entryHooks.flatMap((hook) => hook.watch?.((key) => queue.add(key)) ?? []),
   ];
   for (const stop of stops) builder.signal.addEventListener('abort', stop);
   watchEntries(builder, context, entries);

@@ -203,7 +203,9 @@ export class ConfigEntryReconciler {
   }
 
   async #sync(written: ConfigResource, facts: ConsulFacts, signal: AbortSignal): Promise<Requeue> {
-    const resource = (await this.#wildcards?.entries.expand(written, signal)) ?? written;
+    const { entryHooks } = this.#context;
+    let resource = (await this.#wildcards?.entries.expand(written, signal)) ?? written;
+    for (const hook of entryHooks) resource = (await hook.prepare?.(resource, signal)) ?? resource;
     const outcome = await this.#consul.sync(resource, facts, signal);
     // A status costs more than an entry, so a new entry's status waits in the background for other entries' writes.
     if (outcome === 'created') return { requeueAfterMs: 0 };
@@ -212,8 +214,11 @@ export class ConfigEntryReconciler {
       return undefined;
     }
     await this.#spread(resource, signal);
-    const hasBackends = backendsOf(resource).length > 0;
-    const problem = hasBackends ? await this.#backends.problemOf(resource) : this.#wildcards?.problemOf(resource);
+    const hasBackends = backendsOf(written).length > 0;
+    const found = await Promise.all(entryHooks.map(async (hook) => hook.problemOf?.(written, signal)));
+    const problem =
+      found.find(Boolean) ??
+      (hasBackends ? await this.#backends.problemOf(resource) : this.#wildcards?.problemOf(resource));
     const kept = await this.#former.retire(resource, signal);
     const message = kept ? `${outcome.message}. ${kept}` : outcome.message;
     await this.#kubernetes.report(resource, degradedBy(problem, { ...outcome, message }), signal);

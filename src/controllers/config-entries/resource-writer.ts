@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
-import { apiOf, CRDS } from '../../kube/cache/config-resources.ts';
+import { apiOf } from '../../kube/cache/config-resources.ts';
+import { CRDS } from '../../kube/cache/custom-resources.ts';
 import { hasStatus } from '../../kube/client.ts';
 import type { EventType } from '../../kube/event-recorder.ts';
 import { CONFIG_API_VERSION, crdNameOf } from '../../mesh/config-entries/kinds.ts';

@@ -26,6 +26,7 @@ export const configEntries = defineFeature({
       // The queue tries again from the resource's latest state. A call that kept retrying would write a stale one.
       consul: parts.consul.with({ retries: 1 }),
       resources,
+      entryHooks: hooks.entries,
       consulNamespaces: mesh.consulNamespaces,
       policy: {
         meshWideNamespace: flags.configEntriesHomeNamespaceOnly ? namespace : undefined,
@@ -40,7 +41,7 @@ export const configEntries = defineFeature({
     hooks.beforeRegistration.push(awaitIntentions);
     return {
       routes: {
-        '/validate': (request) => validateConfigEntry(request, { ...context, routing, entryHooks: hooks.entries }),
+        '/validate': (request) => validateConfigEntry(request, { ...context, routing }),
       },
       leaderControllers: [setUp],
       async run(signal) {

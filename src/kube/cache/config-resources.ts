@@ -14,8 +14,6 @@ import type { Resource } from '../resources.ts';
 import { CustomResources } from './custom-resources.ts';
 import type { ChangeListener } from './watch-cache.ts';
 
-export { CRDS } from './custom-resources.ts';
-
 export const apiOf = ({ plural }: ConfigKind): Resource<ConfigObject> => ({
   apiVersion: CONFIG_API_VERSION,
   plural,
