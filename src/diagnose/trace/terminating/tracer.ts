@@ -1,6 +1,7 @@
 import { isIP } from 'node:net';
 import { ANNOTATIONS } from '../../../mesh/annotations/table.ts';
 import { describeTarget } from '../chain.ts';
+import { locate } from '../cluster-names.ts';
 import type { Call, GatewayTracer } from '../gateway-tracer.ts';
 import { checkRoute } from '../route.ts';
 import type { Sources } from '../sources.ts';
@@ -48,6 +49,16 @@ export const terminatingTracer: GatewayTracer = {
     const onPort = destinations.filter(({ Destination }) => Destination.Port === port);
     const dialledOne = onPort.find((destination) => atHost.includes(destination));
     if (dialledOne) return followDestination(call, dialledOne);
+    const byAddress = onPort.flatMap(({ Destination }) => Destination.Addresses).find((address) => isIP(address));
+    if (
+      byAddress &&
+      !isIP(host) &&
+      !host.endsWith('.consul') &&
+      (await locate(sources, caller, host)).kind === 'outside'
+    ) {
+      const message = `${host} is not resolved here, and may have the address of a destination on port ${port}`;
+      return endsAt(unknown(message, `Trace its IP address, as in ${byAddress}:${port}.`));
+    }
     const hasFailed = way.kind === 'end' && way.verdict.status === 'fail';
     const taken = onPort.length > 0 && !hasFailed && (await whyPortIsTaken(call, way, onPort));
     return taken ? endsAt(taken) : way;

@@ -137,7 +137,7 @@ export async function exportRegistrations(
       resources.push(resourceOf(node, instance, checks, options.namespaces));
     }
   };
-  const external = nodes.filter(({ Node: name, Meta }) => !agents.has(name) && !isKubernetesNode(Meta));
+  const external = nodes.filter((node) => !agents.has(node.Node) && !isKubernetesNode(node));
   const [failure] = await collectFailures(external, addNode, signal);
   if (failure) throw failure;
   return resources.sort((a, b) => (a.metadata?.name ?? '').localeCompare(b.metadata?.name ?? ''));

@@ -1,4 +1,5 @@
 import {
+  type CatalogNode,
   deregisterNode,
   filterText,
   hiddenByAcls,
@@ -21,9 +22,9 @@ import type { WantedInstance } from './resource.ts';
 export const AGENT_CHECK = 'serfHealth';
 
 /** The nodes of pods and of synced Services, ours and consul-k8s's, whose controllers remove what they do not know. */
-export function isKubernetesNode(meta: Record<string, string> | null): boolean {
-  const isSyncNode = meta?.[SYNC_META.source] === SOURCE_META[SYNC_META.source] && !meta?.[NODE_MARK];
-  return isSyncNode || meta?.[META.syntheticNode] === 'true';
+export function isKubernetesNode({ Address, Meta }: CatalogNode): boolean {
+  const isSyncNode = Meta?.[SYNC_META.source] === SOURCE_META[SYNC_META.source] && Address === '127.0.0.1';
+  return isSyncNode || Meta?.[META.syntheticNode] === 'true';
 }
 
 interface NodeContents {
@@ -119,7 +120,7 @@ export class RegistrationNodes {
     if (checks.length > 0)
       return { takenBy: 'a Consul agent, which removes instances that it does not know', instances };
     return {
-      takenBy: node && isKubernetesNode(node.Meta) ? "a cluster's pods or synced Services" : undefined,
+      takenBy: node && isKubernetesNode(node) ? "a cluster's pods or synced Services" : undefined,
       instances,
     };
   }
