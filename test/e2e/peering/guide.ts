@@ -7,6 +7,7 @@ import { programPath } from '../../support/programs.ts';
 import { kubeconfigOutside } from '../diagnosis/laptop.ts';
 import type { Cluster } from '../harness/cluster.ts';
 import { run } from '../harness/command.ts';
+import { SMALL_GATEWAY } from '../harness/gateways.ts';
 import { yamlBlocksOf } from '../harness/guides.ts';
 import { installPeer, linkClusters } from '../harness/two-clusters.ts';
 
@@ -18,15 +19,13 @@ export interface Side {
 
 export type Reader = Awaited<ReturnType<typeof openReader>>;
 
-const SMALL = { resources: { requests: { cpu: '20m', memory: '40Mi' } } };
-
 /** Links two empty clusters, and installs the chart in both with the guide's values. */
 export async function installBoth(east: Side, west: Side, { westHasNamespaces = false } = {}) {
   await linkClusters(east.cluster, west.cluster);
   const { global, meshGateway } = parse(yamlBlocksOf('peering.md')[0]);
   const values = (enableConsulNamespaces: boolean) => ({
     global: { ...global, enableConsulNamespaces },
-    meshGateway: { ...meshGateway, ...SMALL },
+    meshGateway: { ...meshGateway, ...SMALL_GATEWAY },
   });
   await Promise.all([
     installPeer(east.cluster, east.image, 0, values(false)),
