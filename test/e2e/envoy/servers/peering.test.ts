@@ -112,6 +112,8 @@ test('two clusters are peered by kubectl alone, and a call crosses to an ordinar
 }, 480_000);
 
 test('calls go the other way too, to a name with a namespace that speaks HTTP', async () => {
+  // From here on, the callers of east dial the other cluster's gateway themselves.
+  await kubectl('east', '-n consul delete proxydefaults global');
   await westShop.apply(
     resource('ServiceDefaults', 'web', { protocol: 'http' }),
     resource('ServiceIntentions', 'web', {
@@ -135,7 +137,10 @@ test('calls go the other way too, to a name with a namespace that speaks HTTP', 
     }),
     resolver('web'),
   );
-  await works(fromApi(BACK_OVER_HTTP));
+  await eventually(
+    async () => expect(await works(fromApi(BACK_OVER_HTTP))).toContain('the proxy of pod api dials'),
+    SOON,
+  );
   expect(await stopsAt(fromApi('http://web-west'), 'route', /does not export web/)).toContain('It exports web--shop.');
   await eastShop.apply(resolver('web--shop'));
   await works(fromApi('http://web-west'));
