@@ -46,7 +46,10 @@ export async function isPeerBackendThere(get: Get, backend: PeerBackend): Promis
   const peering = peerings?.find(({ Name, State }) => Name === peer && State === 'ACTIVE');
   if (!peering) return needs !== 'peering';
   if (needs !== 'instance') return needs === 'peering' || isImported(peering, name);
-  // A name with no instance may be one that the peer routes to others.
-  const instances = await get<ImportedInstance[]>(`/v1/health/service/${encodeURIComponent(name)}`, { peer });
-  return !instances?.length || instances.some(isHealthy);
+  if (!isImported(peering, name)) return true;
+  const listed = (view: string): Promise<ImportedInstance[] | null> =>
+    get(`/v1/health/${view}/${encodeURIComponent(name)}`, { peer });
+  const instances = await listed('service');
+  // A name with no instance may be one that the peer routes to others. It then has the peer's gateways as its proxies.
+  return instances?.length ? instances.some(isHealthy) : Boolean((await listed('connect'))?.length);
 }

@@ -39,17 +39,27 @@ function whyNotImported(peering: Peering, { peer, name }: PeerTarget): Verdict {
       `the peering ${peer} is ${peering.State}, and gives no way to ${name}`,
       asSentence(explainState(peering)),
     );
-  if (isImported(peering, name))
-    return fail(
-      `the peer ${peer} exports ${name}, but has no mesh gateway`,
-      `In the cluster ${peer}: ${RUN_MESH_GATEWAY}`,
-    );
   const shortName = (each: string): string => splitName(each)?.name ?? each;
   const near = peering.StreamStatus?.ImportedServices?.find((each) => shortName(each) === shortName(name));
   const remedy = near
     ? `It exports ${near}. Write that name; docs/peering.md shows how, with namespaces on.`
     : `In the cluster ${peer}, add ${name} to the ExportedServices, with this cluster among its consumers.`;
   return fail(`the peer ${peer} does not export ${name} to this cluster`, remedy);
+}
+
+async function importedInstances(sources: Sources, { peer, name }: PeerTarget): Promise<ImportedInstance[]> {
+  const path = `/v1/health/service/${encodeURIComponent(name)}`;
+  return (await sources.fromConsul<ImportedInstance[] | null>(path, { peer })) ?? [];
+}
+
+/** A peer offers a way to an exported name only if it has a mesh gateway, and the name is in its mesh. */
+async function whyNoProxy(sources: Sources, target: PeerTarget): Promise<Verdicts> {
+  const { peer, name } = target;
+  const exports = `the peer ${peer} exports ${name}`;
+  if ((await importedInstances(sources, target)).length === 0)
+    return { instances: fail(`${exports}, but has no instance of it`, `Start its pods in the cluster ${peer}.`) };
+  const cause = `${exports}, but has no mesh gateway, or ${name} is not in its mesh`;
+  return { route: fail(cause, `In the cluster ${peer}: ${RUN_MESH_GATEWAY}`) };
 }
 
 const describeEndpoints = (endpoints: EnvoyEndpoint[]): string =>
@@ -93,9 +103,9 @@ async function checkWayOut({ sources, caller }: Call, target: PeerTarget, server
 }
 
 /** What can be said from this cluster alone. A proxy sees only the peer's gateway, so it sends to unhealthy instances too. */
-async function judgeFromHere(sources: Sources, { peer, name }: PeerTarget): Promise<Verdicts> {
-  const path = `/v1/health/service/${encodeURIComponent(name)}`;
-  const all = (await sources.fromConsul<ImportedInstance[] | null>(path, { peer })) ?? [];
+async function judgeFromHere(sources: Sources, target: PeerTarget): Promise<Verdicts> {
+  const { peer, name } = target;
+  const all = await importedInstances(sources, target);
   const healthy = all.filter(isHealthy).length;
   const remedy = `Give --peer-context the kubeconfig's context of the cluster ${peer}.`;
   const count = `${name} has ${healthy} of ${all.length} instances in rotation at the peer ${peer}`;
@@ -123,6 +133,7 @@ export async function followToPeer(call: Call, target: PeerTarget): Promise<Verd
   }
   const path = `/v1/health/connect/${encodeURIComponent(name)}`;
   const [proxy] = (await sources.fromConsul<ImportedProxy[] | null>(path, { peer })) ?? [];
+  if (!proxy && peering.State === 'ACTIVE' && isImported(peering, name)) return whyNoProxy(sources, target);
   if (!proxy) return { route: whyNotImported(peering, target) };
 
   const state = `the peering ${peer} is ${peering.State}, so what this cluster knows of it may be out of date`;

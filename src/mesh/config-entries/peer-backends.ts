@@ -52,7 +52,7 @@ export function describeMissingAtPeer(backend: PeerBackend): string {
   return {
     peering: `no peering named ${peer} is active, so calls to and from that peer may fail; check the name, and see kubectl get peeringacceptors,peeringdialers -A`,
     import: `the peer ${peer} does not export ${name} to this cluster, so the calls that this sends there fail; add it to the peer's ExportedServices, and write its namespace here if the peer has namespaces on`,
-    instance: `every instance of ${name} at the peer ${peer} is unhealthy, so the calls that this sends there are reset; see to its pods in that cluster`,
+    instance: `${name} has no healthy instance at the peer ${peer}, so the calls that this sends there fail; see to its pods in that cluster`,
     'local-intention': `no intention of this cluster lets anything call ${name}, so transparent proxies do not learn that it leads to the peer ${peer}; allow its callers here too`,
     'peer-intention': `no intention lets a caller of the peer ${peer} reach ${name}, so its calls are refused; add a source with that peer to the ServiceIntentions of ${name}`,
   }[backend.needs];

@@ -246,7 +246,7 @@ describe.skipIf(!atLeast(1, 16))('peering', () => {
       Name: 'default',
       Services: [{ Name: 'api', Consumers: [{ Peer: 'lost' }] }],
     });
-    await warns(resolver('lost'), /every instance of \S+api\S+ at the peer/);
+    await warns(resolver('lost'), /api\S+ has no healthy instance at the peer/);
     expect(await p.doctor('peering')).toContain('every instance of api at the peer lost is unhealthy');
 
     await registerApi('passing');
