@@ -99,6 +99,13 @@ export async function peersThroughGateways(consul: ConsulClient, signal: AbortSi
   return mesh?.Peering?.PeerThroughMeshGateways ?? false;
 }
 
+/** Whether the mesh's default sends calls to peers through this cluster's own mesh gateways first. */
+export async function callsThroughOwnGateways(consul: ConsulClient, signal: AbortSignal): Promise<boolean> {
+  type Defaults = { MeshGateway?: { Mode?: string } };
+  const defaults = await ignoring(consul.get<Defaults>('/v1/config/proxy-defaults/global', signal), 'not-found');
+  return defaults?.MeshGateway?.Mode === 'local';
+}
+
 interface GatewayInstance {
   Node: { Address: string };
   Service: {

@@ -1,6 +1,7 @@
 import type { ConsulClient } from '../../consul/client.ts';
 import { explainState } from '../../consul/peering-state.ts';
 import {
+  callsThroughOwnGateways,
   type ImportedInstance,
   isHealthy,
   listPeerings,
@@ -14,6 +15,10 @@ import { CRDS } from '../../kube/cache/custom-resources.ts';
 import { APPLY_CRDS, crdNameOf } from '../../mesh/config-entries/kinds.ts';
 import { asSentence } from '../../diagnose/trace/step.ts';
 import { describeResource, listResources, PEERING_KINDS, type PeeringResource } from './resource.ts';
+
+/** Envoy keeps only the first of several endpoints with one address, healthy or not. A gateway sends to it all the same. */
+export const DIALS_PEERS_DIRECTLY =
+  "callers dial a peer's mesh gateways themselves, so where those share a load balancer, calls can fail while one of their pods is starting or stopping";
 
 function checkResource(resource: PeeringResource): Finding[] {
   const { kind, namespace, name, status } = resource;
@@ -39,6 +44,16 @@ async function* checkImports(consul: ConsulClient, peering: Peering, signal: Abo
       'See to its pods in that cluster.',
     );
   }
+}
+
+async function* checkCallersMode(
+  consul: ConsulClient,
+  peerings: Peering[],
+  signal: AbortSignal,
+): AsyncGenerator<Finding> {
+  if (!peerings.some(({ StreamStatus }) => StreamStatus?.ImportedServices?.length)) return;
+  if (await callsThroughOwnGateways(consul, signal)) return;
+  yield warning(DIALS_PEERS_DIRECTLY, 'Set meshGateway.mode: local in the ProxyDefaults.');
 }
 
 async function* checkGateways(consul: ConsulClient, peerings: Peering[], signal: AbortSignal): AsyncGenerator<Finding> {
@@ -70,6 +85,7 @@ export const peeringCheck: Check = {
     const consul = await reachConsul(installation, signal);
     const peerings = await listPeerings(consul, signal);
     yield* checkGateways(consul, peerings, signal);
+    yield* checkCallersMode(consul, peerings, signal);
     for (const peering of peerings) {
       if (peering.State === 'ACTIVE') yield* checkImports(consul, peering, signal);
       else yield warning(`the peering ${peering.Name} is ${peering.State}`, asSentence(explainState(peering)));

@@ -1,4 +1,9 @@
-import { meshGatewayAddresses, peersThroughGateways, readPeering } from '../../consul/peerings.ts';
+import {
+  callsThroughOwnGateways,
+  meshGatewayAddresses,
+  peersThroughGateways,
+  readPeering,
+} from '../../consul/peerings.ts';
 import { CONFIG_GROUP } from '../../mesh/config-entries/kinds.ts';
 import { isObject } from '../../mesh/values/json.ts';
 import { messageOf } from '../../runtime/errors.ts';
@@ -7,6 +12,7 @@ import { HttpError } from '../../webhook/http-error.ts';
 import type { AdmissionResponse } from '../../webhook/response.ts';
 import { allowed, denied } from '../../webhook/validate-config-entry.ts';
 import { NO_GATEWAY } from './acceptor.ts';
+import { DIALS_PEERS_DIRECTLY } from './check.ts';
 import type { PeeringContext } from './context.ts';
 import { ACCEPTOR, listResources, PEERING_KINDS, type PeeringResource, readResource } from './resource.ts';
 import {
@@ -26,10 +32,11 @@ export const NOT_THROUGH_GATEWAYS =
 
 async function review(resource: PeeringResource, { kube, consul, policy }: PeeringContext): Promise<AdmissionResponse> {
   const signal = AbortSignal.timeout(TIMEOUT_MS);
-  const [namesakes, peering, usesGateways] = await Promise.all([
+  const [namesakes, peering, usesGateways, callsThroughOwn] = await Promise.all([
     listResources(kube, signal, resource.name),
     readPeering(consul, resource.name, signal),
     peersThroughGateways(consul, signal),
+    callsThroughOwnGateways(consul, signal),
   ]);
   const staying = namesakes.filter(({ isDeleting }) => !isDeleting);
   const owner = chooseOwner(staying, peering, policy);
@@ -39,6 +46,7 @@ async function review(resource: PeeringResource, { kube, consul, policy }: Peeri
   const warnings = [
     isGoing ? undefined : ownershipProblem(resource, peering, policy)?.message,
     policy.secretNames.includes(resource.secret.name) ? undefined : secretNotAllowed(resource).message,
+    callsThroughOwn ? undefined : `${DIALS_PEERS_DIRECTLY}; set meshGateway.mode: local in the ProxyDefaults`,
   ];
   if (resource.kind === ACCEPTOR && !usesGateways) warnings.push(NOT_THROUGH_GATEWAYS);
   else if (resource.kind === ACCEPTOR && (await meshGatewayAddresses(consul, signal)).length === 0)

@@ -112,8 +112,6 @@ test('two clusters are peered by kubectl alone, and a call crosses to an ordinar
 }, 480_000);
 
 test('calls go the other way too, to a name with a namespace that speaks HTTP', async () => {
-  // From here on, the callers of east dial the other cluster's gateway themselves.
-  await kubectl('east', '-n consul delete proxydefaults global');
   await westShop.apply(
     resource('ServiceDefaults', 'web', { protocol: 'http' }),
     resource('ServiceIntentions', 'web', {
@@ -137,10 +135,7 @@ test('calls go the other way too, to a name with a namespace that speaks HTTP', 
     }),
     resolver('web'),
   );
-  await eventually(
-    async () => expect(await works(fromApi(BACK_OVER_HTTP))).toContain('the proxy of pod api dials'),
-    SOON,
-  );
+  await works(fromApi(BACK_OVER_HTTP));
   expect(await stopsAt(fromApi('http://web-west'), 'route', /does not export web/)).toContain('It exports web--shop.');
   await eastShop.apply(resolver('web--shop'));
   await works(fromApi('http://web-west'));
@@ -239,4 +234,13 @@ test('calls recover after the peering is made again', async () => {
   expect(await stopsAt(fromWeb(AT_SERVICE), 'route', /is TERMINATED/)).toContain('peering-version');
   await reader.follow('2.', 'Peer again', 'Copy the token');
   for (const call of [fromWeb(AT_SERVICE), fromWeb(FAILS_OVER), fromApi(BACK_OVER_HTTP)]) await works(call);
+});
+
+test("without mode: local a caller dials the peer's gateway itself, and doctor says what that costs", async () => {
+  await kubectl('east', '-n consul delete proxydefaults global');
+  await eventually(
+    async () => expect(await works(fromApi(BACK_OVER_HTTP))).toContain('the proxy of pod api dials'),
+    SOON,
+  );
+  expect((await laptop(doctor, '--context=east', '--check=peering')).stdout).toContain('mode: local');
 });
