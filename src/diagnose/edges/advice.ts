@@ -25,8 +25,9 @@ export async function adviseIntentions(
     installation.reads.routes(),
   ]);
   const namespaceOf = (name: string): string => {
-    const { owner, home } = routes.get(name) ?? {};
-    return (owner ?? home ?? survey.callers.get(name) ?? installation).namespace;
+    const { owner, home, settings } = routes.get(name) ?? {};
+    // A name that is only a splitter or a router has no owner, and belongs with that resource.
+    return (owner ?? home ?? survey.callers.get(name))?.namespace || settings?.routedFrom || installation.namespace;
   };
   const { manifests, notes, problems } = intentionsAllowing(pairs, { present, names, namespaceOf });
   // An owner keeps its name between a CronJob's runs.

@@ -94,7 +94,7 @@ export function blindSpots({ survey, scope, names }: Evidence, knownNames: strin
     'not seen either: calls by pods that have ended, such as those of Jobs, and by machines, other clusters and peers',
     ...(absent.length > 0
       ? [
-          `no pod was read of: ${absent
+          `calls from and to these may be missing, as no pod of theirs was read: ${absent
             .map((name) => names.of(name))
             .sort()
             .join(', ')}`,

@@ -12,6 +12,8 @@ import { hasPermissions, intentionFinder, isDenial, isLocal, type PresentIntenti
 
 /** `kubectl apply` writes it anew. */
 const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
+const UNCERTAIN_DEFAULT =
+  "this token can read only the ACLs' default, which default_intention_policy may override; unset CONSUL_HTTP_TOKEN, or give one that may write services";
 
 export interface IntentionsManifest {
   apiVersion: string;
@@ -76,9 +78,13 @@ function basisFor(destination: string, { present, names, namespaceOf }: Intentio
 }
 
 /** The pairs that get a source of their own, and what there is to say of each. */
-function sortOut(pairs: Pair[], { present, names }: IntentionsContext): { allowed: Pair[]; notes: string[] } {
+function sortOut(
+  pairs: Pair[],
+  { present, names }: IntentionsContext,
+): { allowed: Pair[]; notes: string[]; problems: string[] } {
   const deciding = intentionFinder(present.entries);
   const notes: string[] = [];
+  const problems = new Set<string>();
   const allowed = pairs.filter(({ from, to, peer, behind }) => {
     const note = (text: string): false => {
       notes.push(`${peer ? `${names.of(from)} => ${to} (peer ${peer})` : describePair(names, from, to)} ${text}`);
@@ -86,9 +92,10 @@ function sortOut(pairs: Pair[], { present, names }: IntentionsContext): { allowe
     };
     if (peer) return note("needs an intention in that peer's cluster, with this cluster as the source's peer");
     const intention = deciding(from, to);
+    if (!intention && !present.byDefault.isCertain) problems.add(UNCERTAIN_DEFAULT);
     const by =
       intention && `the intention ${describePair(names, nameOfSource(intention.source), intention.destination)}`;
-    if (intention ? isDenial(intention.source) : !present.allowsByDefault) {
+    if (intention ? isDenial(intention.source) : !present.byDefault.allows) {
       return note(
         `is left out, as ${by ?? 'the default'} denies it today; consul-injector trace prints what would allow it`,
       );
@@ -100,7 +107,7 @@ function sortOut(pairs: Pair[], { present, names }: IntentionsContext): { allowe
       note(`is allowed unseen, as Consul may split, redirect or fail over the calls to ${names.of(behind)} there`);
     return true;
   });
-  return { allowed, notes };
+  return { allowed, notes, problems: [...problems] };
 }
 
 /** A destination has one resource for all its callers, so each manifest is the present one with sources added. */
@@ -109,8 +116,7 @@ export function intentionsAllowing(
   context: IntentionsContext,
 ): { manifests: IntentionsManifest[]; notes: string[]; problems: string[] } {
   const { names } = context;
-  const { allowed, notes } = sortOut(pairs, context);
-  const problems: string[] = [];
+  const { allowed, notes, problems } = sortOut(pairs, context);
   const byDestination = groupBy(allowed, ({ to }) => to);
   const manifests = [...byDestination.keys()].sort().flatMap((destination) => {
     const callers = (byDestination.get(destination) ?? []).map(({ from }) => from);

@@ -1,6 +1,7 @@
 /** The intentions that Consul enforces now, and the resources behind them. */
 import { hiddenByAcls } from '../../consul/catalog.ts';
 import { listEntries } from '../../consul/config-entries.ts';
+import { type DefaultIntention, readDefaultIntention } from '../../consul/default-intention.ts';
 import { apiOf } from '../../kube/cache/config-resources.ts';
 import { nameOfEntry, type StoredEntry } from '../../mesh/config-entries/entry.ts';
 import { INTENTIONS_KIND } from '../../mesh/config-entries/kinds.ts';
@@ -12,16 +13,13 @@ import { consulReader } from '../consul-reader.ts';
 import type { Installation } from '../installation.ts';
 
 const CHAIN_KINDS = ['service-router', 'service-splitter', 'service-resolver'];
-/** No service has this name, so only the default decides its calls. */
-const NOBODY = 'consul-injector-nobody-sidecar-proxy';
 
 export interface PresentIntentions {
   /** Consul's entries, by destination. */
   entries: Map<string, StoredEntry>;
   /** The resource that has each destination's entry, or else one that wants it. */
   resources: Map<string, { resource: ConfigResource; metadata: ConfigObject['metadata'] }>;
-  /** What happens to a call that no intention covers. */
-  allowsByDefault: boolean;
+  byDefault: DefaultIntention;
   /** The names that have a router, splitter or resolver. */
   routedNames: Set<string>;
 }
@@ -39,11 +37,10 @@ export async function readPresentIntentions(
     if (answer.filtered) throw hiddenByAcls();
     return answer.body;
   }
-  const check = { path: '/v1/connect/intentions/check', query: { source: NOBODY, destination: NOBODY } };
-  const [entries, chainEntries, { body }, resources] = await Promise.all([
+  const [entries, chainEntries, byDefault, resources] = await Promise.all([
     entriesOf(INTENTIONS_KIND.consulKind),
     Promise.all(CHAIN_KINDS.map(entriesOf)),
-    consul.request<{ Allowed: boolean }>({ method: 'GET', ...check }, signal),
+    readDefaultIntention(consul, signal),
     reads.configResources(INTENTIONS_KIND, settings.consulNamespaces),
   ]);
   const objects = resources.length > 0 ? await reads.list(apiOf(INTENTIONS_KIND), { namespace: undefined }) : [];
@@ -57,7 +54,7 @@ export async function readPresentIntentions(
         { resource, metadata: metadataByUid.get(resource.uid) },
       ]),
     ),
-    allowsByDefault: body.Allowed,
+    byDefault,
     routedNames: new Set(chainEntries.flat().map(nameOfEntry)),
   };
 }

@@ -15,7 +15,7 @@ const entry = (Name: string, Sources: object[], Meta?: object) => ({ Kind: 'serv
 const byName = (entries: any[]) => new Map(entries.map((each) => [each.Name, each]));
 const pairsIn = (...texts: string[]) => texts.map((text) => ({ from: text.split('>')[0], to: text.split('>')[1] }));
 
-function advise(pairs: any[], { entries = [], objects = [], names = FLAT, allowsByDefault = true } = {}) {
+function advise(pairs: any[], { entries = [], objects = [], names = FLAT, allows = true, isCertain = true } = {}) {
   const resources = objects.map((object) => ({
     resource: readResource(INTENTIONS_KIND, object, names.namespaces),
     metadata: object.metadata,
@@ -23,7 +23,7 @@ function advise(pairs: any[], { entries = [], objects = [], names = FLAT, allows
   const present = {
     entries: byName(entries),
     resources: new Map(resources.map((each) => [each.resource.entryName, each])),
-    allowsByDefault,
+    byDefault: { allows, isCertain },
     routedNames: new Set<string>(),
   };
   return intentionsAllowing(pairs, { present, names, namespaceOf: (name) => `home-of-${name}` });
@@ -72,11 +72,17 @@ describe('the printed intentions', () => {
     ['its own denial', { entries: [entry('db', [deny('web'), allow('*')])] }, 'web => db denies'],
     ["the callee's wildcard", { entries: [entry('db', [deny('*')]), entry('*', [allow('web')])] }, '* => db denies'],
     ["the caller's wildcard", { entries: [entry('*', [allow('*'), deny('web')])] }, 'web => * denies'],
-    ['the default', { allowsByDefault: false }, 'the default denies'],
+    ['the default', { allows: false }, 'the default denies'],
     ['permissions', { entries: [entry('db', [{ Name: '*', Permissions: [{ Action: 'deny' }] }])] }, 'permissions of'],
   ])('do not open what is closed by %s', (_, present, said) => {
     const { manifests, notes } = advise(pairsIn('web>db'), present);
     expect([manifests, notes]).toEqual([[], [expect.stringContaining(said)]]);
+  });
+
+  it('are not called whole if they rest on a default that the token cannot be sure of', () => {
+    const unsure = { allows: false, isCertain: false };
+    expect(advise(pairsIn('web>db'), unsure).problems).toEqual([expect.stringContaining('default_intention_policy')]);
+    expect(advise(pairsIn('web>db'), { ...unsure, entries: [entry('*', [allow('*')])] }).problems).toEqual([]);
   });
 
   it("leave a call to a peer to that peer's cluster", () => {
@@ -168,6 +174,6 @@ describe('the notes', () => {
   it('say how far back the counters go, and which names had no pod', () => {
     const said = blindSpots({ survey, scope: {}, names: FLAT }, ['web', 'cron']).join('\n');
     expect(said).toContain('between 90s for web and 2h for mail');
-    expect(said).toContain('no pod was read of: cron');
+    expect(said).toContain('no pod of theirs was read: cron');
   });
 });
