@@ -50,7 +50,9 @@ function proxiesOf(pod: V1Pod, reader: MeshPodReader): Proxy[] {
   const read = reader.read(pod);
   if (read.kind === 'not-injected') return [first];
   if (read.kind === 'unreadable') return [{ ...first, obstacle: read.reason }];
-  const { services, proxy } = read.pod.record;
+  const { services, proxy, gateway } = read.pod.record;
+  // The other gateways only pass on calls, which count at their callers and are allowed under the callers' names.
+  if (gateway && gateway.kind !== 'ingress-gateway') return [];
   const obstacle = proxy === 'builtin' ? 'the builtin proxy counts no calls' : undefined;
   return services.map(({ name: meshName }, index) => ({ ...first, index, meshName, obstacle }));
 }

@@ -51,7 +51,10 @@ export function formatEdges(edges: Edge[], { names, namespace, isRate }: Layout)
 /** Why the rows are not the whole truth. Pods that fail in the same way, as for a missing right, share a line. */
 export function gapsIn({ unread, problems }: Survey): string[] {
   const byReason = groupBy(unread, ({ proxy: { namespace, name }, reason }) =>
-    reason.replaceAll(`pod ${namespace}/${name}`, 'the pod').replaceAll(`pods "${name}"`, 'the pod'),
+    reason
+      .replaceAll(`pod ${namespace}/${name}`, 'the pod')
+      .replaceAll(`/pods/${name}/`, '/pods/NAME/')
+      .replaceAll(`pods "${name}"`, 'the pod'),
   );
   const lines = [...byReason].map(([reason, proxies]) => {
     const pods = [...new Set(proxies.map(({ proxy }) => `${proxy.namespace}/${proxy.name}`))].sort();
