@@ -17,6 +17,7 @@ const PACKAGES = {
   consul: 'consul',
   helm: 'kubernetes-helm',
   coredns: 'coredns',
+  prometheus: 'prometheus',
   traefik: 'traefik=3',
   'redis-server': 'redis-server',
   'redis-cli': 'redis-server',
