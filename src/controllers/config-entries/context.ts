@@ -15,7 +15,7 @@ export interface ConfigEntryContext extends KubeContext {
   resources: ConfigResources;
   consulK8s: ConsulK8sLease;
   consulNamespaces: ConsulNamespaces | undefined;
-  mesh: Pick<MeshView, 'pods' | 'synced'>;
+  mesh: Pick<MeshView, 'pods' | 'synced' | 'index' | 'holders'>;
   policy: NamespacePolicy;
   entryHooks: EntryHook[];
   events: EventRecorder;

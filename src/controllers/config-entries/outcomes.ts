@@ -19,6 +19,8 @@ export interface Synced {
   message: string;
   /** What the `Degraded` condition says. */
   degraded?: Problem;
+  /** What the `Unmatched` condition says. */
+  unmatched?: Problem;
 }
 
 export function synced(entry: SyncedEntry, { storesMeta }: ConsulFacts): Outcome {
@@ -28,9 +30,10 @@ export function synced(entry: SyncedEntry, { storesMeta }: ConsulFacts): Outcome
   return { entry, message };
 }
 
-/** The message repeats the problem, since it is the one that `kubectl get -o wide` shows. */
-export function degradedBy(problem: Problem | undefined, outcome: Synced): Synced {
-  return problem ? { ...outcome, message: `${outcome.message}. But ${problem.message}`, degraded: problem } : outcome;
+/** The message repeats the problems, since it is the one that `kubectl get -o wide` shows. */
+export function withProblems(outcome: Synced, problems: Pick<Synced, 'degraded' | 'unmatched'>): Synced {
+  const said = [problems.degraded, problems.unmatched].flatMap((problem) => problem?.message ?? []).join('. Also, ');
+  return said ? { ...outcome, ...problems, message: `${outcome.message}. But ${said}` } : outcome;
 }
 
 export function ownedByOther(owner: string, hasWritten: boolean): Problem {
@@ -46,10 +49,10 @@ export function ownedByOther(owner: string, hasWritten: boolean): Problem {
   };
 }
 
-export function refused(resource: ConfigResource, refusal: EntryRefused): Problem {
+export function refused(resource: ConfigResource, refusal: EntryRefused, hints: Problem[]): Problem {
   const { kind, isDeleting } = resource;
   const { needs } = refusal;
-  const said = inShortNames(refusal.message, resource);
+  const said = inShortNames([refusal, ...hints].map(({ message }) => message).join('; '), resource);
   if (refusal.kind === 'unknown-kind') {
     const message = `Consul's servers are too old for a ${kind.kind}; upgrade them to ${kind.since} or later`;
     return { reason: 'ConsulTooOld', message };

@@ -1,19 +1,31 @@
+import { BackendSnapshot } from '../../consul/backends.ts';
 import { EntryRefused } from '../../consul/config-entries.ts';
 import { isConsulError } from '../../consul/errors.ts';
+import { NameSnapshot } from '../../consul/name-snapshot.ts';
+import { clusterNames } from '../../kube/cache/cluster-names.ts';
 import type { Requeue } from '../../kube/controller/controller.ts';
 import { backendsOf } from '../../mesh/config-entries/backends.ts';
 import { INTENTIONS_KIND } from '../../mesh/config-entries/kinds.ts';
+import { type ClusterNames, namesMentionedBy } from '../../mesh/config-entries/mentions.ts';
 import { UNPRINTABLE } from '../../mesh/config-entries/name-rules.ts';
 import type { ConsulFacts } from '../../mesh/config-entries/ownership.ts';
-import { type ConfigResource, describeResource, FINALIZER, isSynced } from '../../mesh/config-entries/resource.ts';
+import {
+  type ConfigResource,
+  DEGRADED,
+  describeResource,
+  FINALIZER,
+  isSynced,
+  UNMATCHED,
+} from '../../mesh/config-entries/resource.ts';
 import { chooseOwner, duplicateProblem, problemOf } from '../../mesh/config-entries/rules.ts';
 import { namespaceOfWildcard } from '../../mesh/config-entries/translation.ts';
-import { BackendCheck } from './backend-check.ts';
+import { misspeltSubsets } from '../../mesh/config-entries/unmatched.ts';
+import { CatalogCheck } from './catalog-check.ts';
 import type { ConfigEntryContext } from './context.ts';
 import type { EntryCache } from './entry-cache.ts';
 import { EntryWriter } from './entry-writer.ts';
 import type { FormerEntries } from './former-entries.ts';
-import { degradedBy, failed, refused } from './outcomes.ts';
+import { failed, refused, withProblems } from './outcomes.ts';
 import { Outdated, ResourceWriter } from './resource-writer.ts';
 import { destinationOf } from './wildcard-entries.ts';
 import type { Wildcards } from './wildcards.ts';
@@ -22,6 +34,8 @@ import type { Wildcards } from './wildcards.ts';
 const AFTER_REFUSAL: Requeue = { requeueAfterMs: 30_000 };
 /** Nothing tells us when a gateway or a service that an entry needs comes or goes. */
 const AFTER_BACKEND_CHECK: Requeue = { requeueAfterMs: 15_000 };
+/** Nor when a name or a subset does. Nearly every resource has one, so this look is rarer. */
+const AFTER_NAME_CHECK: Requeue = { requeueAfterMs: 30_000 };
 const AFTER_OUTDATED: Requeue = { requeueAfterMs: 500 };
 
 export interface ReconcilerParts {
@@ -43,7 +57,9 @@ export class ConfigEntryReconciler {
   readonly #wildcards: Wildcards | undefined;
   readonly #kubernetes: ResourceWriter;
   readonly #consul: EntryWriter;
-  readonly #backends: BackendCheck;
+  readonly #clusterNames: ClusterNames;
+  readonly #backends: CatalogCheck;
+  readonly #names: CatalogCheck;
 
   constructor(context: ConfigEntryContext, { entries, former, wildcards }: ReconcilerParts) {
     this.#context = context;
@@ -52,7 +68,14 @@ export class ConfigEntryReconciler {
     this.#wildcards = wildcards;
     this.#kubernetes = new ResourceWriter(context);
     this.#consul = new EntryWriter(context, entries, this.#kubernetes);
-    this.#backends = new BackendCheck(context);
+    this.#clusterNames = clusterNames(context.mesh, context.resources);
+    const { consul } = context;
+    this.#backends = new CatalogCheck(context, DEGRADED, (signal) => new BackendSnapshot(consul, signal));
+    this.#names = new CatalogCheck(
+      context,
+      UNMATCHED,
+      (signal) => new NameSnapshot(consul, this.#clusterNames, signal),
+    );
   }
 
   forget(resource: ConfigResource): void {
@@ -168,7 +191,11 @@ export class ConfigEntryReconciler {
     } catch (error) {
       if (!(error instanceof EntryRefused && error.kind === 'depends')) this.waiting.delete(key);
       if (error instanceof EntryRefused) {
-        await this.#kubernetes.report(resource, refused(resource, error), signal);
+        await this.#kubernetes.report(
+          resource,
+          refused(resource, error, misspeltSubsets(resource, this.#clusterNames.resourceAt)),
+          signal,
+        );
         return AFTER_REFUSAL;
       }
       throw error;
@@ -216,13 +243,15 @@ export class ConfigEntryReconciler {
     await this.#spread(resource, signal);
     const hasBackends = backendsOf(written).length > 0;
     const found = await Promise.all(entryHooks.map(async (hook) => hook.problemOf?.(written, signal)));
-    const problem =
+    const degraded =
       found.find(Boolean) ??
       (hasBackends ? await this.#backends.problemOf(resource) : this.#wildcards?.problemOf(resource));
+    const unmatched = await this.#names.problemOf(written);
     const kept = await this.#former.retire(resource, signal);
     const message = kept ? `${outcome.message}. ${kept}` : outcome.message;
-    await this.#kubernetes.report(resource, degradedBy(problem, { ...outcome, message }), signal);
-    return hasBackends || kept ? AFTER_BACKEND_CHECK : undefined;
+    await this.#kubernetes.report(resource, withProblems({ ...outcome, message }, { degraded, unmatched }), signal);
+    if (hasBackends || kept) return AFTER_BACKEND_CHECK;
+    return namesMentionedBy(written).length > 0 ? AFTER_NAME_CHECK : undefined;
   }
 
   /** A namespace's `*` destination counts as synced, or as deleted, only once each of its names has followed. */

@@ -13,8 +13,10 @@ import {
   readResource,
   syncedCondition,
   UNCONFIRMED,
+  UNMATCHED,
   WAITING,
 } from '../../mesh/config-entries/resource.ts';
+import { isLikelyMistake } from '../../mesh/config-entries/unmatched.ts';
 import type { ConfigEntryContext } from './context.ts';
 import type { Outcome } from './outcomes.ts';
 
@@ -92,6 +94,7 @@ export class ResourceWriter {
     // The CRDs of consul-k8s drop the fields that we add, so under them this write repeats and must change nothing.
     const isRepeat = saysSo && stored.observedGeneration === undefined;
     const degraded = 'degraded' in outcome ? outcome.degraded : undefined;
+    const unmatched = 'unmatched' in outcome ? outcome.unmatched : undefined;
     const standing = (type: string, cause: Partial<Condition>): Condition => ({
       type,
       status: 'True',
@@ -102,6 +105,7 @@ export class ResourceWriter {
       conditions: [
         { type: 'Synced', ...said, lastTransitionTime },
         ...(degraded ? [standing(DEGRADED, degraded)] : []),
+        ...(unmatched ? [standing(UNMATCHED, unmatched)] : []),
         ...(isUnconfirmed ? [standing(UNCONFIRMED, { reason })] : []),
       ],
       observedGeneration: generation,
@@ -111,6 +115,8 @@ export class ResourceWriter {
     await this.#patch(resource, { status }, signal);
     if (reason && !saysSo) this.record(resource, reason === WAITING ? 'Normal' : 'Warning', reason, outcome.message);
     if (degraded && !saysSo) this.record(resource, 'Warning', degraded.reason, degraded.message);
+    if (unmatched && isLikelyMistake(unmatched) && !saysSo)
+      this.record(resource, 'Warning', unmatched.reason, unmatched.message);
   }
 
   record({ kind, namespace, name, uid }: ConfigResource, type: EventType, reason: string, message: string): void {

@@ -2,7 +2,7 @@ import { isIP } from 'node:net';
 import type { V1Pod } from '@kubernetes/client-node';
 import { SERVICES } from '../../kube/resources.ts';
 import { type ServiceFacts, serviceFacts } from '../../mesh/routing/cluster-facts.ts';
-import { nearMiss } from '../near-miss.ts';
+import { nearMiss } from '../../mesh/namespaces/near-names.ts';
 import type { Sources } from './sources.ts';
 import { fail, unknown, type Verdict } from './step.ts';
 import { ownerOf, type TracedPod } from './traced-pod.ts';

@@ -6,6 +6,7 @@ import { listTokens, type TokenSummary } from '../../consul/tokens.ts';
 import { apiOf } from '../../kube/cache/config-resources.ts';
 import { hasStatus, type KubeClient, type Selection } from '../../kube/client.ts';
 import { ENDPOINT_SLICES, PODS, type Resource, SERVICES } from '../../kube/resources.ts';
+import { isAddressEntry } from '../../mesh/catalog/address-entries.ts';
 import type { StoredEntry } from '../../mesh/config-entries/entry.ts';
 import { type InboundSettings, inboundSettings } from '../../mesh/config-entries/inbound-settings.ts';
 import type { ConfigKind } from '../../mesh/config-entries/kinds.ts';
@@ -14,8 +15,8 @@ import { INJECTED_PODS } from '../../mesh/pods/watched-pod.ts';
 import { type ServiceFacts, serviceFacts } from '../../mesh/routing/cluster-facts.ts';
 import { consulReader } from '../consul-reader.ts';
 import type { Installation } from '../installation.ts';
-import { isAddressEntry } from '../address-entries.ts';
 import { LiveRouting } from '../live-routing.ts';
+import { Memo } from '../memo.ts';
 import type { NameSpelling } from '../name-spelling.ts';
 import { readStoredRoutes, type StoredRoutes } from '../stored-routes.ts';
 import { labelSelectorOf, listOnce, MAX_PODS_READ, UNFINISHED } from '../workloads.ts';
@@ -38,7 +39,7 @@ export class Sources {
   /** Another cluster, for calls that cross to it as a peer. */
   peer?: Sources;
   readonly #installation: Promise<Installation>;
-  readonly #answers = new Map<string, Promise<unknown>>();
+  readonly #memo = new Memo();
 
   constructor(kube: KubeClient, installation: Promise<Installation>, names: NameSpelling, signal: AbortSignal) {
     this.kube = kube;
@@ -52,15 +53,15 @@ export class Sources {
   }
 
   consul(): Promise<ConsulClient> {
-    return this.#once(['consul'], async () => consulReader(await this.installation(), this.signal));
+    return this.#memo.once(['consul'], async () => consulReader(await this.installation(), this.signal));
   }
 
   list<T>(resource: Resource<T>, selection: Selection & { limit?: number }): Promise<T[]> {
-    return this.#once([resource, selection], () => listOnce(this.kube, resource, selection, this.signal));
+    return this.#memo.once([resource, selection], () => listOnce(this.kube, resource, selection, this.signal));
   }
 
   pod(namespace: string, name: string): Promise<V1Pod | undefined> {
-    return this.#once(['pod', namespace, name], () => this.kube.get(PODS, { namespace, name }, this.signal));
+    return this.#memo.once(['pod', namespace, name], () => this.kube.get(PODS, { namespace, name }, this.signal));
   }
 
   pods(selection: Selection): Promise<V1Pod[]> {
@@ -85,7 +86,7 @@ export class Sources {
   }
 
   routes(): Promise<StoredRoutes> {
-    return this.#once(['routes'], async () => readStoredRoutes(await this.installation(), this.signal));
+    return this.#memo.once(['routes'], async () => readStoredRoutes(await this.installation(), this.signal));
   }
 
   /** Routing in one namespace. It has the pods `concerned` however many others there are, which `service` leads to. */
@@ -144,7 +145,7 @@ export class Sources {
   }
 
   entry(kind: string, name: string): Promise<StoredEntry | undefined> {
-    return this.#once(['entry', kind, name], async () => readEntry(await this.consul(), kind, name, this.signal));
+    return this.#memo.once(['entry', kind, name], async () => readEntry(await this.consul(), kind, name, this.signal));
   }
 
   async inboundSettings(name: string): Promise<InboundSettings> {
@@ -153,20 +154,16 @@ export class Sources {
   }
 
   tokens(authMethod: string): Promise<TokenSummary[]> {
-    return this.#once(['tokens', authMethod], async () => listTokens(await this.consul(), { authMethod }, this.signal));
+    return this.#memo.once(['tokens', authMethod], async () =>
+      listTokens(await this.consul(), { authMethod }, this.signal),
+    );
   }
 
   #ask<T>(request: ConsulRequest): Promise<T> {
-    return this.#once([request], async () => {
+    return this.#memo.once([request], async () => {
       const { body, filtered } = await (await this.consul()).request<T>(request, this.signal);
       if (filtered) throw hiddenByAcls();
       return body;
     });
-  }
-
-  #once<T>(question: unknown[], ask: () => Promise<T>): Promise<T> {
-    const key = JSON.stringify(question);
-    if (!this.#answers.has(key)) this.#answers.set(key, ask());
-    return this.#answers.get(key) as Promise<T>;
   }
 }

@@ -63,3 +63,8 @@ export function addressEntries({ name, addresses }: StoredRoute, clusterId: stri
     .filter(({ form }) => form && form !== 'pods')
     .map((address) => addressEntry(name, address, clusterId));
 }
+
+/** Whether the instance only tells callers of a ClusterIP, of this cluster or another. It is no pod, and takes no calls. */
+export function isAddressEntry({ Meta }: { Meta?: Record<string, string> | null }): boolean {
+  return Meta?.[META.podUid] === addressUid(Meta?.[META.clusterIp] ?? '');
+}

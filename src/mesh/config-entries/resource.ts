@@ -14,6 +14,8 @@ export const UNCONFIRMED = 'Unconfirmed';
 export const WAITING = 'WaitingForEntry';
 /** The type of a second condition, which is there only while nothing runs behind a synced entry. */
 export const DEGRADED = 'Degraded';
+/** The type of a condition that is there only while nothing has a name or a subset that a synced entry is about. */
+export const UNMATCHED = 'Unmatched';
 
 export interface Condition {
   type: string;
@@ -173,9 +175,12 @@ export function conditionOf({ status }: ConfigResource, type: string): Condition
 
 export const syncedCondition = (resource: ConfigResource): Condition | undefined => conditionOf(resource, 'Synced');
 
-/** What the status says is missing behind the entry. */
-export function degradedProblem(resource: ConfigResource): { reason: string; message: string } | undefined {
-  const condition = conditionOf(resource, DEGRADED);
+/** What the condition `Degraded` or `Unmatched` says, if the resource has it. */
+export function standingProblem(
+  resource: ConfigResource,
+  type: string,
+): { reason: string; message: string } | undefined {
+  const condition = conditionOf(resource, type);
   return condition && { reason: condition.reason ?? '', message: condition.message ?? '' };
 }
 

@@ -8,11 +8,14 @@ import { UNPRINTABLE } from '../../../mesh/config-entries/name-rules.ts';
 import { isInherited, isSameMarker, MARK, markerOf } from '../../../mesh/config-entries/ownership.ts';
 import {
   type ConfigResource,
-  degradedProblem,
+  DEGRADED,
   describeResource,
   isSynced,
+  standingProblem,
+  UNMATCHED,
   unsyncedCause,
 } from '../../../mesh/config-entries/resource.ts';
+import { isLikelyMistake } from '../../../mesh/config-entries/unmatched.ts';
 import { quote } from '../../../runtime/errors.ts';
 import type { Installation } from '../../installation.ts';
 import { type Check, error, type Finding, info, NotApplicable, warning } from '../check.ts';
@@ -45,8 +48,14 @@ function checkResource(resource: ConfigResource): Finding[] {
   const remedy = `See kubectl --namespace ${namespace} describe ${kind.plural} ${name}`;
   if (!isSynced(resource) || resource.isDeleting)
     return [warning(`${describeResource(resource)} is not synced: ${unsyncedCause(resource)}`, remedy)];
-  const degraded = degradedProblem(resource);
-  return degraded ? [warning(`${describeResource(resource)} is synced, but ${degraded.message}`, remedy)] : [];
+  return [DEGRADED, UNMATCHED]
+    .flatMap((type) => standingProblem(resource, type) ?? [])
+    .map((problem) =>
+      (isLikelyMistake(problem) ? warning : info)(
+        `${describeResource(resource)} is synced, but ${problem.message}`,
+        remedy,
+      ),
+    );
 }
 
 function leftoverFinding({ consulKind }: ConfigKind, name: string): Finding {

@@ -1,8 +1,8 @@
 import type { ConsulClient } from '../../../consul/client.ts';
 import { ANNOTATIONS } from '../../../mesh/annotations/table.ts';
+import { isAddressEntry } from '../../../mesh/catalog/address-entries.ts';
 import { PROXY_SUFFIX } from '../../../mesh/catalog/names.ts';
 import { MeshPodReader } from '../../../mesh/pods/mesh-pod.ts';
-import { isAddressEntry } from '../../address-entries.ts';
 import { consulReader } from '../../consul-reader.ts';
 import type { Installation } from '../../installation.ts';
 import { NameSpelling } from '../../name-spelling.ts';

@@ -1,5 +1,4 @@
-import { BackendSnapshot } from '../../consul/backends.ts';
-import { type ConfigResource, degradedProblem } from '../../mesh/config-entries/resource.ts';
+import { type ConfigResource, standingProblem } from '../../mesh/config-entries/resource.ts';
 import type { Problem } from '../../mesh/config-entries/rules.ts';
 import { messageOf } from '../../runtime/errors.ts';
 import type { ConfigEntryContext } from './context.ts';
@@ -9,20 +8,28 @@ const SNAPSHOT_MS = 5000;
 /** The least time that a read gets. A status waits for it. */
 const READ_TIMEOUT_MS = 5000;
 
-/** Tells the controller whether anything runs behind an entry. */
-export class BackendCheck {
-  readonly #context: ConfigEntryContext;
-  #current?: { snapshot: BackendSnapshot; takenAt: number; hasFailed?: boolean };
+interface Snapshot {
+  problemOf(resource: ConfigResource): Promise<Problem | undefined>;
+}
 
-  constructor(context: ConfigEntryContext) {
+/** Works out one of a resource's conditions that follow Consul's catalog. */
+export class CatalogCheck {
+  readonly #context: ConfigEntryContext;
+  readonly #conditionType: string;
+  readonly #takeSnapshot: (signal: AbortSignal) => Snapshot;
+  #current?: { snapshot: Snapshot; takenAt: number; hasFailed?: boolean };
+
+  constructor(context: ConfigEntryContext, conditionType: string, takeSnapshot: (signal: AbortSignal) => Snapshot) {
     this.#context = context;
+    this.#conditionType = conditionType;
+    this.#takeSnapshot = takeSnapshot;
   }
 
   /** If Consul cannot say, what the status says stands. The entry is in Consul all the same. */
   async problemOf(resource: ConfigResource): Promise<Problem | undefined> {
-    const { consul, clock, logger } = this.#context;
+    const { clock, logger } = this.#context;
     if (!this.#current || clock.now() - this.#current.takenAt > SNAPSHOT_MS) {
-      const snapshot = new BackendSnapshot(consul, AbortSignal.timeout(SNAPSHOT_MS + READ_TIMEOUT_MS));
+      const snapshot = this.#takeSnapshot(AbortSignal.timeout(SNAPSHOT_MS + READ_TIMEOUT_MS));
       this.#current = { snapshot, takenAt: clock.now() };
     }
     const current = this.#current;
@@ -32,7 +39,7 @@ export class BackendCheck {
       if (!current.hasFailed)
         logger.warn({ error: messageOf(error) }, 'could not read what runs behind config entries');
       current.hasFailed = true;
-      return degradedProblem(resource);
+      return standingProblem(resource, this.#conditionType);
     }
   }
 }
