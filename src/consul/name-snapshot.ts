@@ -73,6 +73,6 @@ export class NameSnapshot {
   async #metasOf(name: string, filter?: string): Promise<Record<string, string>[]> {
     const path = `/v1/health/connect/${encodeURIComponent(name)}`;
     const instances = await this.#consul.get<{ Service: StoredService }[] | null>(path, this.#signal, { filter });
-    return (instances ?? []).flatMap(({ Service }) => (isAddressEntry(Service) ? [] : (Service.Meta ?? {})));
+    return (instances ?? []).filter(({ Service }) => !isAddressEntry(Service)).map(({ Service }) => Service.Meta ?? {});
   }
 }

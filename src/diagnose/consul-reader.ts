@@ -1,3 +1,4 @@
+import { hiddenByAcls } from '../consul/catalog.ts';
 import type { ConsulClient } from '../consul/client.ts';
 import { ignoring } from '../consul/errors.ts';
 import { readOwnToken } from '../consul/tokens.ts';
@@ -15,4 +16,11 @@ export async function consulReader(installation: Installation, signal: AbortSign
   // If the injector's token may not be read, this throws the refusal, which names the right.
   const { source } = await installation.injectorToken(signal);
   throw new Error(`found no token that Consul knows, in CONSUL_HTTP_TOKEN or else ${source}`);
+}
+
+/** Throws if ACLs hid part of the list. */
+export async function listWhole<T>(consul: ConsulClient, path: string, signal: AbortSignal): Promise<T[]> {
+  const { body, filtered } = await consul.request<T[] | null>({ method: 'GET', path }, signal);
+  if (filtered) throw hiddenByAcls();
+  return body ?? [];
 }

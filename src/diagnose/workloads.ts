@@ -1,4 +1,4 @@
-import type { V1LabelSelector, V1Pod } from '@kubernetes/client-node';
+import type { V1LabelSelector, V1ObjectMeta, V1Pod, V1PodTemplateSpec } from '@kubernetes/client-node';
 import type { KubeClient, Page, Selection } from '../kube/client.ts';
 import { PODS, pathOf, type Resource } from '../kube/resources.ts';
 import { owningWorkload, type Workload } from '../mesh/pods/workload.ts';
@@ -67,11 +67,46 @@ function byRelevance(a: V1Pod, b: V1Pod): number {
   return rank(a) - rank(b) || createdAt(b) - createdAt(a);
 }
 
-interface WorkloadObject {
-  spec?: { selector?: V1LabelSelector; jobTemplate?: { spec?: { template?: V1Pod } } };
+/** What the kinds have in common, as far as each has it. */
+export interface WorkloadObject {
+  metadata?: V1ObjectMeta;
+  spec?: {
+    replicas?: number;
+    suspend?: boolean;
+    selector?: V1LabelSelector;
+    template?: V1PodTemplateSpec;
+    jobTemplate?: { spec?: { template?: V1PodTemplateSpec } };
+  };
+  status?: { conditions?: { type: string; status: string; reason?: string; message?: string }[] };
 }
 
-/** The pod that stands for a workload. Throws if there is no such workload, or it has no pod. */
+export interface FoundWorkload extends Workload {
+  namespace: string;
+  object: WorkloadObject;
+}
+
+export function resourceOfKind(kind: string): Resource<WorkloadObject> {
+  const apiVersion = KINDS.find((known) => known.kind === kind)?.apiVersion ?? 'v1';
+  return { apiVersion, plural: `${kind.toLowerCase()}s` };
+}
+
+export const templateOf = ({ spec }: WorkloadObject): V1PodTemplateSpec =>
+  spec?.template ?? spec?.jobTemplate?.spec?.template ?? {};
+
+/** It is scaled to zero, or suspended. */
+export const isPaused = ({ spec }: WorkloadObject): boolean => spec?.replicas === 0 || spec?.suspend === true;
+
+export class NoLivePod extends Error {
+  readonly workload: FoundWorkload;
+
+  constructor(workload: FoundWorkload) {
+    const described = describeWorkload(workload);
+    super(`${described} has no live pod; see kubectl --namespace ${workload.namespace} describe ${described}`);
+    this.workload = workload;
+  }
+}
+
+/** The pod that stands for a workload. Throws if there is no such workload, and `NoLivePod` if it has none. */
 export async function podOfWorkload(
   kube: KubeClient,
   namespace: string,
@@ -79,16 +114,14 @@ export async function podOfWorkload(
   signal: AbortSignal,
 ): Promise<V1Pod> {
   const { kind, name } = workload;
-  const apiVersion = KINDS.find((known) => known.kind === kind)?.apiVersion ?? 'v1';
-  const resource: Resource<WorkloadObject> = { apiVersion, plural: `${kind.toLowerCase()}s` };
-  const found = await kube.get(resource, { namespace, name }, signal);
+  const found = await kube.get(resourceOfKind(kind), { namespace, name }, signal);
   if (!found) {
     throw new Error(
       `there is no ${kind.toLowerCase()} ${quote(name)} in namespace ${quote(namespace)}; check --namespace`,
     );
   }
   if (kind === 'Pod') return found as V1Pod;
-  const selector = found.spec?.selector ?? { matchLabels: found.spec?.jobTemplate?.spec?.template?.metadata?.labels };
+  const selector = found.spec?.selector ?? { matchLabels: templateOf(found).metadata?.labels };
   const selection = { namespace, labelSelector: labelSelectorOf(selector), fieldSelector: UNFINISHED };
   // Selectors may overlap, so the pod's owner decides.
   const isOwn = (pod: V1Pod): boolean =>
@@ -98,6 +131,5 @@ export async function podOfWorkload(
   const pods = await listOnce(kube, PODS, { ...selection, limit: MAX_PODS_READ }, signal);
   const [pod] = pods.filter(isOwn).sort(byRelevance);
   if (pod) return pod;
-  const described = describeWorkload(workload);
-  throw new Error(`${described} has no live pod; see kubectl --namespace ${namespace} describe ${described}`);
+  throw new NoLivePod({ kind, name, namespace, object: found });
 }

@@ -1,8 +1,9 @@
 import { NameSpelling } from '../../diagnose/name-spelling.ts';
+import { resourceNotes, statusesWithRefusals, withConsulOpenings } from '../../diagnose/status/mesh-status.ts';
 import { formatStale, formatStatus } from '../../diagnose/status/report.ts';
 import { formatRouteStatus, routeStatuses } from '../../diagnose/status/route-status.ts';
 import { formatSyncStatus, syncStatuses } from '../../diagnose/status/sync-status.ts';
-import { workloadStatuses } from '../../diagnose/status/workload-status.ts';
+import { couldNotCheck } from '../../diagnose/trace/step.ts';
 import { describeWorkload, parseWorkload } from '../../diagnose/workloads.ts';
 import { oneOf } from '../../mesh/values/scalars.ts';
 import { quote, UsageError } from '../../runtime/errors.ts';
@@ -19,7 +20,7 @@ function readOperand(text: string): string {
 
 export const status = defineCommand({
   name: 'status',
-  summary: 'List the workloads in the mesh: their names and ports, pods in rotation, holds, and stale sidecars',
+  summary: 'List the workloads in the mesh: their names, pods in rotation, stale sidecars, and what is open or refused',
   operands: '[KIND/NAME...]',
   flags: {
     output: defaulted('FORMAT', oneOf('text', 'json'), 'text', 'text or json'),
@@ -50,7 +51,8 @@ export const status = defineCommand({
       stdout.write(flags.output === 'json' ? `${JSON.stringify(synced, undefined, 2)}\n` : formatSyncStatus(synced));
       return 0;
     }
-    const all = await workloadStatuses(installation, namespace, signal);
+    const { rows: all, gap } = await statusesWithRefusals(installation, namespace, signal);
+    if (gap) stderr.write(`consul-injector: ${gap}\n`);
     const found = all.filter((row) => wanted.length === 0 || wanted.includes(describeWorkload(row)));
     const where = namespace ? `namespace ${namespace}` : 'any namespace';
     const missing = wanted.find((name) => !found.some((row) => describeWorkload(row) === name));
@@ -58,14 +60,23 @@ export const status = defineCommand({
       throw new Error(`${missing} has no injected pod in ${where}, or is listed under its owner, such as a Deployment`);
     }
     if (missing) throw new Error(`${missing} has no injected pod in ${where}`);
-    const rows = flags.stale ? found.filter(({ restart }) => restart !== 'same') : found;
+    const rows = flags.stale
+      ? found.filter(({ restart }) => restart !== 'same')
+      : await withConsulOpenings(installation, found, signal);
     if (flags.output === 'json') stdout.write(`${JSON.stringify(rows, undefined, 2)}\n`);
     else if (flags.stale) {
       const listed = formatStale(rows, flags.allNamespaces);
       stdout.write(listed.stdout);
       stderr.write(listed.stderr);
-    } else if (rows.length > 0) stdout.write(formatStatus(rows, names, flags.allNamespaces));
-    else stderr.write(`There is no injected pod in ${where}.\n`);
+    } else {
+      if (rows.length === 0) stderr.write(`There is no injected pod in ${where}.\n`);
+      const unread = (error: unknown): [] => {
+        stderr.write(`consul-injector: ${couldNotCheck('the resources', error).message}\n`);
+        return [];
+      };
+      const resources = wanted.length > 0 ? [] : await resourceNotes(installation, namespace).catch(unread);
+      stdout.write(formatStatus(rows, resources, names, flags.allNamespaces));
+    }
     // A script must not take a list that may be incomplete for the whole.
     return flags.stale && rows.some(({ restart }) => restart === 'unknown') ? 1 : 0;
   },

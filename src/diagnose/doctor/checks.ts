@@ -22,6 +22,7 @@ import { nameOwners } from './checks/name-owners.ts';
 import { nodeAgent } from './checks/node-agent.ts';
 import { openShiftScc } from './checks/openshift-scc.ts';
 import { orphans } from './checks/orphans.ts';
+import { refusedPods } from './checks/refused-workloads.ts';
 import { resourceQuotas } from './checks/resource-quotas.ts';
 import { serverCertificates } from './checks/server-certificates.ts';
 import { serverVotes } from './checks/server-votes.ts';
@@ -63,6 +64,7 @@ export const checksWith = (ofFeatures: Check[]): Check[] =>
     authMethod,
     ...ofFeatures,
     missingSidecars,
+    refusedPods,
     nodeAgent,
     stuckPods,
     severalServices,

@@ -1,22 +1,14 @@
-import type { V1ObjectMeta, V1Pod, V1PodTemplateSpec } from '@kubernetes/client-node';
+import type { V1Pod } from '@kubernetes/client-node';
 import jsonPatch from 'fast-json-patch';
 import { decide } from '../../inject/decide.ts';
-import type { Resource } from '../../kube/resources.ts';
 import { ANNOTATIONS } from '../../mesh/annotations/table.ts';
 import { INJECT_ANNOTATION } from '../../mesh/keys.ts';
 import type { NamespaceFacts } from '../../mesh/routing/cluster-facts.ts';
 import type { Installation } from '../installation.ts';
+import { resourceOfKind } from '../workloads.ts';
 import { covers, requireOwnEntries } from './webhook-entries.ts';
 
-interface Workload {
-  metadata?: V1ObjectMeta;
-  spec?: { template?: V1PodTemplateSpec };
-}
-
-const WORKLOADS: Resource<Workload>[] = ['deployments', 'statefulsets', 'daemonsets'].map((plural) => ({
-  apiVersion: 'apps/v1',
-  plural,
-}));
+const WORKLOADS = ['Deployment', 'StatefulSet', 'DaemonSet'].map(resourceOfKind);
 
 /** A pod that meets Pod Security `restricted` and has resources for a quota, so only injection can get it refused. */
 export function trialPod(serviceAccountName: string, transparentProxy: boolean): V1Pod {

@@ -1,10 +1,13 @@
+import { groupBy } from '../../runtime/group-by.ts';
 import type { NameSpelling } from '../name-spelling.ts';
 import { oneLine } from '../printable.ts';
 import { describeWorkload } from '../workloads.ts';
+import type { ResourceNote } from './mesh-status.ts';
 import type { WorkloadStatus } from './workload-status.ts';
 
 const RESTARTABLE_KINDS = ['Deployment', 'StatefulSet', 'DaemonSet'];
 const COLUMN_GAP = 3;
+const MAX_SUBJECTS = 3;
 const STALE_WORDS = { same: 'no', changed: 'yes', refused: 'refused', unknown: 'unknown' };
 
 function describeRoutes({ routes }: WorkloadStatus): string {
@@ -24,9 +27,10 @@ const columnsFor = (names: NameSpelling): Column<WorkloadStatus>[] => [
   ['PORT', ({ ports }) => ports.join(',') || '-'],
   ['IN ROTATION', ({ inRotation, pods, outboundOnly }) => (outboundOnly ? 'outbound-only' : `${inRotation}/${pods}`)],
   ['HELD', ({ held }) => String(held)],
-  ['PROXY IMAGE', ({ proxyImages }) => proxyImages.join(',')],
+  ['PROXY IMAGE', ({ proxyImages }) => proxyImages.join(',') || '-'],
   ['STALE', ({ restart }) => STALE_WORDS[restart]],
   ['ROUTED BY', describeRoutes],
+  ['OPEN', ({ open }) => [...new Set(open.map(({ code }) => code))].join(',') || '-'],
 ];
 
 /** The lines of a table in kubectl's style. */
@@ -44,15 +48,39 @@ export function tableOf<Row>(rows: Row[], shown: Column<Row>[]): string[] {
   );
 }
 
-/** A table, and under it the reasons. */
-export function formatStatus(rows: WorkloadStatus[], names: NameSpelling, allNamespaces: boolean): string {
-  const table = tableOf(rows, columnsFor(names).slice(allNamespaces ? 0 : 1));
-  const notes = rows.flatMap((row) => {
-    const subject = `${allNamespaces ? `${row.namespace} ` : ''}${describeWorkload(row)}`;
+/** One line for each message, which names the first few of its subjects. Default allow, say, is true of them all. */
+function groupedNotes(notes: { subject: string; message: string }[]): string[] {
+  return Array.from(
+    groupBy(notes, ({ message }) => message),
+    ([message, group]) => {
+      const subjects = [...new Set(group.map(({ subject }) => subject))];
+      const more = subjects.length > MAX_SUBJECTS ? ` and ${subjects.length - MAX_SUBJECTS} more` : '';
+      return `${subjects.slice(0, MAX_SUBJECTS).join(', ')}${more}: ${message}`;
+    },
+  );
+}
+
+/** A table, and under it the reasons, what is open, and what is amiss with resources. */
+export function formatStatus(
+  rows: WorkloadStatus[],
+  resources: ResourceNote[],
+  names: NameSpelling,
+  allNamespaces: boolean,
+): string {
+  const subjectOf = (namespace: string, object: string): string => (allNamespaces ? `${namespace} ${object}` : object);
+  const workloadOf = (row: WorkloadStatus): string => subjectOf(row.namespace, describeWorkload(row));
+  const reasons = rows.flatMap((row) => {
     const messages = [...row.notices.map(({ message }) => message), ...(row.restartReason ? [row.restartReason] : [])];
-    return messages.map((message) => oneLine(`${subject}: ${message}`));
+    return messages.map((message) => `${workloadOf(row)}: ${message}`);
   });
-  return `${[...table, ...(notes.length > 0 ? ['', ...new Set(notes)] : [])].join('\n')}\n`;
+  const notes = [
+    [...new Set(reasons)],
+    groupedNotes(rows.flatMap((row) => row.open.map(({ message }) => ({ subject: workloadOf(row), message })))),
+    resources.map(({ namespace, resource, message }) => `${subjectOf(namespace, resource)}: ${message}`),
+  ];
+  const table = rows.length > 0 ? tableOf(rows, columnsFor(names).slice(allNamespaces ? 0 : 1)) : [];
+  const blocks = [table, ...notes.map((lines) => lines.map(oneLine))].filter((lines) => lines.length > 0);
+  return blocks.map((lines) => `${lines.join('\n')}\n`).join('\n');
 }
 
 /** `stdout` has a line of arguments to `kubectl rollout restart` for each stale workload. `stderr` names the rest. */

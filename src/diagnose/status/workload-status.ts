@@ -1,29 +1,27 @@
 import type { V1Pod } from '@kubernetes/client-node';
 import type { RoutingOutcome, ServiceRoute } from '../../inject/routing.ts';
-import type { InjectionSettings } from '../../inject/settings.ts';
-import type { Subject } from '../../inject/subject.ts';
-import { ENDPOINT_SLICES, LIMIT_RANGES } from '../../kube/resources.ts';
+import { ENDPOINT_SLICES } from '../../kube/resources.ts';
 import { hasConsulPrefix } from '../../mesh/annotations/read.ts';
 import type { Workload } from '../../mesh/pods/workload.ts';
-import { namespaceFacts } from '../../mesh/routing/cluster-facts.ts';
 import type { Notice } from '../../mesh/routing/notices.ts';
 import { takesCalls } from '../../mesh/routing/placement.ts';
-import { resourceBounds } from '../../mesh/values/limit-range.ts';
 import { groupBy } from '../../runtime/group-by.ts';
 import { unlessForbidden } from '../forbidden.ts';
-import { type Installation, requireDeployment } from '../installation.ts';
+import type { Installation } from '../installation.ts';
 import { LiveRouting } from '../live-routing.ts';
 import { NameSpelling } from '../name-spelling.ts';
+import { readAdmission } from '../next-pod.ts';
 import { StoredRoutes } from '../stored-routes.ts';
 import { couldNotCheck } from '../trace/step.ts';
 import { proxyContainers } from '../trace/traced-pod.ts';
 import { isReady, workloadOf } from '../workloads.ts';
+import { type Opening, openingsOfName, openingsOfPod } from './openings.ts';
 import { type RestartOutcome, restartOutcome } from './staleness.ts';
 
 /** One workload under one of its names in Consul. `--output json` prints these as they are, so keep the fields. */
 export interface WorkloadStatus extends Workload {
   namespace: string;
-  /** Its name in Consul. Null if its record cannot be read. */
+  /** Its name in Consul. Null if its record cannot be read, or it has no pod. */
   service: string | null;
   /** That name as the workload's own namespace writes it. */
   meshName: string | null;
@@ -39,6 +37,7 @@ export interface WorkloadStatus extends Workload {
   /** Who picks the pod for each of its Services. Null if its name's route is not stored, or may not be read. */
   routes: ServiceRoute[] | null;
   proxyImages: string[];
+  open: Opening[];
   /** What a restart would make of its sidecars. `changed` is what `--stale` lists. */
   restart: Restart['kind'];
   restartReason?: string;
@@ -55,30 +54,14 @@ const distinct = <T>(items: T[], keyOf: (item: T) => unknown = (item) => item): 
   ...new Map(items.map((item) => [keyOf(item), item])).values(),
 ];
 
-/** The settings as the injector has them, with its bundle of Consul's CAs, which is part of every pod. */
-async function injectorSettings(installation: Installation, signal: AbortSignal): Promise<InjectionSettings> {
-  requireDeployment(installation);
-  const { settings } = installation;
-  return { ...settings, consul: { ...settings.consul, caBundle: await installation.podCaBundle(signal) } };
-}
-
 async function restartJudge(
   installation: Installation,
   only: string | undefined,
   signal: AbortSignal,
 ): Promise<(pod: V1Pod) => Restart> {
   try {
-    const { reads } = installation;
-    const settings = await injectorSettings(installation, signal);
-    const namespaces = await reads.namespaces(only);
-    const limitRanges = await reads.byNamespace(LIMIT_RANGES, only);
-    const services = await reads.serviceIndex(only);
-    const contextOf = (namespace: string): Omit<Subject, 'pod'> => ({
-      namespace: namespaces.get(namespace) ?? namespaceFacts({}),
-      resourceBounds: limitRanges.get(namespace)?.flatMap(resourceBounds) ?? [],
-      servicesSelecting: (labels) => services.selecting(namespace, labels),
-    });
-    return (pod) => restartOutcome(pod, contextOf(pod.metadata?.namespace ?? ''), settings);
+    const admission = await readAdmission(installation, only, signal);
+    return (pod) => restartOutcome(pod, admission.contextOf(pod.metadata?.namespace ?? ''), admission.settings);
   } catch (error) {
     signal.throwIfAborted();
     return () => ({ kind: 'unknown', reason: couldNotCheck('what a restart would change', error).message });
@@ -96,17 +79,23 @@ function summarize(
   // Replicas that were injected alike have the same annotations of ours, and one of them stands for all.
   const ourAnnotations = ({ metadata }: V1Pod): string =>
     JSON.stringify(Object.entries(metadata?.annotations ?? {}).filter(([key]) => hasConsulPrefix(key)));
-  const restarts = distinct(pods, ourAnnotations).map(judge);
+  const samples = distinct(pods, ourAnnotations);
+  const restarts = samples.map(judge);
   const restart = restarts.find(({ kind }) => kind === 'refused') ?? restarts.find(({ kind }) => kind !== 'same');
   const notices = placements
     .flatMap((each) => each.notices)
     .map(({ code, message, cause, remedy, isWarning }) => ({ code, message, cause, remedy, isWarning }));
   const name = placed[0]?.outcome?.consulName;
   const routes = placed.flatMap(({ outcome }) => outcome?.routes ?? []);
+  const ports = distinct(placements.filter(({ role }) => role !== 'outbound-only').flatMap(({ port }) => port || []));
+  const open = [
+    ...samples.flatMap((pod) => openingsOfPod(pod, ports.length > 0)),
+    ...openingsOfName(stored.get(name ?? '')?.owner),
+  ];
   return {
     service: name ?? null,
     meshName: name === undefined ? null : spell(name),
-    ports: distinct(placements.filter(({ role }) => role !== 'outbound-only').flatMap(({ port }) => port || [])),
+    ports,
     pods: placed.length,
     inRotation: placed.filter(({ pod, outcome }) => outcome && takesCalls(outcome.placement) && isReady(pod)).length,
     held: placements.filter(({ role }) => role === 'held').length,
@@ -114,6 +103,7 @@ function summarize(
     notices: distinct(notices, ({ message }) => message),
     routes: stored.get(name ?? '') ? distinct(routes, (route) => JSON.stringify(route)) : null,
     proxyImages: distinct(pods.flatMap((pod) => proxyContainers(pod)[0]?.image ?? [])),
+    open: distinct(open, ({ message }) => message),
     restart: restart?.kind ?? 'same',
     restartReason: restart && 'reason' in restart ? restart.reason : undefined,
   };

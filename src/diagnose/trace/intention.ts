@@ -23,7 +23,7 @@ export interface IntentionQuestion extends IntentionPair {
 }
 
 /** No service has this name, so no intention names it. */
-const NOBODY = 'consul-injector-nobody-sidecar-proxy';
+export const NOBODY = 'consul-injector-nobody-sidecar-proxy';
 
 const describeIntention = (names: NameSpelling, { SourceName, SourcePeer, DestinationName }: Intention): string =>
   `the intention ${describeSource(names, SourceName, SourcePeer)} => ${names.of(DestinationName)}`;

@@ -33,6 +33,11 @@ const DNS_TYPE = { A: 1, AAAA: 28 };
 /** Over TCP, the two bytes that count an answer's records end at this offset. */
 const DNS_COUNT_END = 10;
 
+function existing<Pod extends Pick<TracedPod, 'namespace' | 'name' | 'isImagined'>>(pod: Pod): Pod {
+  if (pod.isImagined) throw new Error('only a running proxy can tell, and the caller has no pod');
+  return pod;
+}
+
 interface Exchange {
   port: number;
   message?: string | Buffer;
@@ -47,7 +52,7 @@ async function exchange(
   pod: TracedPod,
   { port, message, waitMs, minBytes }: Exchange,
 ): Promise<Buffer | 'closed' | 'silent'> {
-  const stream = await forwardPort(kube, pod, port, signal);
+  const stream = await forwardPort(kube, existing(pod), port, signal);
   let timer: NodeJS.Timeout | undefined;
   try {
     if (stream.errored) throw stream.errored;
@@ -114,7 +119,7 @@ export async function askEnvoy(
   index: number,
   path: string,
 ): Promise<string> {
-  const stream = await forwardPort(kube, pod, PORTS.envoyAdmin + index, signal);
+  const stream = await forwardPort(kube, existing(pod), PORTS.envoyAdmin + index, signal);
   try {
     if (stream.errored) throw stream.errored;
     return await withDeadline(ADMIN_TIMEOUT_MS, signal, async (limit) => {

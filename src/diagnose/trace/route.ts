@@ -1,6 +1,7 @@
 import { CONFIG_KINDS } from '../../mesh/config-entries/kinds.ts';
 import { type ConfigResource, describeResource, isSynced, unsyncedCause } from '../../mesh/config-entries/resource.ts';
 import { wildcardOf } from '../../mesh/config-entries/translation.ts';
+import { valuesAt } from '../../mesh/config-entries/spec-fields.ts';
 import { sourceName } from './caller.ts';
 import { type Branch, type ChainTarget, describeTarget, type DiscoveryChain, followChain } from './chain.ts';
 import type { Dialed, HttpRequest } from './dialed.ts';
@@ -85,7 +86,11 @@ export async function findLegs(sources: Sources, caller: TracedPod, way: MeshWay
   const chain = await (isRouted ? callersChain(sources, caller, way.name) : sources.chain(way.name));
   const direct = { percent: 100, request, targets: [{ Service: way.name }] };
   const hasRouter = isRouted && chain.Nodes[chain.StartNode]?.Routes !== undefined;
-  const rewrites = hasRouter ? await readEnvoyRewrites(sources, caller, way.name) : [];
+  // With no proxy to ask, a router that asks for no rewrite is taken at its word.
+  const asksEnvoy =
+    !caller.isImagined ||
+    valuesAt(chain.Nodes[chain.StartNode], 'Routes.Definition.Destination.PrefixRewrite').some(Boolean);
+  const rewrites = hasRouter && asksEnvoy ? await readEnvoyRewrites(sources, caller, way.name) : [];
   const branches = isRouted ? followChain(chain, request, rewrites) : [direct];
   return Promise.all(branches.map((branch) => settle(sources, branch, chain.Datacenter, way.podPorts)));
 }

@@ -111,6 +111,7 @@ async function followLegs(call: MeshCall, legs: Leg[], health: Verdict): Promise
   const verdicts = { intention, route: worstOf(route, resources, ...unsynced), instances, port };
   if (
     caller.mesh?.record.proxy !== 'dataplane' ||
+    caller.isImagined ||
     [intention, route, instances].some(({ status }) => status === 'fail')
   ) {
     return verdicts;

@@ -1,12 +1,12 @@
-import type { V1Pod } from '@kubernetes/client-node';
 import { hasStatus } from '../../kube/client.ts';
 import type { Workload } from '../../mesh/pods/workload.ts';
-import { isReady, podOfWorkload } from '../workloads.ts';
+import { isReady, NoLivePod, podOfWorkload } from '../workloads.ts';
 import { checkCaller } from './caller.ts';
 import { findWay } from './destination.ts';
 import type { Dialed } from './dialed.ts';
 import { checkEndpoints, MAX_PODS_PROBED } from './instances.ts';
 import { checkNetworkPolicies } from './network-policy.ts';
+import { nextCaller } from './next-caller.ts';
 import { checkAppPort } from './port.ts';
 import type { Sources } from './sources.ts';
 import {
@@ -57,17 +57,29 @@ async function traceAroundMesh(sources: Sources, caller: TracedPod, way: PlainWa
   };
 }
 
-async function follow(sources: Sources, { namespace, from, dialed }: TraceQuestion): Promise<Verdicts> {
-  let object: V1Pod;
+async function findCaller(
+  sources: Sources,
+  { namespace, from }: TraceQuestion,
+): Promise<{ caller?: TracedPod; health: Verdict }> {
+  let caller: TracedPod;
   try {
-    object = await podOfWorkload(sources.kube, namespace, from, sources.signal);
+    caller = tracedPod(await podOfWorkload(sources.kube, namespace, from, sources.signal));
   } catch (error) {
-    if (hasStatus(error, 403)) return { caller: couldNotCheck('the caller', error) };
+    if (error instanceof NoLivePod) {
+      return nextCaller(sources, error.workload).catch((cause: unknown) => ({
+        health: couldNotCheck('its next pod', cause),
+      }));
+    }
+    if (hasStatus(error, 403)) return { health: couldNotCheck('the caller', error) };
     throw error;
   }
-  const caller = tracedPod(object);
-  const health = await checkCaller(sources, caller);
-  if (health.status === 'fail' || caller.isForeign) return { caller: health };
+  return { caller, health: await checkCaller(sources, caller) };
+}
+
+async function follow(sources: Sources, question: TraceQuestion): Promise<Verdicts> {
+  const { dialed } = question;
+  const { caller, health } = await findCaller(sources, question);
+  if (!caller || health.status === 'fail' || caller.isForeign) return { caller: health };
   const way = await findWay(sources, caller, dialed).catch((error: unknown) =>
     endsAt(couldNotCheck('the destination', error)),
   );

@@ -18,6 +18,8 @@ export interface TracedPod {
   init?: InitConfig;
   /** It is marked as injected and we cannot read it, as with a pod of consul-k8s. */
   isForeign: boolean;
+  /** It does not exist: it is the pod that its workload would get next, so there is no proxy to ask. */
+  isImagined?: boolean;
 }
 
 export function tracedPod(object: V1Pod): TracedPod {

@@ -2,9 +2,8 @@ import type { V1Pod } from '@kubernetes/client-node';
 import { NETWORK_POLICIES } from '../../../kube/resources.ts';
 import type { Surroundings } from '../../../mesh/closed-ports/closed-port.ts';
 import { findClosedPorts } from '../../../mesh/closed-ports/find.ts';
-import type { StoredEntry } from '../../../mesh/config-entries/entry.ts';
-import { inboundSettings } from '../../../mesh/config-entries/inbound-settings.ts';
 import { consulReader } from '../../consul-reader.ts';
+import { readInboundSettings } from '../../inbound-entries.ts';
 import type { Installation } from '../../installation.ts';
 import { LiveRouting } from '../../live-routing.ts';
 import { asSentence } from '../../trace/step.ts';
@@ -20,19 +19,6 @@ async function distinctPods(installation: Installation): Promise<V1Pod[]> {
   return [...pods.values()];
 }
 
-/** From Consul and not from the resources, since an entry may have none. */
-async function readInboundSettings(
-  installation: Installation,
-  signal: AbortSignal,
-): Promise<Surroundings['inboundSettingsOf']> {
-  const consul = await consulReader(installation, signal);
-  const list = async (kind: string): Promise<StoredEntry[]> =>
-    (await consul.get<StoredEntry[] | null>(`/v1/config/${kind}`, signal)) ?? [];
-  const [serviceDefaults, [proxyDefaults]] = await Promise.all([list('service-defaults'), list('proxy-defaults')]);
-  const byName = new Map(serviceDefaults.map((entry) => [entry.Name, entry]));
-  return (name) => inboundSettings(byName.get(name), proxyDefaults);
-}
-
 export const closedPorts: Check = {
   id: 'closed-ports',
   title: 'the mesh closes no way in that a Service, a pod or a NetworkPolicy offers',
@@ -46,7 +32,7 @@ export const closedPorts: Check = {
     const routing = new LiveRouting({ pods, services, policies, routes, sharedNames: settings.sharedNames });
     const surroundings: Surroundings = {
       forecast: routing,
-      inboundSettingsOf: await readInboundSettings(installation, signal),
+      inboundSettingsOf: await readInboundSettings(await consulReader(installation, signal), signal),
     };
     const remedies = new Map<string, string>();
     for (const pod of pods) {
