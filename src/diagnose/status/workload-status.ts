@@ -13,7 +13,7 @@ import { NameSpelling } from '../name-spelling.ts';
 import { readAdmission } from '../next-pod.ts';
 import { StoredRoutes } from '../stored-routes.ts';
 import { couldNotCheck } from '../trace/step.ts';
-import { proxyContainers } from '../trace/traced-pod.ts';
+import { proxyContainers, tracedPod } from '../trace/traced-pod.ts';
 import { isReady, workloadOf } from '../workloads.ts';
 import { type Opening, openingsOfName, openingsOfPod } from './openings.ts';
 import { type RestartOutcome, restartOutcome } from './staleness.ts';
@@ -85,7 +85,9 @@ function summarize(
   const notices = placements
     .flatMap((each) => each.notices)
     .map(({ code, message, cause, remedy, isWarning }) => ({ code, message, cause, remedy, isWarning }));
-  const name = placed[0]?.outcome?.consulName;
+  // A gateway has a name, but no part in any route.
+  const record = pods[0] && tracedPod(pods[0]).mesh?.record;
+  const name = placed[0]?.outcome?.consulName ?? (record?.gateway && record.services[0]?.name);
   const routes = placed.flatMap(({ outcome }) => outcome?.routes ?? []);
   const ports = distinct(placements.filter(({ role }) => role !== 'outbound-only').flatMap(({ port }) => port || []));
   const open = [
@@ -97,7 +99,9 @@ function summarize(
     meshName: name === undefined ? null : spell(name),
     ports,
     pods: placed.length,
-    inRotation: placed.filter(({ pod, outcome }) => outcome && takesCalls(outcome.placement) && isReady(pod)).length,
+    inRotation: placed.filter(
+      ({ pod, outcome }) => (outcome ? takesCalls(outcome.placement) : record?.gateway) && isReady(pod),
+    ).length,
     held: placements.filter(({ role }) => role === 'held').length,
     outboundOnly: placements.length > 0 && placements.every(({ role }) => role === 'outbound-only'),
     notices: distinct(notices, ({ message }) => message),

@@ -127,6 +127,7 @@ it('trace and doctor offer the name in another namespace, or a near miss, as an 
 it('status lists short names, and finds no pod stale', async () => {
   const table = async (...args: string[]) =>
     (await printed(status, '-A', ...args))
+      .split('\n\n')[0]
       .trimEnd()
       .split('\n')
       .map((line) => line.split(/ {3,}/));
@@ -142,6 +143,14 @@ it('status lists short names, and finds no pod stale', async () => {
   expect((await table('--routes')).map((cells) => cells[3])).toEqual(['NAME', 'api', 'orders', 'web', 'api', 'web']);
   const { stdout } = await mesh.command(status, 'pod/api', '-n=prod', '-o=json');
   expect(JSON.parse(stdout)).toMatchObject([{ service: 'api--prod', meshName: 'api' }]);
+});
+
+it.skipIf(!hasIntentionEntries)("status shows a namespace's * as open, and no default allow under ACLs", async () => {
+  const open = (await printed(status, '-A')).split('\n').filter((line) => line.includes('=>'));
+  expect(open).toEqual([
+    'prod pod/api, prod pod/orders, prod pod/web: the intention *.prod => *.prod lets any service of namespace prod call it',
+  ]);
+  expect(await printed(status, '-A')).not.toMatch(/default-allow|unknown/);
 });
 
 it('explain needs no flag to know that namespaces are on, also for a tenant, who may not read the injector', async () => {
