@@ -2,7 +2,10 @@ import * as z from 'zod';
 import { BackendSnapshot } from '../consul/backends.ts';
 import type { ConsulClient } from '../consul/client.ts';
 import { EntryRefused, validateEntry } from '../consul/config-entries.ts';
+import { NameSnapshot } from '../consul/name-snapshot.ts';
+import { clusterNames } from '../kube/cache/cluster-names.ts';
 import type { ConfigResources } from '../kube/cache/config-resources.ts';
+import type { MeshView } from '../kube/cache/mesh-view.ts';
 import type { ConsulK8sLease } from '../kube/consul-k8s-lease.ts';
 import { entryOf } from '../mesh/config-entries/entry.ts';
 import { CONFIG_GROUP, CONFIG_KINDS, entryKey } from '../mesh/config-entries/kinds.ts';
@@ -29,6 +32,7 @@ import {
   specProblem,
 } from '../mesh/config-entries/rules.ts';
 import { inShortNames } from '../mesh/config-entries/translation.ts';
+import { isLikelyMistake } from '../mesh/config-entries/unmatched.ts';
 import type { ConsulNamespaces } from '../mesh/namespaces/names.ts';
 import { messageOf } from '../runtime/errors.ts';
 import type { Logger } from '../runtime/logger.ts';
@@ -43,6 +47,7 @@ const CONSUL_TIMEOUT_MS = 3000;
 export interface ValidateOptions {
   consul: ConsulClient;
   resources: ConfigResources;
+  mesh: Pick<MeshView, 'index' | 'holders'>;
   consulK8s: ConsulK8sLease;
   consulNamespaces: ConsulNamespaces | undefined;
   policy: NamespacePolicy;
@@ -123,12 +128,18 @@ function specsInCluster(options: ValidateOptions): SpecLookup {
 }
 
 /** Gives the warnings of an entry that Consul does not refuse. Throws `EntryRefused` for an invalid one. */
-async function askConsul(resource: ConfigResource, { consul, logger }: ValidateOptions): Promise<string[]> {
+async function askConsul(
+  resource: ConfigResource,
+  { consul, mesh, resources, logger }: ValidateOptions,
+): Promise<string[]> {
   const signal = AbortSignal.timeout(CONSUL_TIMEOUT_MS);
   try {
     await validateEntry(consul, entryOf(resource, {}), signal);
     const problem = await new BackendSnapshot(consul, signal).problemOf(resource);
-    return problem ? [problem.message] : [];
+    const unmatched = await new NameSnapshot(consul, clusterNames(mesh, resources), signal).problemOf(resource);
+    return [problem, unmatched && isLikelyMistake(unmatched) ? unmatched : undefined].flatMap(
+      (each) => each?.message ?? [],
+    );
   } catch (error) {
     if (!(error instanceof EntryRefused)) {
       logger.warn({ resource: describeResource(resource), error: messageOf(error) }, 'admitted a resource unchecked');

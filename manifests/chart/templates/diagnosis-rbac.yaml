@@ -26,7 +26,7 @@ rules:
     verbs: [get]
   - apiGroups: [batch]
     resources: [jobs, cronjobs]
-    verbs: [get]
+    verbs: [get, list]
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies{{ if include "injector.syncs" . }}, ingresses{{ end }}]
     verbs: [list]

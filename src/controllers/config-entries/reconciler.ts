@@ -245,7 +245,8 @@ export class ConfigEntryReconciler {
     const found = await Promise.all(entryHooks.map(async (hook) => hook.problemOf?.(written, signal)));
     const degraded =
       found.find(Boolean) ??
-      (hasBackends ? await this.#backends.problemOf(resource) : this.#wildcards?.problemOf(resource));
+      (hasBackends ? await this.#backends.problemOf(resource) : undefined) ??
+      this.#wildcards?.problemOf(resource);
     const unmatched = await this.#names.problemOf(written);
     const kept = await this.#former.retire(resource, signal);
     const message = kept ? `${outcome.message}. ${kept}` : outcome.message;

@@ -2,6 +2,7 @@ import type { V1Pod } from '@kubernetes/client-node';
 import type { RoutingOutcome, ServiceRoute } from '../../inject/routing.ts';
 import { ENDPOINT_SLICES } from '../../kube/resources.ts';
 import { hasConsulPrefix } from '../../mesh/annotations/read.ts';
+import { gateOf } from '../../mesh/pods/gate.ts';
 import type { Workload } from '../../mesh/pods/workload.ts';
 import type { Notice } from '../../mesh/routing/notices.ts';
 import { takesCalls } from '../../mesh/routing/placement.ts';
@@ -100,7 +101,8 @@ function summarize(
     ports,
     pods: placed.length,
     inRotation: placed.filter(
-      ({ pod, outcome }) => (outcome ? takesCalls(outcome.placement) : record?.gateway) && isReady(pod),
+      ({ pod, outcome }) =>
+        (outcome ? takesCalls(outcome.placement) : record?.gateway) && isReady(pod) && gateOf(pod) !== 'early',
     ).length,
     held: placements.filter(({ role }) => role === 'held').length,
     outboundOnly: placements.length > 0 && placements.every(({ role }) => role === 'outbound-only'),
