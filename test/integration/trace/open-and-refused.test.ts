@@ -250,7 +250,7 @@ describe('a resource about what nothing has', () => {
       expect(await apply(early)).toBe('');
       expect((await synced(early)).Unmatched).toMatchObject({ reason: 'NothingYet' });
       expect(await findings('config-entries')).toEqual([
-        'info: ServiceIntentions shop/orders is synced, but no pod or instance has the name "mainframe" yet',
+        'info: 1 resource(s) are about what nothing has yet, such as ServiceIntentions shop/orders: no pod or instance has the name "mainframe" yet',
       ]);
       await consul.ok('PUT', '/v1/catalog/register', {
         Node: 'machine',
@@ -297,7 +297,7 @@ describe('trace, from a workload with no live pod', () => {
       const { caller, destination, intention, route, instances } = await traced('cronjob/report', to);
       expect(caller.message).toBe('cronjob/report has no live pod, and its next one would be in the mesh as report');
       for (const step of [caller, destination, intention, route, instances])
-        expect(step).toMatchObject({ status: 'pass' });
+        expect(step, `${to}: ${step.message}`).toMatchObject({ status: 'pass' });
     }
     const denial = { SourceName: 'report', DestinationName: 'orders', Action: 'deny', SourceType: 'consul' };
     const { ID } = await consul.ok('POST', '/v1/connect/intentions', denial);

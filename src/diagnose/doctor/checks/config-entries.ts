@@ -50,12 +50,19 @@ function checkResource(resource: ConfigResource): Finding[] {
     return [warning(`${describeResource(resource)} is not synced: ${unsyncedCause(resource)}`, remedy)];
   return [DEGRADED, UNMATCHED]
     .flatMap((type) => standingProblem(resource, type) ?? [])
-    .map((problem) =>
-      (isLikelyMistake(problem) ? warning : info)(
-        `${describeResource(resource)} is synced, but ${problem.message}`,
-        remedy,
-      ),
-    );
+    .filter(isLikelyMistake)
+    .map(({ message }) => warning(`${describeResource(resource)} is synced, but ${message}`, remedy));
+}
+
+/** One finding for all, as many resources may wait for their pods, and must not crowd out the faults. */
+function checkEarlyResources(resources: ConfigResource[]): Finding[] {
+  const early = resources.flatMap((resource) => {
+    const problem = standingProblem(resource, UNMATCHED);
+    return problem && !isLikelyMistake(problem) ? `${describeResource(resource)}: ${problem.message}` : [];
+  });
+  if (early.length === 0) return [];
+  const message = `${early.length} resource(s) are about what nothing has yet, such as ${early[0]}`;
+  return [info(message, 'If their pods are not on the way, check their names. consul-injector status -A lists them.')];
 }
 
 function leftoverFinding({ consulKind }: ConfigKind, name: string): Finding {
@@ -128,6 +135,7 @@ export const configEntries: Check = {
     const lists = kinds.map((kind) => reads.configResources(kind, settings.consulNamespaces));
     const resources = (await Promise.all(lists)).flat();
     yield* resources.flatMap(checkResource);
+    yield* checkEarlyResources(resources);
     const lease = (await readConsulK8sLeases(kube, signal)).find((each) => expiryOf(each) > clock.now());
     if (!lease) return yield* checkConsul(installation, resources, signal);
     yield info(
