@@ -293,7 +293,7 @@ describe('trace, from a workload with no live pod', () => {
 
   it('follows the call of the pod that a CronJob would get', async () => {
     await addCronJob('report', { 'connect-service': 'report', 'connect-service-upstreams': 'orders:1234' });
-    for (const to of ['localhost:1234', ...(IS_CURRENT ? ['orders'] : [])]) {
+    for (const to of ['localhost:1234', ...(IS_CURRENT ? ['db'] : [])]) {
       const { caller, destination, intention, route, instances } = await traced('cronjob/report', to);
       expect(caller.message).toBe('cronjob/report has no live pod, and its next one would be in the mesh as report');
       for (const step of [caller, destination, intention, route, instances])
