@@ -23,7 +23,7 @@ const STATUS: Schema = {
         type: 'object',
         required: ['type', 'status'],
         properties: {
-          type: text('Synced, Degraded, or Unconfirmed while Consul has not answered a write.'),
+          type: text('Synced, Degraded, Unmatched, or Unconfirmed while Consul has not answered a write.'),
           status: text('True, False or Unknown.'),
           reason: text('What is wrong, in one word.'),
           message: text('What is wrong, and what to do.'),

@@ -132,7 +132,7 @@ spec:
                     properties:
                       type:
                         type: string
-                        description: Synced, Degraded, or Unconfirmed while Consul has not answered a write.
+                        description: Synced, Degraded, Unmatched, or Unconfirmed while Consul has not answered a write.
                       status:
                         type: string
                         description: True, False or Unknown.
