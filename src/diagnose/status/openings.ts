@@ -3,7 +3,7 @@ import { ANNOTATIONS } from '../../mesh/annotations/table.ts';
 import { SHARE_WITH_ANNOTATION } from '../../mesh/owners/share-with.ts';
 import { PORTS } from '../../mesh/pods/contract.ts';
 import type { Owner } from '../../mesh/routing/stored-route.ts';
-import { tracedPod } from '../trace/traced-pod.ts';
+import { proxyContainers, tracedPod } from '../trace/traced-pod.ts';
 
 /** A way into a workload that no intention for its caller's own name guards. `--output json` prints these as they are. */
 export interface Opening {
@@ -21,7 +21,8 @@ export function openingsOfPod(pod: V1Pod, hasPort: boolean): Opening[] {
     const message = `transparent proxy is off, so anyone can connect, ${UNGUARDED}, to each port that the app does not keep to loopback`;
     return hasPort ? [{ code: 'not-redirected', message }] : [];
   }
-  const ours = [PORTS.probeRelay, mesh.record.scrapePort, ...init.services.map(({ envoy }) => envoy?.readyPort)];
+  const readyPorts = proxyContainers(pod).map(({ readinessProbe }) => readinessProbe?.httpGet?.port);
+  const ours = [PORTS.probeRelay, mesh.record.scrapePort, ...readyPorts];
   const excluded = init.redirection.excludeInboundPorts.filter((range) => !ours.includes(Number(range)));
   if (excluded.length === 0) return [];
   const ports = `${excluded.length > 1 || excluded[0]?.includes(':') ? 'ports' : 'port'} ${excluded.join(', ').replaceAll(':', '-')}`;
