@@ -1,5 +1,5 @@
 import { NameSpelling } from '../../diagnose/name-spelling.ts';
-import { parseDialed, parseHeader, parseMethod } from '../../diagnose/trace/dialed.ts';
+import { parseDialed, parseHeader, parseMethod } from '../../diagnose/trace/destination/dialed.ts';
 import { formatTrace } from '../../diagnose/trace/report.ts';
 import { Sources } from '../../diagnose/trace/sources.ts';
 import { traceCall } from '../../diagnose/trace/trace.ts';

@@ -6,7 +6,7 @@ import { MeshPodReader } from '../../mesh/pods/mesh-pod.ts';
 import { INJECTED_PODS } from '../../mesh/pods/watched-pod.ts';
 import { messageOf } from '../../runtime/errors.ts';
 import { livePods } from '../live-pods.ts';
-import { askEnvoy } from '../trace/pod-probes.ts';
+import { askEnvoy } from '../trace/pods/pod-probes.ts';
 import { type ProxyStats, parseStats, STATS_PATH } from './proxy-stats.ts';
 
 /** Each read is mostly a wait for the API server and a kubelet. */

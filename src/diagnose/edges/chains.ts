@@ -1,7 +1,7 @@
 /** Where Consul may send the calls to a name. */
 import { consulReader } from '../consul-reader.ts';
 import type { Installation } from '../installation.ts';
-import type { ChainTarget, DiscoveryChain } from '../trace/chain.ts';
+import type { ChainTarget, DiscoveryChain } from '../trace/mesh/chain.ts';
 import type { Callee } from './cluster-names.ts';
 
 export type ChainReader = (name: string) => Promise<DiscoveryChain>;

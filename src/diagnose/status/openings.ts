@@ -3,7 +3,7 @@ import { ANNOTATIONS } from '../../mesh/annotations/table.ts';
 import { SHARE_WITH_ANNOTATION } from '../../mesh/owners/share-with.ts';
 import { PORTS } from '../../mesh/pods/contract.ts';
 import type { Owner } from '../../mesh/routing/stored-route.ts';
-import { proxyContainers, tracedPod } from '../trace/traced-pod.ts';
+import { proxyContainers, tracedPod } from '../trace/pods/traced-pod.ts';
 
 /** A way into a workload that no intention for its caller's own name guards. `--output json` prints these as they are. */
 export interface Opening {

@@ -5,7 +5,7 @@ import type { InjectionSettings } from '../../inject/settings.ts';
 import type { Subject } from '../../inject/subject.ts';
 import { findOriginal } from '../../inject/uninject.ts';
 import { LIFECYCLE_CONTAINER } from '../../mesh/pods/contract.ts';
-import { proxyContainers } from '../trace/traced-pod.ts';
+import { proxyContainers } from '../trace/pods/traced-pod.ts';
 
 /** What a restart would make of a pod. */
 export type RestartOutcome =

@@ -14,7 +14,7 @@ import { NameSpelling } from '../name-spelling.ts';
 import { readAdmission } from '../next-pod.ts';
 import { StoredRoutes } from '../stored-routes.ts';
 import { couldNotCheck } from '../trace/step.ts';
-import { proxyContainers, tracedPod } from '../trace/traced-pod.ts';
+import { proxyContainers, tracedPod } from '../trace/pods/traced-pod.ts';
 import { isReady, workloadOf } from '../workloads.ts';
 import { type Opening, openingsOfName, openingsOfPod } from './openings.ts';
 import { type RestartOutcome, restartOutcome } from './staleness.ts';

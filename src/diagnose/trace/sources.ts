@@ -20,7 +20,7 @@ import { Memo } from '../memo.ts';
 import type { NameSpelling } from '../name-spelling.ts';
 import { readStoredRoutes, type StoredRoutes } from '../stored-routes.ts';
 import { labelSelectorOf, listOnce, MAX_PODS_READ, UNFINISHED } from '../workloads.ts';
-import type { DiscoveryChain } from './chain.ts';
+import type { DiscoveryChain } from './mesh/chain.ts';
 
 /** A proxy in Consul's catalog, with its checks. */
 export interface ProxyInstance {

@@ -1,13 +1,13 @@
 import { hasStatus } from '../../kube/client.ts';
 import type { Workload } from '../../mesh/pods/workload.ts';
 import { isReady, NoLivePod, podOfWorkload } from '../workloads.ts';
-import { checkCaller } from './caller.ts';
-import { findWay } from './destination.ts';
-import type { Dialed } from './dialed.ts';
-import { checkEndpoints, MAX_PODS_PROBED } from './instances.ts';
-import { checkNetworkPolicies } from './network-policy.ts';
-import { nextCaller } from './next-caller.ts';
-import { checkAppPort } from './port.ts';
+import { checkCaller } from './pods/caller.ts';
+import { findWay } from './destination/find-destination.ts';
+import type { Dialed } from './destination/dialed.ts';
+import { checkEndpoints, MAX_PODS_PROBED } from './mesh/instances.ts';
+import { checkNetworkPolicies } from './pods/network-policy.ts';
+import { nextCaller } from './pods/next-caller.ts';
+import { checkAppPort } from './pods/port.ts';
 import type { Sources } from './sources.ts';
 import {
   checking,
@@ -20,9 +20,9 @@ import {
   type Verdicts,
   worstOf,
 } from './step.ts';
-import { traceThroughMesh } from './through-mesh.ts';
-import { type TracedPod, tracedPod } from './traced-pod.ts';
-import { type Endpoint, endsAt, type PlainWay } from './way.ts';
+import { traceThroughMesh } from './mesh/through-mesh.ts';
+import { type TracedPod, tracedPod } from './pods/traced-pod.ts';
+import { type Endpoint, endsAt, type PlainWay } from './destination/destination.ts';
 
 /** `--output json` prints this object as it is, so keep its fields. */
 export interface Trace {

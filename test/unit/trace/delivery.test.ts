@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
-import { authorityOf, deliveryOf } from '../../../src/diagnose/trace/delivery.ts';
-import { parseDialed } from '../../../src/diagnose/trace/dialed.ts';
+import { authorityOf, deliveryOf } from '../../../src/diagnose/trace/mesh/delivery.ts';
+import { parseDialed } from '../../../src/diagnose/trace/destination/dialed.ts';
 import { proxySettings } from '../../../src/mesh/envoy/proxy-settings.ts';
 import { withPortByAuthority, withPortByDestination } from '../../../src/mesh/envoy/several-ports.ts';
 

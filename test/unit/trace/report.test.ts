@@ -1,8 +1,8 @@
 import { describe, expect, it } from 'vitest';
 import { trace } from '../../../src/cli/commands/trace.ts';
-import { isAnswerIn } from '../../../src/diagnose/trace/pod-probes.ts';
+import { isAnswerIn } from '../../../src/diagnose/trace/pods/pod-probes.ts';
 import { formatTrace } from '../../../src/diagnose/trace/report.ts';
-import { acceptsAt, parseSocketTable } from '../../../src/diagnose/trace/socket-table.ts';
+import { acceptsAt, parseSocketTable } from '../../../src/diagnose/trace/pods/socket-table.ts';
 import { fail, pass, unknown, warn, worstOf } from '../../../src/diagnose/trace/step.ts';
 import { parseWorkload } from '../../../src/diagnose/workloads.ts';
 import { runInProcess } from '../../support/in-process.ts';

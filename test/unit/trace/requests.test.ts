@@ -1,8 +1,8 @@
 import { describe, expect, it } from 'vitest';
-import { type DiscoveryChain, followChain } from '../../../src/diagnose/trace/chain.ts';
-import { parseDialed, parseHeader } from '../../../src/diagnose/trace/dialed.ts';
-import { matchesRequest, Undecidable } from '../../../src/diagnose/trace/http-match.ts';
-import { allowing } from '../../../src/diagnose/trace/intention-remedy.ts';
+import { type DiscoveryChain, followChain } from '../../../src/diagnose/trace/mesh/chain.ts';
+import { parseDialed, parseHeader } from '../../../src/diagnose/trace/destination/dialed.ts';
+import { matchesRequest, Undecidable } from '../../../src/diagnose/trace/mesh/http-match.ts';
+import { allowing } from '../../../src/diagnose/trace/mesh/intention-remedy.ts';
 
 const requestFor = (url: string, ...headers: string[]) => parseDialed(url, 'GET', headers.map(parseHeader)).request;
 

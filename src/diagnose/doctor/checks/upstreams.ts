@@ -7,7 +7,7 @@ import { consulReader } from '../../consul-reader.ts';
 import type { Installation } from '../../installation.ts';
 import { NameSpelling } from '../../name-spelling.ts';
 import { catalogNames, nearService } from '../../near-miss.ts';
-import { type DiscoveryChain, leadsElsewhere } from '../../trace/chain.ts';
+import { type DiscoveryChain, leadsElsewhere } from '../../trace/mesh/chain.ts';
 import { describeWorkload } from '../../workloads.ts';
 import { type Check, warning } from '../check.ts';
 

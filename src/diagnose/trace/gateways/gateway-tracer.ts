@@ -1,0 +1,26 @@
+import type { Dialed } from '../destination/dialed.ts';
+import type { Leg } from '../mesh/route.ts';
+import type { Sources } from '../sources.ts';
+import type { Verdicts } from '../step.ts';
+import type { TracedPod } from '../pods/traced-pod.ts';
+import type { MeshCall, Way } from '../destination/destination.ts';
+
+export interface Call {
+  sources: Sources;
+  caller: TracedPod;
+  dialed: Dialed;
+}
+
+/**
+ * Follows the calls that pass one kind of gateway. It reads what the proxies on the way have, with `envoy-path.ts` and
+ * `envoy-config.ts`, and does not work out what Consul would give them.
+ */
+export interface GatewayTracer {
+  /** For addresses that only this kind knows. `otherwise` gives the way that the call has without it. */
+  findWay?(call: Call, otherwise: () => Promise<Way>): Promise<Way>;
+  /**
+   * For a share of the calls to a name in the mesh: the steps `intention`, `route`, `instances` and `port` of that leg.
+   * Undefined if the leg does not pass this kind of gateway.
+   */
+  followLeg?(call: MeshCall, leg: Leg): Promise<Verdicts | undefined>;
+}

@@ -1,0 +1,157 @@
+import { META } from '../../../mesh/keys.ts';
+import { sourceName } from '../pods/caller.ts';
+import { describeTarget } from './chain.ts';
+import { readEnvoyAddresses, readEnvoyEndpoints } from '../pods/envoy-config.ts';
+import { GATEWAY_TRACERS } from '../gateways/gateway-tracers.ts';
+import { Undecidable } from './http-match.ts';
+import { checkPorts } from './instance-ports.ts';
+import { checkInstances, podOfInstance, sample, unreadyInstances } from './instances.ts';
+import { checkIntention } from './intention.ts';
+import { checkResources, checkRoute, findLegs, type Leg } from './route.ts';
+import type { ProxyInstance, Sources } from '../sources.ts';
+import {
+  checking,
+  couldNotCheck,
+  fail,
+  type StepId,
+  unknown,
+  type Verdict,
+  type Verdicts,
+  worstOf,
+  worstOfEach,
+} from '../step.ts';
+import { howToRestart } from '../pods/traced-pod.ts';
+import type { MeshCall } from '../destination/destination.ts';
+
+/** Where `homeNamespaceOnly` would take a resource about the name. A held instance may be in another namespace. */
+async function homeOf(sources: Sources, name: string, leg: Leg | undefined): Promise<string | undefined> {
+  const namespaceOf = (instance?: ProxyInstance): string | undefined => instance?.Service.Meta?.[META.namespace];
+  return (
+    namespaceOf(leg?.inRotation[0]) ??
+    (await sources.servicesNamed(name).catch(() => []))[0]?.namespace ??
+    namespaceOf(leg?.instances[0])
+  );
+}
+
+/** The callee's proxy enforces intentions, and until all pods are restarted it may be of another kind than the caller's. */
+async function hasBuiltinProxy(sources: Sources, leg: Leg | undefined): Promise<boolean> {
+  const pods = await Promise.all(sample(leg?.inRotation ?? []).map((instance) => podOfInstance(sources, instance)));
+  return pods.some((pod) => pod?.mesh?.record.proxy === 'builtin');
+}
+
+/** Under transparent proxy the dialled name needs an intention too, or the caller's proxy never learns its address. */
+function needsOwnIntention({ way }: MeshCall, legs: Leg[]): boolean {
+  return !way.isListed && !legs.some(({ target }) => target.Service === way.name && !target.Peer);
+}
+
+async function checkIntentions(call: MeshCall, legs: Leg[]): Promise<Verdict> {
+  const { sources, caller, way } = call;
+  const ask = async (destination: string, leg?: Leg): Promise<Verdict> =>
+    checkIntention(sources, {
+      source: sourceName(caller),
+      destination,
+      namespace: (await homeOf(sources, destination, leg)) ?? caller.namespace,
+      request: leg?.request,
+      isBuiltin: () => hasBuiltinProxy(sources, leg),
+    });
+  const local = legs.filter(({ isRemote }) => !isRemote);
+  const verdicts = await Promise.all([
+    ...(needsOwnIntention(call, legs) ? [ask(way.name)] : []),
+    ...local.map((leg) => ask(leg.target.Service, leg)),
+  ]);
+  return worstOf(...verdicts, ...(local.length < legs.length ? [unknown('intentions elsewhere were not read')] : []));
+}
+
+/** What Consul has is of no use until the caller's Envoy has it too. */
+async function checkCallersView({ sources, caller, way }: MeshCall, legs: Leg[], health: Verdict): Promise<Verdicts> {
+  const lacks = (step: StepId, what: string): Verdicts => {
+    const lack = `the proxy of pod ${caller.name} lacks ${what}, which Consul has`;
+    if (health.status === 'warn') return { caller: fail(`${health.message}; ${lack}`, health.remedy) };
+    const remedy = `A change takes some seconds to reach a proxy, so try again. If it stays, see the proxy's log, or ${howToRestart(caller)}.`;
+    return { [step]: fail(lack, remedy) };
+  };
+  const dialed = way.clusterIp ? [way.clusterIp] : way.podPorts && [...way.podPorts.keys()];
+  if (dialed) {
+    const known = await readEnvoyAddresses(sources, caller);
+    if (!dialed.some((ip) => known.includes(ip)))
+      return lacks('destination', `this address of ${sources.names.of(way.name)}`);
+  }
+  const endpointsOf = await readEnvoyEndpoints(sources, caller);
+  const isMissed = ({ cluster, inRotation }: Leg): boolean =>
+    cluster !== undefined &&
+    inRotation.some(({ Service }) => Service.Kind === 'connect-proxy') &&
+    !endpointsOf(cluster).some((address) => inRotation.some(({ Service }) => Service.Address === address));
+  const missed = legs.find(isMissed);
+  return missed ? lacks('instances', `a healthy endpoint of ${describeTarget(sources.names, missed.target)}`) : {};
+}
+
+async function followLegs(call: MeshCall, legs: Leg[], health: Verdict): Promise<Verdicts> {
+  const { sources, caller, way, dialed } = call;
+  const local = legs.filter(({ isRemote }) => !isRemote);
+  const inRotation = [
+    ...new Map(local.flatMap((leg) => leg.inRotation).map((each) => [each.Service.ID, each])).values(),
+  ];
+  const probed =
+    inRotation.length > 0 ? inRotation : (await Promise.all(local.map((leg) => unreadyInstances(sources, leg)))).flat();
+  const [intention, route, resources, counts, port] = await Promise.all([
+    checking('intentions', checkIntentions(call, legs)),
+    checking('the route', checkRoute(sources, caller, way, dialed, legs)),
+    checking('the resources', checkResources(sources, [way.name, ...legs.map(({ target }) => target.Service)])),
+    Promise.all(local.map((leg) => checkInstances(sources, leg))),
+    checkPorts(call, probed),
+  ]);
+  // A resource that is not in force is the likely cause of a bad route, and a fault of the port that of an unready pod.
+  const unsynced =
+    route.status === 'fail' && resources.status === 'warn' ? [{ ...resources, status: route.status }] : [];
+  let instances = worstOf(
+    ...counts,
+    ...(local.length < legs.length ? [unknown('instances elsewhere were not read')] : []),
+  );
+  if (inRotation.length === 0 && port?.status === 'fail') instances = { ...instances, remedy: port.remedy };
+  const verdicts = { intention, route: worstOf(route, resources, ...unsynced), instances, port };
+  if (
+    caller.mesh?.record.proxy !== 'dataplane' ||
+    caller.isImagined ||
+    [intention, route, instances].some(({ status }) => status === 'fail')
+  ) {
+    return verdicts;
+  }
+  const view = await checkCallersView(call, legs, health).catch((error: unknown) => ({
+    instances: worstOf(instances, couldNotCheck("the caller's Envoy", error)),
+  }));
+  return { ...verdicts, ...view };
+}
+
+async function throughGateway(call: MeshCall, leg: Leg): Promise<Verdicts | undefined> {
+  try {
+    for (const tracer of GATEWAY_TRACERS) {
+      const verdicts = await tracer.followLeg?.(call, leg);
+      if (verdicts) return verdicts;
+    }
+    return undefined;
+  } catch (error) {
+    return { instances: couldNotCheck('the gateway', error) };
+  }
+}
+
+/** The steps after `destination`. `health` is the verdict of the `caller` step, which this may turn into a failure. */
+export async function traceThroughMesh(call: MeshCall, health: Verdict): Promise<Verdicts> {
+  const { sources, caller, way, dialed } = call;
+  let legs: Leg[];
+  try {
+    legs = await findLegs(sources, caller, way, dialed);
+  } catch (error) {
+    if (!(error instanceof Undecidable)) return { route: couldNotCheck('the route', error) };
+    return { route: unknown(`cannot judge the ServiceRouter ${sources.names.resourceOf(way.name)}: ${error.message}`) };
+  }
+  const beyond = await Promise.all(legs.map((leg) => throughGateway(call, leg)));
+  const rest = legs.filter((_, position) => !beyond[position]);
+  if (rest.length === legs.length) return followLegs(call, legs, health);
+  const followed = beyond.filter((verdicts) => verdicts !== undefined);
+  if (rest.length > 0) return worstOfEach(await followLegs(call, rest, health), ...followed);
+  const [intention, route] = await Promise.all([
+    needsOwnIntention(call, legs) ? checking('intentions', checkIntentions(call, [])) : undefined,
+    checking('the resources', checkResources(sources, [way.name, ...legs.map(({ target }) => target.Service)])),
+  ]);
+  return worstOfEach(...followed, { intention, route: route.status === 'pass' ? undefined : route });
+}
