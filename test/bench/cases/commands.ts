@@ -58,6 +58,6 @@ export default {
   async run() {
     insistOnCurrentConsul();
     const mesh = await startMesh();
-    return measure(mesh).finally(mesh.stop);
+    return measure(mesh).finally(() => mesh.stop());
   },
 } satisfies BenchCase;

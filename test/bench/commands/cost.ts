@@ -15,7 +15,7 @@ export interface Run {
   args: string[];
   env?: Record<string, string>;
   /** Throws unless the command did its whole work, so that no early exit is timed. */
-  check(stdout: string): void;
+  check: (stdout: string) => void;
 }
 
 const ROUNDS = Number(process.env.ROUNDS ?? 3);
