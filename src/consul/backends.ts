@@ -1,6 +1,6 @@
 import { type Backend, backendsOf, missingBackendsProblem } from '../mesh/config-entries/backends.ts';
 import type { ConfigResource } from '../mesh/config-entries/resource.ts';
-import type { Problem } from '../mesh/config-entries/rules.ts';
+import type { Problem } from '../mesh/config-entries/problem.ts';
 import { valuesAt } from '../mesh/config-entries/spec-fields.ts';
 import type { ConsulClient, ConsulRequest } from './client.ts';
 import { isPeerBackendThere } from './peer-backends.ts';

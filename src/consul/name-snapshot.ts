@@ -7,7 +7,7 @@ import {
   subsetsOf,
 } from '../mesh/config-entries/mentions.ts';
 import type { ConfigResource } from '../mesh/config-entries/resource.ts';
-import type { Problem } from '../mesh/config-entries/rules.ts';
+import type { Problem } from '../mesh/config-entries/problem.ts';
 import {
   emptySubset,
   type Mismatch,

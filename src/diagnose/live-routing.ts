@@ -9,7 +9,8 @@ import { clusterIpsOf, type ServiceFacts } from '../mesh/routing/cluster-facts.t
 import { Forecast, type Pending } from '../mesh/routing/forecast.ts';
 import { MeshIndex } from '../mesh/routing/mesh-index.ts';
 import { HOLD_CODES, type Notice } from '../mesh/routing/notices.ts';
-import { type SharedNames, takesCalls } from '../mesh/routing/placement.ts';
+import type { SharedNames } from '../mesh/routing/shared-names.ts';
+import { takesCalls } from '../mesh/routing/placement.ts';
 import type { StoredRoutes } from './stored-routes.ts';
 
 /** What a command has read of the cluster, often of one namespace only. */

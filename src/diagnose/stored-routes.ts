@@ -1,7 +1,7 @@
 import type { V1ConfigMap } from '@kubernetes/client-node';
+import type { KubeClient } from '../kube/client.ts';
 import { CONFIG_MAPS } from '../kube/resources.ts';
 import { STORED_ROUTES, type StoredRoute, storedRouteIn } from '../mesh/routing/stored-route.ts';
-import type { Installation } from './installation.ts';
 import { listOnce } from './workloads.ts';
 
 /** The routes that the leader has stored, by name and by address. */
@@ -40,7 +40,7 @@ function unlessDamaged(map: V1ConfigMap): StoredRoute[] {
 
 /** Reads them in one call, from the injector's namespace. */
 export async function readStoredRoutes(
-  { kube, namespace }: Pick<Installation, 'kube' | 'namespace'>,
+  { kube, namespace }: { kube: KubeClient; namespace: string },
   signal: AbortSignal,
 ): Promise<StoredRoutes> {
   const maps = await listOnce(kube, CONFIG_MAPS, { ...STORED_ROUTES, namespace }, signal);

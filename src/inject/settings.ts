@@ -1,7 +1,7 @@
 import type { PodOptions } from '../mesh/annotations/table.ts';
 import type { Gateway } from '../mesh/gateways/gateway.ts';
 import type { ConsulNamespaces } from '../mesh/namespaces/names.ts';
-import type { SharedNames } from '../mesh/routing/placement.ts';
+import type { SharedNames } from '../mesh/routing/shared-names.ts';
 import type { ProxyKind } from '../mesh/pods/contract.ts';
 
 /** How pods reach Consul. */

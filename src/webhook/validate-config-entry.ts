@@ -22,12 +22,12 @@ import {
   UNCONFIRMED,
   WAITING,
 } from '../mesh/config-entries/resource.ts';
+import type { Problem } from '../mesh/config-entries/problem.ts';
 import {
   chooseOwner,
   duplicateProblem,
   type NamespacePolicy,
   namespaceProblem,
-  type Problem,
   problemOf,
   specProblem,
 } from '../mesh/config-entries/rules.ts';

@@ -3,7 +3,7 @@ import { ANNOTATION_ENTRIES, type Annotation, type PodOptions } from '../../mesh
 import { defaultAuthMethod } from '../../mesh/catalog/names.ts';
 import { parseGateways } from '../../mesh/gateways/gateway.ts';
 import type { ProxyKind } from '../../mesh/pods/contract.ts';
-import { SHARED_NAMES } from '../../mesh/routing/placement.ts';
+import { SHARED_NAMES } from '../../mesh/routing/shared-names.ts';
 import { oneOf, parseObjectName } from '../../mesh/values/scalars.ts';
 import { InvalidValue, quote, UsageError } from '../../runtime/errors.ts';
 import { VERSION } from '../../runtime/version.ts';

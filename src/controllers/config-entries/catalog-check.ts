@@ -1,5 +1,5 @@
 import { type ConfigResource, standingProblem } from '../../mesh/config-entries/resource.ts';
-import type { Problem } from '../../mesh/config-entries/rules.ts';
+import type { Problem } from '../../mesh/config-entries/problem.ts';
 import { messageOf } from '../../runtime/errors.ts';
 import type { ConfigEntryContext } from './context.ts';
 

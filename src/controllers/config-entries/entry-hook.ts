@@ -1,6 +1,6 @@
 import type { Watch } from '../../kube/controller/controller.ts';
 import type { ConfigResource } from '../../mesh/config-entries/resource.ts';
-import type { Problem } from '../../mesh/config-entries/rules.ts';
+import type { Problem } from '../../mesh/config-entries/problem.ts';
 
 /** How another feature takes part in writing entries. It is asked about every resource. */
 export interface EntryHook {

@@ -7,7 +7,7 @@ import {
   type SyncedEntry,
   WAITING,
 } from '../../mesh/config-entries/resource.ts';
-import type { Problem } from '../../mesh/config-entries/rules.ts';
+import type { Problem } from '../../mesh/config-entries/problem.ts';
 import { inShortNames } from '../../mesh/config-entries/translation.ts';
 import { messageOf } from '../../runtime/errors.ts';
 

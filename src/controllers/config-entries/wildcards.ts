@@ -2,7 +2,7 @@ import type { Builder } from '../../kube/controller/manager.ts';
 import { unlessAborted } from '../../kube/deadline.ts';
 import { INTENTIONS_KIND } from '../../mesh/config-entries/kinds.ts';
 import type { ConfigResource } from '../../mesh/config-entries/resource.ts';
-import type { Problem } from '../../mesh/config-entries/rules.ts';
+import type { Problem } from '../../mesh/config-entries/problem.ts';
 import { inShortNames, namespaceOfWildcard, wildcardOf } from '../../mesh/config-entries/translation.ts';
 import { followsNames } from '../../mesh/config-entries/wildcards.ts';
 import type { ConsulNamespaces } from '../../mesh/namespaces/names.ts';

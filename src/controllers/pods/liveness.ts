@@ -1,6 +1,7 @@
 import type { V1Pod } from '@kubernetes/client-node';
 import { PODS } from '../../kube/resources.ts';
-import type { ClusterClients } from '../context.ts';
+import type { KubeClient } from '../../kube/client.ts';
+import type { Clock } from '../../runtime/clock.ts';
 import { lifecycleOf, type PodLifecycle, type PodName } from '../../mesh/pods/watched-pod.ts';
 
 /** A pod this long past the end of its grace period is on a node that nobody can reach. */
@@ -20,7 +21,7 @@ export function looksAlive(pod: PodLifecycle | undefined, now: number): boolean 
 
 /** Asks the API server itself. A read that fails proves nothing, and throws. */
 export async function checkLiveness(
-  { kube, clusterId, clock }: ClusterClients,
+  { kube, clusterId, clock }: { kube: KubeClient; clusterId: string; clock: Clock },
   { namespace, name, uid }: PodName,
   signal: AbortSignal,
 ): Promise<Liveness> {

@@ -1,7 +1,6 @@
 import type { V1SubjectAccessReview } from '@kubernetes/client-node';
 import type { KubeClient } from '../../kube/client.ts';
 import type { Resource } from '../../kube/resources.ts';
-import type { Installation } from '../installation.ts';
 
 const ACCESS_REVIEWS: Resource<V1SubjectAccessReview> = {
   apiVersion: 'authorization.k8s.io/v1',
@@ -18,7 +17,7 @@ export interface Permission {
 }
 
 /** What the leader's election needs, with injection on or off. */
-export function leasePermission({ namespace, lease }: Installation): Permission {
+export function leasePermission({ namespace, lease }: { namespace: string; lease: string }): Permission {
   return { group: 'coordination.k8s.io', resource: 'leases', namespace, name: lease, verbs: ['get', 'update'] };
 }
 

@@ -8,7 +8,7 @@ import {
 } from '../../consul/peerings.ts';
 import { hasStatus } from '../../kube/client.ts';
 import { SECRETS } from '../../kube/resources.ts';
-import type { Problem } from '../../mesh/config-entries/rules.ts';
+import type { Problem } from '../../mesh/config-entries/problem.ts';
 import type { PeeringContext } from './context.ts';
 import { type PeeringResource, versionOf } from './resource.ts';
 import type { Outcome, ResourceWriter } from './resource-writer.ts';

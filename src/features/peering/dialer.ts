@@ -2,7 +2,7 @@ import { isConsulError } from '../../consul/errors.ts';
 import { MAKE_NEW_TOKEN } from '../../consul/peering-state.ts';
 import { establishPeering, type Peering, PeeringRefused } from '../../consul/peerings.ts';
 import { SECRETS } from '../../kube/resources.ts';
-import type { Problem } from '../../mesh/config-entries/rules.ts';
+import type { Problem } from '../../mesh/config-entries/problem.ts';
 import type { PeeringContext } from './context.ts';
 import { versionOf } from './resource.ts';
 import type { Outcome, ResourceWriter } from './resource-writer.ts';

@@ -5,7 +5,7 @@ import { hasStatus } from '../../kube/client.ts';
 import type { Requeue } from '../../kube/controller/controller.ts';
 import { crdNameOf } from '../../mesh/config-entries/kinds.ts';
 import { FINALIZER } from '../../mesh/config-entries/resource.ts';
-import type { Problem } from '../../mesh/config-entries/rules.ts';
+import type { Problem } from '../../mesh/config-entries/problem.ts';
 import { BEING_DELETED, deleteSecrets, syncAcceptor } from './acceptor.ts';
 import type { PeeringContext } from './context.ts';
 import { syncDialer } from './dialer.ts';

@@ -3,7 +3,7 @@ import { explainState } from '../../consul/peering-state.ts';
 import type { Peering } from '../../consul/peerings.ts';
 import type { EventType } from '../../kube/event-recorder.ts';
 import { type Condition, FINALIZER } from '../../mesh/config-entries/resource.ts';
-import type { Problem } from '../../mesh/config-entries/rules.ts';
+import type { Problem } from '../../mesh/config-entries/problem.ts';
 import type { PeeringContext } from './context.ts';
 import { type PeeringResource, type PeeringStatus, readResource } from './resource.ts';
 

@@ -2,7 +2,7 @@ import { VERSION_ANNOTATION } from '../../consul/peering-state.ts';
 import type { Peering } from '../../consul/peerings.ts';
 import { MARK } from '../../mesh/config-entries/ownership.ts';
 import { MIGRATE_ANNOTATION } from '../../mesh/config-entries/resource.ts';
-import type { Problem } from '../../mesh/config-entries/rules.ts';
+import type { Problem } from '../../mesh/config-entries/problem.ts';
 import { NAMESPACE_NAME } from '../../mesh/namespaces/names.ts';
 import { quote } from '../../runtime/errors.ts';
 import { DIALER, describeResource, type PeeringResource } from './resource.ts';

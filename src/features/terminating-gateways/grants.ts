@@ -2,7 +2,7 @@ import { findRole, listPolicies, readAcl, writeAcl } from '../../consul/acl-admi
 import type { ConsulClient } from '../../consul/client.ts';
 import { readEntry } from '../../consul/config-entries.ts';
 import { ensureLinksPolicy, isLinksPolicy, linksPolicyName } from '../../consul/links-policy.ts';
-import type { Problem } from '../../mesh/config-entries/rules.ts';
+import type { Problem } from '../../mesh/config-entries/problem.ts';
 import { valuesAt } from '../../mesh/config-entries/spec-fields.ts';
 import { gatewayRoleName } from '../../mesh/gateways/gateway.ts';
 import type { Logger } from '../../runtime/logger.ts';

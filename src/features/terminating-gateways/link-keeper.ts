@@ -7,7 +7,7 @@ import { unlessAborted } from '../../kube/deadline.ts';
 import { entryKey } from '../../mesh/config-entries/kinds.ts';
 import { withFields } from '../../mesh/config-entries/references.ts';
 import type { ConfigResource } from '../../mesh/config-entries/resource.ts';
-import type { Problem } from '../../mesh/config-entries/rules.ts';
+import type { Problem } from '../../mesh/config-entries/problem.ts';
 import { inShortNames } from '../../mesh/config-entries/translation.ts';
 import type { MeshParts } from '../feature.ts';
 import { Grants, roleProblem } from './grants.ts';

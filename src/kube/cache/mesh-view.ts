@@ -8,7 +8,7 @@ import { INJECTED_PODS, type WatchedPod, watchedPod } from '../../mesh/pods/watc
 import type { ServiceFacts } from '../../mesh/routing/cluster-facts.ts';
 import { Forecast, type Pending } from '../../mesh/routing/forecast.ts';
 import { MeshIndex, type OtherEndpoints } from '../../mesh/routing/mesh-index.ts';
-import type { SharedNames } from '../../mesh/routing/placement.ts';
+import type { SharedNames } from '../../mesh/routing/shared-names.ts';
 import { aborted } from '../deadline.ts';
 import { ENDPOINT_SLICES, NETWORK_POLICIES, PODS } from '../resources.ts';
 import type { ClusterView, ClusterViewOptions } from './cluster-view.ts';

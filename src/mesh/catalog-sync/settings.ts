@@ -1,5 +1,5 @@
 import type { ConsulNamespaces } from '../namespaces/names.ts';
-import type { SharedNames } from '../routing/placement.ts';
+import type { SharedNames } from '../routing/shared-names.ts';
 
 export const NODE_PORT_TYPES = ['ExternalFirst', 'ExternalOnly', 'InternalOnly'] as const;
 

@@ -2,7 +2,7 @@ import { quote } from '../../runtime/errors.ts';
 import type { NameScope } from '../namespaces/names.ts';
 import { describeMissingAtPeer, type PeerBackend, peerBackendsOf } from './peer-backends.ts';
 import type { ConfigResource } from './resource.ts';
-import type { Problem } from './rules.ts';
+import type { Problem } from './problem.ts';
 import { textAt, valuesAt } from './spec-fields.ts';
 import { inShortNames } from './translation.ts';
 

@@ -18,16 +18,9 @@ import { valuesAt } from './spec-fields.ts';
 import { deploymentProblem, type OwnTerminatingGateways, whyNotForTenants } from './terminating-rules.ts';
 import { inShortNames } from './translation.ts';
 import { VALUE_RULES } from './value-rules.ts';
+import type { Problem } from './problem.ts';
 
 /** The rules that Consul does not judge. The webhook and the controller both apply them, as the webhook may be down. */
-
-export interface Problem {
-  /** The reason of the `Synced` condition. */
-  reason: string;
-  message: string;
-  /** Consul gave no verdict, so a write may have taken effect. */
-  isUnconfirmed?: true;
-}
 
 /** Whose flat names are whose. With namespaces on it has no say, as each name then says so itself. */
 export interface NamespacePolicy {

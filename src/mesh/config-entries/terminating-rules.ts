@@ -1,7 +1,7 @@
 import { quote } from '../../runtime/errors.ts';
 import type { Gateway } from '../gateways/gateway.ts';
 import type { ConfigResource } from './resource.ts';
-import type { Problem } from './rules.ts';
+import type { Problem } from './problem.ts';
 import { valuesAt } from './spec-fields.ts';
 
 /** The terminating gateways that this installation runs, and the one namespace that may say what they stand for. */

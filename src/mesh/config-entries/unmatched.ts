@@ -4,7 +4,7 @@ import type { NameScope } from '../namespaces/names.ts';
 import { type NearNames, nearMiss } from '../namespaces/near-names.ts';
 import { metaKeysIn, type ResourceLookup, type Subset, subsetsOfName, targetsOf } from './mentions.ts';
 import type { ConfigResource } from './resource.ts';
-import type { Problem } from './rules.ts';
+import type { Problem } from './problem.ts';
 import { inShortNames } from './translation.ts';
 
 /** The reasons of the condition `Unmatched`, the gravest first. */

@@ -15,7 +15,7 @@ import {
 } from './member.ts';
 import * as notice from './notices.ts';
 import { type Placement, takesCalls } from './placement.ts';
-import type { RouteQuestion } from './route.ts';
+import type { RouteQuestion } from './route-input.ts';
 import type { AddressForm, Home } from './stored-route.ts';
 
 /** A Service's ClusterIP as a way to a name. With `direct` Kubernetes picks the pod, and otherwise Consul does. */

@@ -8,7 +8,8 @@ import { recordedHome, type ServiceLookup } from './home.ts';
 import { type Member, selectsMember } from './member.ts';
 import type { MeshIndex } from './mesh-index.ts';
 import { DEFAULT_SETTINGS, type NameSettings } from './name-settings.ts';
-import type { Placement, SharedNames } from './placement.ts';
+import type { SharedNames } from './shared-names.ts';
+import type { Placement } from './placement.ts';
 import { type Route, routeName } from './route.ts';
 import type { Owner, StoredRoute } from './stored-route.ts';
 

@@ -2,7 +2,7 @@ import type { Address } from './addresses.ts';
 import type { Member } from './member.ts';
 import * as notice from './notices.ts';
 import type { Placement } from './placement.ts';
-import type { RouteQuestion } from './route.ts';
+import type { RouteQuestion } from './route-input.ts';
 
 /** Consul gives a name no route to itself. Where an intention asks for one, the pod's own proxy is told the addresses. */
 export function addOwnName(question: RouteQuestion, member: Member, placement: Placement, addresses: Address[]): void {

@@ -14,12 +14,9 @@ import {
 } from './member.ts';
 import * as notice from './notices.ts';
 import { type DialedPort, directDialing } from './pod-ports.ts';
-import type { RouteQuestion } from './route.ts';
+import type { RouteQuestion } from './route-input.ts';
+import type { SharedNames } from './shared-names.ts';
 import type { Home, Owner } from './stored-route.ts';
-
-/** Who may take a name's calls although its home would not send to them: pods that give the name, nobody or all. */
-export const SHARED_NAMES = ['named', 'never', 'always'] as const;
-export type SharedNames = (typeof SHARED_NAMES)[number];
 
 /** What routing makes of one pod. */
 export interface Placement {

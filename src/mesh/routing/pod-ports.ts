@@ -1,9 +1,7 @@
-import type { Address } from './addresses.ts';
 import { clusterIpsOf, type ServiceFacts } from './cluster-facts.ts';
 import { isWithin, type Member, resolveTarget, servesNothing, targetsOf, whyOnePort } from './member.ts';
 import type { NameSettings } from './name-settings.ts';
 import * as notice from './notices.ts';
-import type { Placement } from './placement.ts';
 
 /** A port that callers dial, and the pod's port that it leads to. At a headless Service they dial the pod's port itself. */
 export interface DialedPort {
@@ -20,7 +18,7 @@ function headlessTargets(service: ServiceFacts, { ports }: Member): number[] {
   return [...new Set([...targetsOf(service, ports), ...ports.declared])];
 }
 
-function dialedPorts(service: ServiceFacts, member: Member): DialedPort[] {
+export function dialedPorts(service: ServiceFacts, member: Member): DialedPort[] {
   const listed = service.ports.map(({ port, targetPort, appProtocol }) => ({
     port,
     target: resolveTarget(targetPort, member.ports),
@@ -40,9 +38,9 @@ function dialedPorts(service: ServiceFacts, member: Member): DialedPort[] {
 /** Whether callers reach the pod at its own address through the mesh, as a headless Service has them do. */
 export function directDialing(
   member: Member,
-  { services, port }: Pick<Placement, 'services' | 'port'>,
+  { services, port }: { services: ServiceFacts[]; port: number },
   settings: NameSettings,
-): Pick<Placement, 'dialedDirectly' | 'notices'> {
+): { dialedDirectly: boolean; notices: notice.Notice[] } {
   const headless = member.transparent && !servesNothing(member) ? services.filter((service) => service.headless) : [];
   const isMeshed = (target: number): boolean => !isWithin(member.excludedInbound, target);
   const onePort = whyOnePort(member, settings);
@@ -69,27 +67,4 @@ export function directDialing(
     ];
   });
   return { dialedDirectly, notices };
-}
-
-/** The ports among which the pod's proxy must choose. Undefined if all its calls are for its main port. */
-export function otherPortsOf(
-  member: Member,
-  { services, port, dialedDirectly }: Placement,
-  addresses: Address[],
-  settings: NameSettings,
-): DialedPort[] | undefined {
-  if (whyOnePort(member, settings) || port === 0) return undefined;
-  const { isHttp } = settings;
-  // A virtual address tells the callee nothing of the port, unless a request's authority does.
-  const carriesPort = (service: ServiceFacts): boolean =>
-    service.headless
-      ? dialedDirectly
-      : addresses.some((address) => address.service === service && (isHttp || address.form === 'direct'));
-  const ports = services.filter(carriesPort).flatMap((service) => dialedPorts(service, member));
-  const takesAnyPort = dialedDirectly && !isHttp;
-  // kube-proxy follows a new port of a directly dialled Service before the pod's proxy can hear of it.
-  const mayGainPort =
-    member.ports.declared.some((declared) => declared !== port && !isWithin(member.excludedInbound, declared)) &&
-    addresses.some(({ form, service }) => form === 'direct' && services.includes(service));
-  return takesAnyPort || mayGainPort || ports.some(({ target }) => target !== port) ? ports : undefined;
 }

@@ -1,12 +1,13 @@
 import { standingOf } from '../owners/owner.ts';
 import { type Address, chooseAddresses } from './addresses.ts';
-import { chooseHome, lastHome, recordedHome, type ServiceLookup, servicesOf } from './home.ts';
+import { chooseHome, lastHome, recordedHome, servicesOf } from './home.ts';
 import type { Member } from './member.ts';
 import type { NameSettings } from './name-settings.ts';
 import { addOwnName } from './own-name.ts';
-import { type Placement, placeMembers, refusedPlacement, type SharedNames } from './placement.ts';
-import { otherPortsOf } from './pod-ports.ts';
-import type { Home, Owner, StoredRoute } from './stored-route.ts';
+import { type Placement, placeMembers, refusedPlacement } from './placement.ts';
+import { otherPortsOf } from './other-ports.ts';
+import type { Home, Owner } from './stored-route.ts';
+import type { RouteQuestion } from './route-input.ts';
 
 /** Where the calls to one name in Consul should go. The stored route follows it, step by step. */
 export interface Route {
@@ -16,19 +17,6 @@ export interface Route {
   settings: NameSettings;
   placements: Map<Member, Placement>;
   addresses: Address[];
-}
-
-export interface RouteQuestion {
-  name: string;
-  /** All the pods of that name. */
-  members: readonly Member[];
-  /** With none, every namespace counts as the owner. */
-  owner?: Owner;
-  services: ServiceLookup;
-  sharedNames: SharedNames;
-  settings: NameSettings;
-  stored: Pick<StoredRoute, 'home' | 'addresses'> | undefined;
-  now: number;
 }
 
 /** A sharer's Service is the home only while the owner has none to offer. Nobody else's ever is. */

@@ -11,7 +11,7 @@ import {
 import type { ConsulClient } from '../../../consul/client.ts';
 import { ignoring } from '../../../consul/errors.ts';
 import { SOURCE_META, SYNC_META } from '../../../mesh/catalog-sync/marks.ts';
-import type { Problem } from '../../../mesh/config-entries/rules.ts';
+import type { Problem } from '../../../mesh/config-entries/problem.ts';
 import { MIGRATE_ANNOTATION } from '../../../mesh/config-entries/resource.ts';
 import { META } from '../../../mesh/keys.ts';
 import { quote } from '../../../runtime/errors.ts';

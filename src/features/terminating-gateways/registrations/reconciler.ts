@@ -5,7 +5,7 @@ import { instanceKey, type RegisteredInstance } from '../../../controllers/catal
 import { failed } from '../../../controllers/config-entries/outcomes.ts';
 import { CRDS } from '../../../kube/cache/custom-resources.ts';
 import type { Requeue } from '../../../kube/controller/controller.ts';
-import type { Problem } from '../../../mesh/config-entries/rules.ts';
+import type { Problem } from '../../../mesh/config-entries/problem.ts';
 import { META } from '../../../mesh/keys.ts';
 import { quote } from '../../../runtime/errors.ts';
 import type { RegistrationContext } from './context.ts';

@@ -1,6 +1,6 @@
 import { hasStatus } from '../../../kube/client.ts';
 import { CONFIG_API_VERSION } from '../../../mesh/config-entries/kinds.ts';
-import type { Problem } from '../../../mesh/config-entries/rules.ts';
+import type { Problem } from '../../../mesh/config-entries/problem.ts';
 import type { RegistrationContext } from './context.ts';
 import { REGISTRATION_FINALIZER, REGISTRATION_KIND, type Registration, REGISTRATIONS } from './resource.ts';
 

@@ -1,0 +1,19 @@
+import type { ServiceLookup } from './home.ts';
+import type { Member } from './member.ts';
+import type { NameSettings } from './name-settings.ts';
+import type { SharedNames } from './shared-names.ts';
+import type { Owner, StoredRoute } from './stored-route.ts';
+
+/** Everything that the route of one name in Consul is computed from. */
+export interface RouteQuestion {
+  name: string;
+  /** All the pods of that name. */
+  members: readonly Member[];
+  /** With none, every namespace counts as the owner. */
+  owner?: Owner;
+  services: ServiceLookup;
+  sharedNames: SharedNames;
+  settings: NameSettings;
+  stored: Pick<StoredRoute, 'home' | 'addresses'> | undefined;
+  now: number;
+}
