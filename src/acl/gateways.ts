@@ -34,11 +34,11 @@ async function ensureRole(run: Run, gateway: Gateway, clusterId: string, signal:
   const found = await findRole(consul, spec.name, signal);
   if (found && !isOwnedBy(found, clusterId))
     throw new Error(`role ${spec.name} exists, but consul-injector did not make it; rename or delete it`);
-  const held = found?.Policies ?? [];
-  const missing = policies.filter(({ ID }) => !held.some((policy) => policy.ID === ID));
+  const attached = found?.Policies ?? [];
+  const missing = policies.filter(({ ID }) => !attached.some((policy) => policy.ID === ID));
   if (missing.length === 0) return;
   // What an operator has added to the role stays.
-  const Policies = [...held, ...missing.map(({ ID }) => ({ ID }))];
+  const Policies = [...attached, ...missing.map(({ ID }) => ({ ID }))];
   const role = { ...found, Name: spec.name, Description: spec.description, Policies };
   await writeAcl(consul, 'role', found?.ID, role, signal);
   progress.say(found ? 'updated' : 'created', `role ${spec.name}`);

@@ -9,14 +9,14 @@ import { type TlsSettings, tlsOptions } from './transport.ts';
 const HANDSHAKE_MS = 5000;
 
 /** `client` is an agent that is no server, and so is not meant to vote. */
-export type Standing = 'voter' | 'non-voter' | 'not-in-raft' | 'no-leader' | 'no-answer' | 'client';
+export type RaftRole = 'voter' | 'non-voter' | 'not-in-raft' | 'no-leader' | 'no-answer' | 'client';
 
 interface Self {
   Config: { NodeName: string; NodeID: string };
   Stats: { consul?: { leader_addr?: string }; raft?: { latest_configuration: string } };
 }
 
-function standingIn({ Config, Stats }: Self): Standing {
+function raftRoleIn({ Config, Stats }: Self): RaftRole {
   if (!Stats.raft) return 'client';
   if (!Stats.consul?.leader_addr) return 'no-leader';
   const isListedAs = (suffrage: string): boolean =>
@@ -26,17 +26,17 @@ function standingIn({ Config, Stats }: Self): Standing {
 }
 
 /** Asks one server whether it votes. That needs agent:read, where the Raft endpoint would need operator:read. */
-export async function standingOf(
+export async function readRaftRole(
   consul: ConsulClient,
   server: ConsulServer,
   signal: AbortSignal,
-): Promise<{ name: string; standing: Standing }> {
+): Promise<{ name: string; role: RaftRole }> {
   try {
     const self = await consul.with({ server, retries: 1 }).get<Self>('/v1/agent/self', signal);
-    return { name: self.Config.NodeName, standing: standingIn(self) };
+    return { name: self.Config.NodeName, role: raftRoleIn(self) };
   } catch (error) {
     if (!isConsulError(error) || !error.transient) throw error;
-    return { name: describeServer(server), standing: error.kind === 'no-leader' ? 'no-leader' : 'no-answer' };
+    return { name: describeServer(server), role: error.kind === 'no-leader' ? 'no-leader' : 'no-answer' };
   }
 }
 

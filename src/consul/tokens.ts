@@ -12,7 +12,7 @@ export interface TokenSummary {
   ServiceIdentities?: { ServiceName: string }[] | undefined;
   Roles?: { Name: string }[] | undefined;
   /** It has no rights left, as when its role was deleted. A new role of the same name does not bring them back. */
-  isVoid?: boolean;
+  hasNoRights?: boolean;
 }
 
 export interface LoginToken extends TokenSummary {
@@ -33,8 +33,8 @@ const LOGIN_DESCRIPTION = 'token created via login: ';
 function summarize(token: TokenSummary): TokenSummary {
   const { AccessorID, Description, CreateTime, CreateIndex, AuthMethod, ServiceIdentities, Roles } = token;
   // Every kind of right is a list, and Consul keeps adding kinds.
-  const isVoid = !Object.values(token).some((field) => Array.isArray(field) && field.length > 0);
-  return { AccessorID, Description, CreateTime, CreateIndex, AuthMethod, ServiceIdentities, Roles, isVoid };
+  const hasNoRights = !Object.values(token).some((field) => Array.isArray(field) && field.length > 0);
+  return { AccessorID, Description, CreateTime, CreateIndex, AuthMethod, ServiceIdentities, Roles, hasNoRights };
 }
 
 /** Consul completes a login even if the caller hangs up, so only failures that cannot have made a token are retried. */

@@ -33,7 +33,7 @@ export function catalogControllers(context: ControllerContext): SetUp {
       leftovers: new LeftoverManualIps(context, version),
       renderAllPods: () => states.all().forEach(({ identity }) => pods.queue.add(identity.uid, 'background')),
       waitingPod: (uid) => (states.get(uid)?.isRegistered ? undefined : states.get(uid)?.identity),
-      portsHeardAt: (uid) => pods.portsHeardAt(uid),
+      portsKnownAt: (uid) => pods.portsKnownAt(uid),
       renderPod: async (uid) => (await pods.queue.attempt(uid)) || !states.get(uid)?.instances.length,
     });
     addSweepController(builder, context, { version, states, pods, routes: routeController });

@@ -19,7 +19,7 @@ export interface ConsulForward {
 }
 
 /** What a name of the cluster's DNS stands for. With no pods, it leads nowhere for the mesh either. */
-interface Behind {
+interface Backend {
   host: string;
   /** As `NAMESPACE/NAME`. */
   serviceName: string;
@@ -31,7 +31,7 @@ interface Behind {
 const CLUSTER_NAME = /^(?:([^.]+)\.)?([^.]+)\.([^.]+)\.svc(?:\.(.*))?$/;
 
 /** Undefined if the cluster's Services and pods do not say where the host leads. */
-async function lookBehind(kube: KubeClient, host: string, signal: AbortSignal): Promise<Behind | undefined> {
+async function findBackend(kube: KubeClient, host: string, signal: AbortSignal): Promise<Backend | undefined> {
   const [, podName, name = '', namespace, domain] = CLUSTER_NAME.exec(host) ?? [];
   if (!namespace) return undefined;
   const serviceName = `${namespace}/${name}`;
@@ -46,7 +46,7 @@ async function lookBehind(kube: KubeClient, host: string, signal: AbortSignal): 
 }
 
 /** Throws if the Service lacks the port: a port-forward would reach the pod there, but no proxy would. */
-function podPortOf({ service, serviceName }: Behind, pod: V1Pod, port: number): number {
+function podPortOf({ service, serviceName }: Backend, pod: V1Pod, port: number): number {
   // A headless Service gives out the pods' addresses, so its own ports translate nothing.
   if (service?.headless) return port;
   const front = service?.ports.find((each) => each.port === port);
@@ -61,13 +61,13 @@ export async function forwardToConsul(
   addresses: string[],
   signal: AbortSignal,
 ): Promise<ConsulForward | undefined> {
-  const found = await Promise.all(addresses.map((url) => lookBehind(kube, addressOf(url).host, signal)));
-  const names = found.filter((behind) => behind !== undefined);
+  const found = await Promise.all(addresses.map((url) => findBackend(kube, addressOf(url).host, signal)));
+  const names = found.filter((backend) => backend !== undefined);
   if (names.length === 0) return undefined;
   const localPorts = new Map<string, Promise<number>>();
-  const open = async (behind: Behind, pod: V1Pod, port: number): Promise<number> => {
+  const open = async (backend: Backend, pod: V1Pod, port: number): Promise<number> => {
     const { namespace, name = '' } = pod.metadata ?? {};
-    const podPort = podPortOf(behind, pod, port);
+    const podPort = podPortOf(backend, pod, port);
     return forwardLocalPort(kube, { namespace, name }, podPort, signal).catch((error: unknown) => {
       if (hasStatus(error, 403)) throw error;
       throw new ConsulError('unreachable', `cannot forward a port to pod ${namespace}/${name}: ${messageOf(error)}`);
@@ -75,19 +75,19 @@ export async function forwardToConsul(
   };
   return {
     async resolve(wanted, limit) {
-      const behind = names.find(({ host }) => host === wanted);
-      if (!behind) return systemResolver(wanted, limit);
-      if (!behind.service) throw new Error(`there is no Service ${behind.serviceName}`);
-      const ips = behind.pods.flatMap(({ status }) => status?.podIP ?? []);
-      if (ips.length === 0) throw new Error(`no running pod is behind Service ${behind.serviceName}`);
+      const backend = names.find(({ host }) => host === wanted);
+      if (!backend) return systemResolver(wanted, limit);
+      if (!backend.service) throw new Error(`there is no Service ${backend.serviceName}`);
+      const ips = backend.pods.flatMap(({ status }) => status?.podIP ?? []);
+      if (ips.length === 0) throw new Error(`no running pod is behind Service ${backend.serviceName}`);
       return ips;
     },
     async forward(server) {
-      const behind = names.find(({ host }) => host === server.host);
-      const pod = behind?.pods.find(({ status }) => status?.podIP === server.ip);
-      if (!behind || !pod) return server;
+      const backend = names.find(({ host }) => host === server.host);
+      const pod = backend?.pods.find(({ status }) => status?.podIP === server.ip);
+      if (!backend || !pod) return server;
       const key = `${server.host} ${server.ip} ${server.port}`;
-      const localPort = localPorts.get(key) ?? open(behind, pod, server.port);
+      const localPort = localPorts.get(key) ?? open(backend, pod, server.port);
       localPorts.set(key, localPort);
       return { ...server, ip: '127.0.0.1', port: await localPort };
     },

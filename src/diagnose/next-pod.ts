@@ -5,7 +5,7 @@ import type { InjectionSettings } from '../inject/settings.ts';
 import type { Subject } from '../inject/subject.ts';
 import { LIMIT_RANGES } from '../kube/resources.ts';
 import { nameRefusal } from '../mesh/owners/notices.ts';
-import { standingOf } from '../mesh/owners/owner.ts';
+import { nameAccessOf } from '../mesh/owners/owner.ts';
 import { namespaceFacts } from '../mesh/routing/cluster-facts.ts';
 import { resourceBounds } from '../mesh/values/limit-range.ts';
 import { covers, injectingEntries } from './doctor/webhook-entries.ts';
@@ -49,7 +49,7 @@ export async function readAdmission(
 function othersNames(decision: Inject, namespace: string, routes: StoredRoutes | undefined): string[] {
   return decision.record.services.flatMap(({ name }, position) => {
     const owner = routes?.get(name)?.owner;
-    const member = standingOf(owner, { namespace }) === 'refused' && decision.members()[position];
+    const member = nameAccessOf(owner, { namespace }) === 'refused' && decision.members()[position];
     return owner && member ? nameRefusal(member, owner) : [];
   });
 }

@@ -206,7 +206,7 @@ export class KubeClient {
   }
 
   async call<T>(call: Call, parent: AbortSignal): Promise<T> {
-    return this.#patiently(call, parent, () =>
+    return this.#withRetryAfter(call, parent, () =>
       withDeadline(CALL_TIMEOUT_MS, parent, async (signal) => {
         const body = await this.#open(call, signal);
         return body.json().then(
@@ -219,7 +219,7 @@ export class KubeClient {
 
   /** The answer's bytes as they come, with no deadline but `signal`. */
   stream(call: Call, signal: AbortSignal): Promise<Readable> {
-    return this.#patiently(call, signal, () => this.#open(call, signal));
+    return this.#withRetryAfter(call, signal, () => this.#open(call, signal));
   }
 
   /** A WebSocket that is still connecting. `path` includes the query. */
@@ -238,7 +238,7 @@ export class KubeClient {
   }
 
   /** Makes a call, and again whenever the server asks for that. If `signal` ends a wait, the refusal is thrown. */
-  async #patiently<T>(call: Call, signal: AbortSignal, attempt: () => Promise<T>): Promise<T> {
+  async #withRetryAfter<T>(call: Call, signal: AbortSignal, attempt: () => Promise<T>): Promise<T> {
     let waitedMs = 0;
     for (let repeats = 0; ; repeats++) {
       try {

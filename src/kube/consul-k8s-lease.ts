@@ -25,14 +25,14 @@ export class ConsulK8sLease {
   readonly #listeners = new Set<() => void>();
   /** By UID, the last renewal of each Lease, and its time by our clock if we saw it happen. */
   readonly #renewals = new Map<string | undefined, { stamp: number; at: number }>();
-  #state: 'unknown' | 'held' | 'free' = 'unknown';
+  #state: 'unknown' | 'running' | 'absent' = 'unknown';
   #isWatched = false;
 
   constructor(options: KubeContext) {
     this.#options = options;
   }
 
-  get state(): 'unknown' | 'held' | 'free' {
+  get state(): 'unknown' | 'running' | 'absent' {
     return this.#state;
   }
 
@@ -60,14 +60,14 @@ export class ConsulK8sLease {
     const { kube, clock, logger } = this.#options;
     const leases = await readConsulK8sLeases(kube, signal);
     const leftMs = Math.max(0, ...leases.map((lease) => expiryOf(lease, this.#lastRenewal(lease)) - clock.now()));
-    const state = leftMs > 0 ? 'held' : 'free';
+    const state = leftMs > 0 ? 'running' : 'absent';
     if (state !== this.#state) {
-      if (state === 'held') logger.info({}, 'consul-k8s holds its Lease, so config entries are left to it');
-      if (this.#state === 'held') logger.info({}, 'consul-k8s has stopped, so its config entries are taken over');
+      if (state === 'running') logger.info({}, 'consul-k8s holds its Lease, so config entries are left to it');
+      if (this.#state === 'running') logger.info({}, 'consul-k8s has stopped, so its config entries are taken over');
       this.#state = state;
       for (const listener of this.#listeners) listener();
     }
-    return state === 'held' ? { requeueAfterMs: leftMs } : undefined;
+    return state === 'running' ? { requeueAfterMs: leftMs } : undefined;
   }
 
   /** The holder's clock may differ from ours, so it is believed only until we have seen a renewal. */

@@ -99,11 +99,11 @@ export class HostProcesses {
       if (isSameFile(opened, nodeNetwork) || !(await this.#mayBeIn(pid, pod.uid))) return undefined;
       const interfaceAddresses = await this.#interfaceAddresses(pid);
       const [primary = ''] = pod.podIps;
-      const isThePods =
+      const belongsToPod =
         interfaceAddresses.some((address) => isInRange(address, primary)) &&
         // Otherwise the addresses were those of another namespace than the one that is open.
         isSameFile(opened, await stat(path));
-      if (isThePods) network = { handle, interfaceAddresses };
+      if (belongsToPod) network = { handle, interfaceAddresses };
     } catch (error) {
       unlessGone(error);
     } finally {

@@ -13,7 +13,7 @@ export interface KeeperPlan {
   certificate: CertificatePlan | undefined;
 }
 
-interface Duty {
+interface Task {
   name: string;
   secrets: SecretName[];
   claims?: GossipKeyPlan['claims'];
@@ -21,10 +21,10 @@ interface Duty {
   run(signal: AbortSignal): Promise<void>;
 }
 
-function dutiesOf({ gossipKey, certificate }: KeeperPlan, context: KubeContext): Duty[] {
-  const duties: Duty[] = [];
+function tasksOf({ gossipKey, certificate }: KeeperPlan, context: KubeContext): Task[] {
+  const tasks: Task[] = [];
   if (gossipKey) {
-    duties.push({
+    tasks.push({
       name: 'gossip-key',
       secrets: [gossipKey.secret],
       claims: gossipKey.claims,
@@ -33,25 +33,25 @@ function dutiesOf({ gossipKey, certificate }: KeeperPlan, context: KubeContext):
     });
   }
   if (certificate) {
-    duties.push({
+    tasks.push({
       name: 'server-certificate',
       secrets: [certificate.ca.bundle, certificate.ca.key, certificate.secret],
       intervalMs: Math.min(MAX_INTERVAL_MS, certificate.certLifetimeMs / 12),
       run: (signal) => ensureServerCertificate(context, certificate, signal),
     });
   }
-  return duties;
+  return tasks;
 }
 
 /** Keeps the Secrets that Consul's servers need. `problem` is undefined while all of them are in order. */
 export function secretKeeper(plan: KeeperPlan, context: KubeContext): { setUp: SetUp; problem(): string | undefined } {
-  const duties = dutiesOf(plan, context);
-  const problems = new Map(duties.map(({ name }) => [name, `has not yet checked the ${name}`]));
+  const tasks = tasksOf(plan, context);
+  const problems = new Map(tasks.map(({ name }) => [name, `has not yet checked the ${name}`]));
   return {
     problem: () => [...problems.values()].join('; ') || undefined,
     setUp(builder) {
-      for (const duty of duties) {
-        const { name, secrets, claims = [], intervalMs } = duty;
+      for (const task of tasks) {
+        const { name, secrets, claims = [], intervalMs } = task;
         builder.controller({
           name,
           watches: [
@@ -61,7 +61,7 @@ export function secretKeeper(plan: KeeperPlan, context: KubeContext): { setUp: S
           backoff: { initialMs: 200, maxMs: 30_000 },
           resync: { keys: () => [name], intervalMs },
           async reconcile(_, signal) {
-            await duty.run(signal);
+            await task.run(signal);
             problems.delete(name);
           },
           logFailure(_, error) {

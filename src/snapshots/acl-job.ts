@@ -19,8 +19,8 @@ export async function findAclJob(kube: KubeClient, namespace: string, signal: Ab
 /** A Job runs only once, so this runs a copy. The copy goes after an hour, or with the original. */
 function copyOf({ metadata: { name = '', uid = '', labels } = {}, spec }: V1Job): V1Job {
   const template = structuredClone(spec?.template ?? {});
-  const isUsers = ([key]: [string, string]): boolean => !/(^|\/)(controller-uid|job-name)$/.test(key);
-  const podLabels = Object.fromEntries(Object.entries(template.metadata?.labels ?? {}).filter(isUsers));
+  const isUserLabel = ([key]: [string, string]): boolean => !/(^|\/)(controller-uid|job-name)$/.test(key);
+  const podLabels = Object.fromEntries(Object.entries(template.metadata?.labels ?? {}).filter(isUserLabel));
   template.metadata = { ...template.metadata, labels: podLabels };
   const ownerReferences = [{ apiVersion: JOBS.apiVersion, kind: 'Job', name, uid }];
   return {

@@ -4,7 +4,7 @@ import type { Inject } from '../inject/decide.ts';
 import type { Finding } from '../mesh/annotations/read.ts';
 import { holderReference } from '../mesh/owners/holders.ts';
 import { nameRefusal, nameWanted } from '../mesh/owners/notices.ts';
-import { standingOf } from '../mesh/owners/owner.ts';
+import { nameAccessOf } from '../mesh/owners/owner.ts';
 
 /**
  * The pod's names that are another namespace's, whose owners are told unless this is a dry run. A name that has no stored
@@ -17,7 +17,7 @@ export function refuseOthersNames(
 ): Finding[] {
   return decision.record.services.flatMap((service, position) => {
     const { name = service.name, owner } = mesh.index.storedRouteInAnyCase(service.name) ?? {};
-    const member = standingOf(owner, { namespace }) === 'refused' ? decision.members()[position] : undefined;
+    const member = nameAccessOf(owner, { namespace }) === 'refused' ? decision.members()[position] : undefined;
     if (!owner || !member) return [];
     for (const holder of dryRun ? [] : mesh.holders.of(name, owner)) {
       events.record(holderReference(holder), 'Warning', 'NameWanted', nameWanted(name, namespace, 'refused'));

@@ -160,7 +160,7 @@ export async function validateConfigEntry(
 ): Promise<AdmissionResponse> {
   const resource = resourceUnderReview(request, options);
   // While consul-k8s runs, its own webhook judges the resources.
-  if (!resource || resource.isDeleting || options.consulK8s.state === 'held') return allowed();
+  if (!resource || resource.isDeleting || options.consulK8s.state === 'running') return allowed();
   const problem =
     problemOf(resource, options.policy) ?? findMove(resource, options) ?? findDuplicate(resource, options);
   if (problem) return denied(problem.message);

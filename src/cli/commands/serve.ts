@@ -128,7 +128,11 @@ function meshParts(
 }
 
 /** Has the kubelet bring our Consul token as soon as its Secret is filled. */
-function hastenToken(token: () => string | undefined, parts: Cluster & Runtime, terminal: Terminal): Promise<void> {
+function refreshTokenVolume(
+  token: () => string | undefined,
+  parts: Cluster & Runtime,
+  terminal: Terminal,
+): Promise<void> {
   // On the host's network, the host name is the node's.
   const pod = { namespace: parts.namespace, name: terminal.env.POD_NAME ?? hostname() };
   return refreshVolumesUntil(() => token() !== undefined, { ...parts, pod }, terminal.signal);
@@ -214,7 +218,7 @@ async function serveMesh(flags: FlagValues<typeof SERVE_FLAGS>, terminal: Termin
     );
   }
   if (cluster && env.KUBERNETES_SERVICE_HOST && flags.consulTokenFile) {
-    work.push(hastenToken(consul.token, { ...cluster, ...runtime }, terminal));
+    work.push(refreshTokenVolume(consul.token, { ...cluster, ...runtime }, terminal));
   }
   await Promise.all(work);
   await ops.close();

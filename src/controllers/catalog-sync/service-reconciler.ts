@@ -6,7 +6,7 @@ import { SOURCE_META } from '../../mesh/catalog-sync/marks.ts';
 import {
   claimOn,
   isOthersInMesh,
-  mustRespectOthers,
+  needsOwnerCheck,
   type NameClaim,
   ownerAmong,
   whyOthersName,
@@ -16,12 +16,12 @@ import { chooseName } from '../../mesh/catalog-sync/names.ts';
 import { type Omission, problem } from '../../mesh/catalog-sync/omissions.ts';
 import { meshClash, planService, type ServicePlan } from '../../mesh/catalog-sync/plan.ts';
 import type { Sources, SyncedService } from '../../mesh/catalog-sync/sources.ts';
-import { standingOf } from '../../mesh/owners/owner.ts';
+import { nameAccessOf } from '../../mesh/owners/owner.ts';
 import { messageOf } from '../../runtime/errors.ts';
 import type { Owner } from '../catalog/owners.ts';
 import { instanceKey } from '../catalog/registered-instances.ts';
 import { ownerKey } from '../catalog/snapshot.ts';
-import { StandingEvents } from '../catalog/standing-events.ts';
+import { OngoingEvents } from '../catalog/ongoing-events.ts';
 import { CatalogWriter } from '../catalog/writer.ts';
 import type { ConsulNames } from './consul-names.ts';
 import type { SyncContext } from './context.ts';
@@ -36,7 +36,7 @@ const NO_PLAN: ServicePlan = { name: undefined, instances: [], omissions: [] };
 /** Brings one Service's instances in Consul to what Kubernetes says. */
 export class ServiceReconciler {
   readonly known = new SyncedServices();
-  readonly events: StandingEvents;
+  readonly events: OngoingEvents;
   readonly owners: NameOwners;
   readonly #writer: CatalogWriter;
   readonly #context: SyncContext;
@@ -53,7 +53,7 @@ export class ServiceReconciler {
     this.#names = names;
     this.#enqueue = enqueue;
     this.owners = new NameOwners(context.kube, context.settings.ownNamespace);
-    this.events = new StandingEvents(context.events);
+    this.events = new OngoingEvents(context.events);
     this.#writer = new CatalogWriter(context.consul, context.metrics.writes);
   }
 
@@ -160,7 +160,7 @@ export class ServiceReconciler {
     const owner = ownerAmong(claims, this.owners.ownerOf(name));
     if (owner !== undefined) this.owners.setOwner(name, owner);
     const refusal = whyOthersName(name, namespace, { owner, claims }, settings);
-    if (refusal || !isAdding || !mustRespectOthers(namespace, claims, settings)) return refusal;
+    if (refusal || !isAdding || !needsOwnerCheck(namespace, claims, settings)) return refusal;
     return whyOutsidersName(name, namespace, await readInstancesMeta(consul, name, signal));
   }
 
@@ -189,7 +189,7 @@ export class ServiceReconciler {
     const stored = mesh.index.storedRoute(name)?.owner;
     const owner = stored ?? (members.length > 0 ? mesh.forecast().route(name).owner : undefined);
     return (
-      members.some((member) => standingOf(owner, member) !== 'refused') || isOthersInMesh(owner, namespace, settings)
+      members.some((member) => nameAccessOf(owner, member) !== 'refused') || isOthersInMesh(owner, namespace, settings)
     );
   }
 }

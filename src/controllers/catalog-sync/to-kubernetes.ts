@@ -13,7 +13,7 @@ import {
 } from '../../mesh/catalog-sync/external-names.ts';
 import { type Omission, problem } from '../../mesh/catalog-sync/omissions.ts';
 import { messageOf } from '../../runtime/errors.ts';
-import { StandingEvents } from '../catalog/standing-events.ts';
+import { OngoingEvents } from '../catalog/ongoing-events.ts';
 import type { ConsulNames } from './consul-names.ts';
 import type { SyncContext } from './context.ts';
 
@@ -24,7 +24,7 @@ export function addSyncToKubernetes(builder: Builder, context: SyncContext, name
   const services = builder.cache({ resource: SERVICES, selection: { namespace }, project: localService });
   const ours = (): string[] => [...services.values()].filter(({ isOurs }) => isOurs).map(({ name }) => name);
   const keysOf = (consulName: string): string[] => [kubernetesName(consulName, [], settings) ?? []].flat();
-  const events = new StandingEvents(context.events);
+  const events = new OngoingEvents(context.events);
 
   /** Brings the Service of one name to what Consul's catalog says. */
   async function sync(name: string, omissions: Omission[], signal: AbortSignal): Promise<void> {

@@ -8,7 +8,7 @@ import { messageOf } from '../../runtime/errors.ts';
 import type { ServersVersion } from '../catalog/servers-version.ts';
 import type { ControllerContext } from '../context.ts';
 import { manualVirtualIps, readOtherClaims, withdrawManualIps } from '../routes/other-claims.ts';
-import { addPassingResolver, RESOLVER, removePassingEntry } from '../routes/refresh-callers.ts';
+import { addTemporaryResolver, RESOLVER, removeTemporaryEntry } from '../routes/refresh-callers.ts';
 
 const CHAIN_KINDS = [RESOLVER, 'service-router', 'service-splitter'];
 /** Consul keeps the manual virtual IPs of a name with no instance for as long as it has one of these. */
@@ -34,14 +34,14 @@ export class LeftoverManualIps {
     this.#version = version;
   }
 
-  mayBeInTheWay(route: Route): boolean {
-    return this.#searchedAt === undefined ? route.addresses.length > 0 : this.#inTheWay(route).length > 0;
+  mayConflictWith(route: Route): boolean {
+    return this.#searchedAt === undefined ? route.addresses.length > 0 : this.#conflictsWith(route).length > 0;
   }
 
   /** Takes the route's addresses from any other name that has them. */
-  async clearTheWay(route: Route, signal: AbortSignal): Promise<void> {
+  async removeConflicts(route: Route, signal: AbortSignal): Promise<void> {
     if (this.#searchedAt === undefined) await this.#search(signal);
-    for (const [ip, name] of this.#inTheWay(route)) {
+    for (const [ip, name] of this.#conflictsWith(route)) {
       await this.#withdraw(name, [ip], signal);
       this.#names.delete(ip);
     }
@@ -52,7 +52,7 @@ export class LeftoverManualIps {
     if (isDue) await this.#search(signal);
   }
 
-  #inTheWay({ name, addresses }: Route): [ip: string, name: string][] {
+  #conflictsWith({ name, addresses }: Route): [ip: string, name: string][] {
     return addresses.flatMap(({ ip }): [string, string][] => {
       const other = this.#names.get(ip) ?? name;
       return other === name ? [] : [[ip, other]];
@@ -102,9 +102,9 @@ export class LeftoverManualIps {
 
   /** No stored route tells the next leader of this withdrawal, so an entry beside the name's does. */
   async #withdraw(name: string, ips: string[], signal: AbortSignal): Promise<void> {
-    await addPassingResolver(this.#context, name + NOTE_SUFFIX, signal);
+    await addTemporaryResolver(this.#context, name + NOTE_SUFFIX, signal);
     await withdrawManualIps(this.#context, this.#version, { name, ips }, signal);
-    await removePassingEntry(this.#context, RESOLVER, name + NOTE_SUFFIX, signal);
+    await removeTemporaryEntry(this.#context, RESOLVER, name + NOTE_SUFFIX, signal);
   }
 
   /** Ends a refresh of callers that an earlier leader began. */
@@ -114,6 +114,6 @@ export class LeftoverManualIps {
     const name = nameOfEntry(entry);
     if (name.endsWith(NOTE_SUFFIX)) await this.#withdraw(name.slice(0, -NOTE_SUFFIX.length), [], signal);
     else await withdrawManualIps(this.#context, this.#version, { name, ips: [] }, signal);
-    await removePassingEntry(this.#context, entry.Kind, name, signal);
+    await removeTemporaryEntry(this.#context, entry.Kind, name, signal);
   }
 }

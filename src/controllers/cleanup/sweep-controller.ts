@@ -121,7 +121,7 @@ class Sweeper {
     const logins = new NewestLogins();
     const voided: string[] = [];
     const tokens = await listSuspectTokens(this.#context, states, signal, (uid, token) => {
-      if (token.isVoid) voided.push(token.AccessorID);
+      if (token.hasNoRights) voided.push(token.AccessorID);
       else logins.add(uid, token);
     });
     // A pod logs in again only once Consul no longer knows its token.

@@ -1,4 +1,4 @@
-import { type ConfigResource, standingProblem } from '../../mesh/config-entries/resource.ts';
+import { type ConfigResource, problemInCondition } from '../../mesh/config-entries/resource.ts';
 import type { Problem } from '../../mesh/config-entries/problem.ts';
 import { messageOf } from '../../runtime/errors.ts';
 import type { ConfigEntryContext } from './context.ts';
@@ -39,7 +39,7 @@ export class CatalogCheck {
       if (!current.hasFailed)
         logger.warn({ error: messageOf(error) }, 'could not read what runs behind config entries');
       current.hasFailed = true;
-      return standingProblem(resource, this.#conditionType);
+      return problemInCondition(resource, this.#conditionType);
     }
   }
 }

@@ -66,7 +66,7 @@ export class FormerEntries {
   }
 
   /** A flat name such as `db--prod` has turned into a name of another namespace, which must not inherit its entry. */
-  async removeIfTrespassing(resource: ConfigResource, signal: AbortSignal): Promise<void> {
+  async removeIfForeign(resource: ConfigResource, signal: AbortSignal): Promise<void> {
     if (resource.consulNamespaces && splitName(resource.formerName ?? '')) await this.remove(resource, signal);
   }
 

@@ -18,7 +18,7 @@ export class ConfigEntryMetrics {
       () => [...resources.all()].filter((resource) => resource.isDeleting || !isSynced(resource)).length,
     );
     gauge('consul_injector_config_entries_standby', '1 while config entries are left to consul-k8s', () =>
-      Number(consulK8s.state === 'held'),
+      Number(consulK8s.state === 'running'),
     );
     this.writes = new Counter({
       name: 'consul_injector_config_entry_writes_total',

@@ -93,7 +93,7 @@ export class NamespaceNames implements MeshNames {
 
   noteResource(now: ConfigResource | undefined, before: ConfigResource | undefined): void {
     const configures = (resource: ConfigResource | undefined): resource is ConfigResource =>
-      Boolean(resource?.kind.isAboutService && resource.kind !== INTENTIONS_KIND && !resource.isTrespassing);
+      Boolean(resource?.kind.isAboutService && resource.kind !== INTENTIONS_KIND && !resource.isForeignEntry);
     if (configures(before)) removeFrom(this.#configured, before.entryName, before.uid);
     if (configures(now)) addTo(this.#configured, now.entryName, now.uid);
     for (const resource of [before, now]) if (configures(resource)) this.review(resource.entryName);

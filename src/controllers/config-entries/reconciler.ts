@@ -91,7 +91,7 @@ export class ConfigEntryReconciler {
       .naming(key)
       .map((resource) => this.#kubernetes.latest(resource))
       .filter(({ isDeleting, finalizers }) => !isDeleting || finalizers.includes(FINALIZER));
-    if (consulK8s.state !== 'free') return this.#standBy(key, naming);
+    if (consulK8s.state !== 'absent') return this.#standBy(key, naming);
     try {
       const requeue = await this.#reconcileResources(naming, signal);
       await this.#reconcileUnwritten(key, signal);
@@ -127,7 +127,7 @@ export class ConfigEntryReconciler {
 
   /** The status is left to consul-k8s too, which would undo any change to it. */
   #standBy(key: string, resources: ConfigResource[]): undefined {
-    if (this.#context.consulK8s.state !== 'held') return void this.unsettled.add(key);
+    if (this.#context.consulK8s.state !== 'running') return void this.unsettled.add(key);
     for (const resource of resources) {
       this.#kubernetes.record(
         resource,
@@ -169,7 +169,7 @@ export class ConfigEntryReconciler {
       if (UNPRINTABLE.test(resource.entryName) && resource.finalizers.includes(FINALIZER))
         await this.#consul.withdraw(resource, signal);
       await this.#kubernetes.report(resource, problem, signal);
-      await this.#former.removeIfTrespassing(resource, signal);
+      await this.#former.removeIfForeign(resource, signal);
       return AFTER_REFUSAL;
     }
     const facts = this.#entries.factsFor(kind);

@@ -95,7 +95,7 @@ export class ResourceWriter {
     const isRepeat = saysSo && stored.observedGeneration === undefined;
     const degraded = 'degraded' in outcome ? outcome.degraded : undefined;
     const unmatched = 'unmatched' in outcome ? outcome.unmatched : undefined;
-    const standing = (type: string, cause: Partial<Condition>): Condition => ({
+    const trueCondition = (type: string, cause: Partial<Condition>): Condition => ({
       type,
       status: 'True',
       ...cause,
@@ -104,9 +104,9 @@ export class ResourceWriter {
     const status = {
       conditions: [
         { type: 'Synced', ...said, lastTransitionTime },
-        ...(degraded ? [standing(DEGRADED, degraded)] : []),
-        ...(unmatched ? [standing(UNMATCHED, unmatched)] : []),
-        ...(isUnconfirmed ? [standing(UNCONFIRMED, { reason })] : []),
+        ...(degraded ? [trueCondition(DEGRADED, degraded)] : []),
+        ...(unmatched ? [trueCondition(UNMATCHED, unmatched)] : []),
+        ...(isUnconfirmed ? [trueCondition(UNCONFIRMED, { reason })] : []),
       ],
       observedGeneration: generation,
       entry: entry ?? null,

@@ -1,10 +1,10 @@
 import { type Holder, holderReference } from '../../mesh/owners/holders.ts';
 import { nameWanted } from '../../mesh/owners/notices.ts';
-import { standingOf } from '../../mesh/owners/owner.ts';
+import { nameAccessOf } from '../../mesh/owners/owner.ts';
 import { MAX_SHARERS, parseShareWith, SHARE_WITH_ANNOTATION } from '../../mesh/owners/share-with.ts';
 import type { Route } from '../../mesh/routing/route.ts';
 import { quote } from '../../runtime/errors.ts';
-import { StandingEvents } from '../catalog/standing-events.ts';
+import { OngoingEvents } from '../catalog/ongoing-events.ts';
 import type { ControllerContext } from '../context.ts';
 
 const warningOf = (reason: string, message: string): { reason: string; message: string; isWarning: true } => ({
@@ -24,21 +24,21 @@ function shareWithProblems({ shareWith }: Holder): string[] {
 /** The Events on the account or Service of a name's owner. */
 export class OwnerWarnings {
   readonly #context: ControllerContext;
-  readonly #standing: StandingEvents;
+  readonly #ongoing: OngoingEvents;
 
   constructor(context: ControllerContext) {
     this.#context = context;
-    this.#standing = new StandingEvents(context.events);
+    this.#ongoing = new OngoingEvents(context.events);
   }
 
   warn({ name, owner, placements }: Route): void {
     const holders = owner ? this.#context.mesh.holders.of(name, owner) : [];
     const wanted = [...placements.keys()].flatMap((member) => {
-      const standing = standingOf(owner, member);
-      return standing === 'kept' || standing === 'refused' ? nameWanted(name, member.namespace, standing) : [];
+      const access = nameAccessOf(owner, member);
+      return access === 'kept' || access === 'refused' ? nameWanted(name, member.namespace, access) : [];
     });
     for (const holder of holders) {
-      this.#standing.set(`${name} ${holder.kind} ${holder.name}`, holderReference(holder), [
+      this.#ongoing.set(`${name} ${holder.kind} ${holder.name}`, holderReference(holder), [
         ...wanted.map((message) => warningOf('NameWanted', message)),
         ...shareWithProblems(holder).map((message) => warningOf('AnnotationIgnored', message)),
       ]);

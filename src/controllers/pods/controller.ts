@@ -18,7 +18,7 @@ export interface PodController {
   synced: Promise<void>[];
   hasNode(name: string): boolean;
   /** When the pod's proxy can be taken to know the ports that it was last given. */
-  portsHeardAt(uid: string): number;
+  portsKnownAt(uid: string): number;
   /** Checks each cache against a live list, and catches up on what its watch has missed. */
   audit(signal: AbortSignal): Promise<void>[];
 }
@@ -95,7 +95,7 @@ export function addPodController(
   return {
     queue,
     synced,
-    portsHeardAt: (uid) => reconciler.portsHeardAt(uid),
+    portsKnownAt: (uid) => reconciler.portsKnownAt(uid),
     hasNode: (name) => nodes.get(undefined, name) !== undefined,
     audit: (signal) => [...mesh.audit(signal), nodes.audit(signal), view.auditServices(signal)],
   };

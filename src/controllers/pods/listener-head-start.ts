@@ -16,7 +16,7 @@ const NEW_PORTS_MS = 1000;
 export class ListenerHeadStart {
   readonly #clock: Clock;
   readonly #endsAt = new WeakMap<PodState, number>();
-  readonly #portsHeardAt = new WeakMap<PodState, number>();
+  readonly #portsKnownAt = new WeakMap<PodState, number>();
 
   constructor(clock: Clock) {
     this.#clock = clock;
@@ -40,12 +40,12 @@ export class ListenerHeadStart {
 
   /** Called after `registered`, if that changed the proxy of a running pod with several ports. */
   changedPorts(state: PodState): void {
-    this.#portsHeardAt.set(state, (this.#endsAt.get(state) ?? this.#clock.now()) + NEW_PORTS_MS);
+    this.#portsKnownAt.set(state, (this.#endsAt.get(state) ?? this.#clock.now()) + NEW_PORTS_MS);
   }
 
   /** Before this time the proxy may send a new address's calls to the pod's main port. */
-  portsHeardAt(state: PodState): number {
-    return this.#portsHeardAt.get(state) ?? 0;
+  portsKnownAt(state: PodState): number {
+    return this.#portsKnownAt.get(state) ?? 0;
   }
 
   requeueOf(state: PodState): Requeue {

@@ -95,9 +95,9 @@ export class PodState extends Owner<OwnPod, PodStateHost> {
 
   /** The pod is dead and Consul holds no instance of it. Tells whether that is news. */
   markGone(): boolean {
-    const isNews = this.#phase !== 'gone';
+    const hasChanged = this.#phase !== 'gone';
     this.#phase = 'gone';
-    return isNews;
+    return hasChanged;
   }
 
   /** Takes nothing if we have handled the pod since the sweep began. Only a new read then shows what its hook did. */

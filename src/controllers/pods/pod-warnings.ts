@@ -3,7 +3,7 @@ import { CONSUL_PREFIX } from '../../mesh/keys.ts';
 import type { MeshPod } from '../../mesh/pods/mesh-pod.ts';
 import { aboutWorkload, eventReasonOf, type Notice } from '../../mesh/routing/notices.ts';
 import type { RoutedName } from '../routes/routes.ts';
-import { StandingEvents } from '../catalog/standing-events.ts';
+import { OngoingEvents } from '../catalog/ongoing-events.ts';
 import { isNamedLike, shortNameIn } from '../../mesh/namespaces/names.ts';
 import type { PodState } from './pod-state.ts';
 import { referenceTo } from '../../mesh/pods/watched-pod.ts';
@@ -11,19 +11,19 @@ import { referenceTo } from '../../mesh/pods/watched-pod.ts';
 /** The Events of a pod that hold until someone acts. */
 export class PodWarnings {
   readonly #events: EventRecorder;
-  readonly #standing: StandingEvents;
+  readonly #ongoing: OngoingEvents;
 
   constructor(events: EventRecorder) {
     this.#events = events;
-    this.#standing = new StandingEvents(events);
+    this.#ongoing = new OngoingEvents(events);
   }
 
   warn({ identity }: PodState, reason: string, message: string): void {
-    this.#standing.add(identity.uid, referenceTo(identity), { reason, message, isWarning: true });
+    this.#ongoing.add(identity.uid, referenceTo(identity), { reason, message, isWarning: true });
   }
 
   forget({ identity }: PodState): void {
-    this.#standing.set(identity.uid, referenceTo(identity), []);
+    this.#ongoing.set(identity.uid, referenceTo(identity), []);
   }
 
   warnOfRouting(state: PodState, pod: MeshPod, names: RoutedName[]): void {
@@ -40,7 +40,7 @@ export class PodWarnings {
   /** The Services get the Event too, since their callers' failures are what a user sees first. */
   #report({ identity }: PodState, { workload }: MeshPod, notice: Notice): void {
     const reason = eventReasonOf(notice);
-    if (!this.#standing.add(identity.uid, referenceTo(identity), { ...notice, reason })) return;
+    if (!this.#ongoing.add(identity.uid, referenceTo(identity), { ...notice, reason })) return;
     for (const service of notice.isWarning ? notice.services : []) {
       this.#events.record(serviceReference(service), 'Warning', reason, aboutWorkload(workload, notice));
     }

@@ -89,9 +89,9 @@ export class PodReconciler {
     }
   }
 
-  portsHeardAt(uid: string): number {
+  portsKnownAt(uid: string): number {
     const state = this.#parts.states.get(uid);
-    return state ? this.#headStart.portsHeardAt(state) : 0;
+    return state ? this.#headStart.portsKnownAt(state) : 0;
   }
 
   async #sync(state: PodState, signal: AbortSignal): Promise<Requeue> {
@@ -261,12 +261,12 @@ export class PodReconciler {
     if (routed.some(({ placement }) => placement.isRefused)) return this.#refuse(state, pod, routed, signal);
     if (routed.length === 0 || !claimsOf(state.instances).every((claim) => this.#isKnownToRoute(claim)))
       return 'awaits-route';
-    const isPassing = (name: string): boolean =>
+    const isHealthy = (name: string): boolean =>
       state.instances.some((each) => each.name === name && each.status === 'passing');
     const names = routed.map((each) => ({
       ...each,
       placement: this.#fitPlacement(state, each, version),
-      mustWait: each.mustWait && !isPassing(each.name),
+      keepCritical: each.keepCritical && !isHealthy(each.name),
       ownAddresses: this.#ownAddresses(each),
       hasPortRouter: supports(version, 'portRouter'),
     }));
@@ -295,6 +295,6 @@ export class PodReconciler {
     const isRewritten = before.some((was) => !state.instances.some(({ digest }) => digest === was.digest));
     if (isRewritten && names.some(({ placement }) => placement.otherPorts)) this.#headStart.changedPorts(state);
     state.markRegistered();
-    return names.some(({ mustWait }) => mustWait) ? undefined : statuses.update(state, pod);
+    return names.some(({ keepCritical }) => keepCritical) ? undefined : statuses.update(state, pod);
   }
 }

@@ -4,7 +4,7 @@ import { VIRTUAL } from '../../mesh/catalog/entries.ts';
 import { META } from '../../mesh/keys.ts';
 import type { ServersVersion } from '../catalog/servers-version.ts';
 import type { ClusterClients, ControllerContext } from '../context.ts';
-import { addPassingResolver, refreshCallers } from './refresh-callers.ts';
+import { addTemporaryResolver, refreshCallers } from './refresh-callers.ts';
 
 /** The addresses that are virtual for a name through something that this release did not write. */
 export interface OtherClaims {
@@ -67,7 +67,7 @@ export async function withdrawManualIps(
   const { consul, metrics } = context;
   if (!supports(await version.get(signal), 'manualVirtualIps')) return;
   // The passing entry comes first, so that the next leader finds it if this one stops after the change.
-  await addPassingResolver(context, name, signal);
+  await addTemporaryResolver(context, name, signal);
   const listed = await manualVirtualIps(context, name, signal);
   const kept = listed.filter((ip) => !ips.includes(ip));
   if (kept.length < listed.length) {

@@ -42,7 +42,7 @@ export interface RouteParts {
   /** Brings the pod's entries into line with its stored route. Gives false if it is left with outdated ones. */
   renderPod(uid: string): Promise<boolean>;
   /** When the pod's proxy can be taken to know the ports that it was last given. */
-  portsHeardAt(uid: string): number;
+  portsKnownAt(uid: string): number;
   /** Undefined for a pod that is registered. */
   waitingPod(uid: string): PodName | undefined;
 }
@@ -120,8 +120,8 @@ export class RouteReconciler {
       progress.claims = await readOtherClaims(this.#context, this.#parts.version, name, signal);
       return true;
     }
-    if (this.#parts.leftovers.mayBeInTheWay(route)) {
-      await this.#parts.leftovers.clearTheWay(route, signal);
+    if (this.#parts.leftovers.mayConflictWith(route)) {
+      await this.#parts.leftovers.removeConflicts(route, signal);
       return true;
     }
     if (stored?.owner && takesNameAway(stored.owner, route.owner) && progress.confirmedFor !== stored) {
@@ -251,7 +251,7 @@ export class RouteReconciler {
     const pods = route?.phase === 'Changing' || added.length > 0 ? [...this.#podsNamed(name), ...carriers()] : [];
     const rendered = await Promise.all([...new Set(pods)].map((uid) => this.#parts.renderPod(uid)));
     const withheld = rendered.includes(false) ? added : [];
-    if (added.length > 0) await this.#untilPortsAreHeard(pods, signal);
+    if (added.length > 0) await this.#untilPortsAreKnown(pods, signal);
     await entries.apply(
       name,
       route && { ...route, addresses: addresses.filter((each) => !withheld.includes(each)) },
@@ -261,9 +261,9 @@ export class RouteReconciler {
   }
 
   /** A caller that heard of a new address before its pods did would reach their main port. */
-  async #untilPortsAreHeard(pods: string[], signal: AbortSignal): Promise<void> {
+  async #untilPortsAreKnown(pods: string[], signal: AbortSignal): Promise<void> {
     const { clock } = this.#context;
-    const waitMs = pods.reduce((last, uid) => Math.max(last, this.#parts.portsHeardAt(uid)), 0) - clock.now();
+    const waitMs = pods.reduce((last, uid) => Math.max(last, this.#parts.portsKnownAt(uid)), 0) - clock.now();
     if (waitMs > 0) await clock.sleep(waitMs, signal);
   }
 

@@ -5,7 +5,7 @@ import type { ClusterClients } from '../context.ts';
 
 export const RESOLVER = 'service-resolver';
 /** Consul tells proxies nothing of a name that has no config entry, so every server must see this one before it goes. */
-const PASSING_ENTRY_MS = 1000;
+const TEMPORARY_ENTRY_MS = 1000;
 
 /** Longer than the 200 ms for which Consul gathers a proxy's changes before it sends them. */
 const BEAT_MS = 500;
@@ -23,7 +23,7 @@ function untilNextBeat({ clock }: Clients, signal: AbortSignal): Promise<void> {
 }
 
 /** Makes a resolver that changes nothing, unless there is one. Our cluster's mark lets a resource take its place. */
-export async function addPassingResolver(
+export async function addTemporaryResolver(
   { consul, clusterId }: Clients,
   Name: string,
   signal: AbortSignal,
@@ -32,14 +32,14 @@ export async function addPassingResolver(
   await writeEntry(consul, { Kind: RESOLVER, Name, Meta }, 0, signal);
 }
 
-export async function removePassingEntry(
+export async function removeTemporaryEntry(
   clients: Clients,
   kind: string,
   name: string,
   signal: AbortSignal,
 ): Promise<void> {
   const { consul, clock } = clients;
-  await clock.sleep(PASSING_ENTRY_MS, signal);
+  await clock.sleep(TEMPORARY_ENTRY_MS, signal);
   await untilNextBeat(clients, signal);
   const stored = await readEntry(consul, kind, name, signal);
   if (stored && isRefreshEntry(stored)) await deleteEntry(consul, kind, name, stored.ModifyIndex, signal);
@@ -78,7 +78,7 @@ async function storeAgain(clients: Clients, name: string, signal: AbortSignal): 
  * discovery chain, and compiles that again only when one of its config entries is written. Safe to repeat.
  */
 export async function refreshCallers(clients: Clients, name: string, signal: AbortSignal): Promise<void> {
-  await addPassingResolver(clients, name, signal);
+  await addTemporaryResolver(clients, name, signal);
   if (isRefreshEntry(await storeAgain(clients, name, signal)))
-    await removePassingEntry(clients, RESOLVER, name, signal);
+    await removeTemporaryEntry(clients, RESOLVER, name, signal);
 }

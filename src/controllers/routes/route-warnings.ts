@@ -3,7 +3,7 @@ import { type PodName, referenceTo } from '../../mesh/pods/watched-pod.ts';
 import type { Address } from '../../mesh/routing/addresses.ts';
 import type { Route } from '../../mesh/routing/route.ts';
 import { messageOf, quote } from '../../runtime/errors.ts';
-import { StandingEvents } from '../catalog/standing-events.ts';
+import { OngoingEvents } from '../catalog/ongoing-events.ts';
 import type { ControllerContext } from '../context.ts';
 import { shortNameIn } from '../../mesh/namespaces/names.ts';
 
@@ -13,11 +13,11 @@ const CATALOG_UNREAD =
 /** The Events of a Service whose address is not in Consul as its route has decided. */
 export class RouteWarnings {
   readonly #events: EventRecorder;
-  readonly #standing: StandingEvents;
+  readonly #ongoing: OngoingEvents;
 
   constructor({ events }: ControllerContext) {
     this.#events = events;
-    this.#standing = new StandingEvents(events);
+    this.#ongoing = new OngoingEvents(events);
   }
 
   warnOfOtherClaim(name: string, address: Address): void {
@@ -44,6 +44,6 @@ export class RouteWarnings {
 
   #warn({ service }: Address, message: string): void {
     const key = `${service.namespace}/${service.name}`;
-    this.#standing.set(key, serviceReference(service), [{ reason: 'AddressUnclaimed', message, isWarning: true }]);
+    this.#ongoing.set(key, serviceReference(service), [{ reason: 'AddressUnclaimed', message, isWarning: true }]);
   }
 }

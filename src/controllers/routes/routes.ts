@@ -1,7 +1,7 @@
 import type { MeshView } from '../../kube/cache/mesh-view.ts';
 import type { PlacedName } from '../../mesh/catalog/entries.ts';
 import type { CentralConfig } from '../../mesh/catalog/port-routing.ts';
-import { chooseOwner, standingOf } from '../../mesh/owners/owner.ts';
+import { chooseOwner, nameAccessOf } from '../../mesh/owners/owner.ts';
 import { clusterIpsOf } from '../../mesh/routing/cluster-facts.ts';
 import type { Member } from '../../mesh/routing/member.ts';
 import { type Placement, takesCalls } from '../../mesh/routing/placement.ts';
@@ -23,7 +23,7 @@ interface Decision {
 export interface RoutedName extends Omit<PlacedName, 'ownAddresses'> {
   home?: string;
   /** The pod must not enter rotation yet: a virtual address that does not lead to it has still to be withdrawn. */
-  mustWait: boolean;
+  keepCritical: boolean;
 }
 
 export function addressOnPods(stored: StoredRoute | undefined): StoredAddress | undefined {
@@ -37,15 +37,15 @@ function routedName({ route, stored, central }: Decision, member: Member): Route
   const placement = route.placements.get(member);
   if (!placement || !stored || stored.home?.name !== home?.name || stored.home?.namespace !== home?.namespace)
     return undefined;
-  if (!stored.owner || standingOf(stored.owner, member) !== standingOf(route.owner, member)) return undefined;
+  if (!stored.owner || nameAccessOf(stored.owner, member) !== nameAccessOf(route.owner, member)) return undefined;
   const misleads = ({ ip, form, from }: StoredAddress): boolean =>
     (isVirtual(form) || isVirtual(from)) &&
     !placement.services.some((service) => clusterIpsOf(service).includes(ip)) &&
     !route.addresses.some((wanted) => wanted.ip === ip && (wanted.form !== 'direct' || wanted.fallback));
   // Held pods have the address too, so that it never leaves the catalog while the home turns to them.
   const address = member.transparent && placement.role !== 'outbound-only' ? addressOnPods(stored) : undefined;
-  const mustWait = takesCalls(placement) && stored.addresses.some(misleads);
-  return { name, home: home?.name, placement, address, settings, central, mustWait };
+  const keepCritical = takesCalls(placement) && stored.addresses.some(misleads);
+  return { name, home: home?.name, placement, address, settings, central, keepCritical };
 }
 
 /** All of a route that shows in a pod's entries, Events or status. */

@@ -1,7 +1,7 @@
 import type { V1Pod } from '@kubernetes/client-node';
 import type { ConsulClient } from '../../consul/client.ts';
 import { ignoring } from '../../consul/errors.ts';
-import { servedCertificates, standingOf } from '../../consul/server-health.ts';
+import { servedCertificates, readRaftRole } from '../../consul/server-health.ts';
 import type { TlsSettings } from '../../consul/transport.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import type { SetUp } from '../../kube/controller/manager.ts';
@@ -30,8 +30,8 @@ const measureVotes: Measure = async ({ kube, consul, namespace, labelSelector, m
   // Set at once: while all servers are Pending, Consul cannot be asked.
   metrics.servers.set({ state: 'pending' }, pending);
   const servers = (await ignoring(consul.servers(signal), 'unreachable')) ?? [];
-  const standings = await Promise.all(servers.map((server) => standingOf(consul, server, signal)));
-  const voting = new Set(standings.filter(({ standing }) => standing === 'voter').map(({ name }) => name)).size;
+  const roles = await Promise.all(servers.map((server) => readRaftRole(consul, server, signal)));
+  const voting = new Set(roles.filter(({ role }) => role === 'voter').map(({ name }) => name)).size;
   metrics.servers.set({ state: 'voting' }, voting);
   metrics.servers.set({ state: 'not_voting' }, Math.max(pods.length - pending - voting, 0));
 };

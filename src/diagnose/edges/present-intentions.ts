@@ -45,7 +45,7 @@ export async function readPresentIntentions(
   ]);
   const objects = resources.length > 0 ? await reads.list(apiOf(INTENTIONS_KIND), { namespace: undefined }) : [];
   const metadataByUid = new Map(objects.map(({ metadata }) => [metadata?.uid, metadata]));
-  const rivals = resources.filter(({ isTrespassing }) => !isTrespassing);
+  const rivals = resources.filter(({ isForeignEntry }) => !isForeignEntry);
   return {
     entries: new Map(entries.map((entry) => [nameOfEntry(entry), entry])),
     resources: new Map(

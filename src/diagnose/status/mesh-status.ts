@@ -1,6 +1,12 @@
 import { withDeadline } from '../../kube/deadline.ts';
 import { CONFIG_KINDS } from '../../mesh/config-entries/kinds.ts';
-import { DEGRADED, isSynced, standingProblem, UNMATCHED, unsyncedCause } from '../../mesh/config-entries/resource.ts';
+import {
+  DEGRADED,
+  isSynced,
+  problemInCondition,
+  UNMATCHED,
+  unsyncedCause,
+} from '../../mesh/config-entries/resource.ts';
 import type { Installation } from '../installation.ts';
 import { couldNotCheck } from '../trace/step.ts';
 import { readConsulOpenings } from './consul-openings.ts';
@@ -94,7 +100,7 @@ export async function resourceNotes(
   );
   return lists.flat().flatMap((resource) => {
     const messages = isSynced(resource)
-      ? [DEGRADED, UNMATCHED].flatMap((type) => standingProblem(resource, type)?.message ?? [])
+      ? [DEGRADED, UNMATCHED].flatMap((type) => problemInCondition(resource, type)?.message ?? [])
       : [`not synced: ${unsyncedCause(resource)}`];
     const { namespace, kind, name } = resource;
     return messages.map((message) => ({ namespace, resource: `${kind.kind.toLowerCase()}/${name}`, message }));

@@ -6,7 +6,7 @@ import { SERVICES } from '../../kube/resources.ts';
 import {
   claimOn,
   isOthersInMesh,
-  mustRespectOthers,
+  needsOwnerCheck,
   type NameClaim,
   ownerAmong,
   whyOthersName,
@@ -53,7 +53,7 @@ export async function nameConflictFinder(
     const claims = claimsByName.get(name.toLowerCase()) ?? [];
     const owner = ownerAmong(claims, storedOwners.get(name.toLowerCase()));
     const refusal = whyOthersName(name, namespace, { owner, claims }, settings);
-    if (refusal || !isStale || !mustRespectOthers(namespace, claims, settings)) return refusal;
+    if (refusal || !isStale || !needsOwnerCheck(namespace, claims, settings)) return refusal;
     return whyOutsidersName(name, namespace, await readInstancesMeta(consul, name, signal));
   };
 }

@@ -2,7 +2,7 @@ import { hasStatus } from '../../kube/client.ts';
 import type { Workload } from '../../mesh/pods/workload.ts';
 import { isReady, NoLivePod, podOfWorkload } from '../workloads.ts';
 import { checkCaller } from './pods/caller.ts';
-import { findWay } from './destination/find-destination.ts';
+import { findDestination } from './destination/find-destination.ts';
 import type { Dialed } from './destination/dialed.ts';
 import { checkEndpoints, MAX_PODS_PROBED } from './mesh/instances.ts';
 import { checkNetworkPolicies } from './pods/network-policy.ts';
@@ -22,7 +22,7 @@ import {
 } from './step.ts';
 import { traceThroughMesh } from './mesh/through-mesh.ts';
 import { type TracedPod, tracedPod } from './pods/traced-pod.ts';
-import { type Endpoint, endsAt, type PlainWay } from './destination/destination.ts';
+import { type Endpoint, endsAt, type PlainDestination } from './destination/destination.ts';
 
 /** `--output json` prints this object as it is, so keep its fields. */
 export interface Trace {
@@ -37,7 +37,7 @@ export interface TraceQuestion {
   dialed: Dialed;
 }
 
-async function traceAroundMesh(sources: Sources, caller: TracedPod, way: PlainWay): Promise<Verdicts> {
+async function traceAroundMesh(sources: Sources, caller: TracedPod, destination: PlainDestination): Promise<Verdicts> {
   const checkEndpoint = async ({ pod, port, viaProxy }: Endpoint): Promise<Verdict> => {
     const address = viaProxy?.address ?? pod.object.status?.podIP ?? '';
     const proxy = viaProxy && { name: viaProxy.name, protocol: 'tcp' };
@@ -45,14 +45,14 @@ async function traceAroundMesh(sources: Sources, caller: TracedPod, way: PlainWa
     const policies = await checkNetworkPolicies(sources, caller, pod, port);
     return worstOf(listening, ...policies);
   };
-  const reached = way.endpoints.filter(({ pod }) => way.ignoresReadiness || isReady(pod.object));
+  const reached = destination.endpoints.filter(({ pod }) => destination.ignoresReadiness || isReady(pod.object));
   const ports = await Promise.all(
     reached.slice(0, MAX_PODS_PROBED).map((each) => checking('the port', checkEndpoint(each))),
   );
   return {
     intention: pass('no intention applies outside the mesh'),
     route: pass('Kubernetes alone routes the call'),
-    instances: checkEndpoints(way),
+    instances: checkEndpoints(destination),
     port: ports.length > 0 ? worstOf(...ports) : undefined,
   };
 }
@@ -80,20 +80,22 @@ async function follow(sources: Sources, question: TraceQuestion): Promise<Verdic
   const { dialed } = question;
   const { caller, health } = await findCaller(sources, question);
   if (!caller || health.status === 'fail' || caller.isForeign) return { caller: health };
-  const way = await findWay(sources, caller, dialed).catch((error: unknown) =>
+  const destination = await findDestination(sources, caller, dialed).catch((error: unknown) =>
     endsAt(couldNotCheck('the destination', error)),
   );
-  if (way.kind === 'gateway') return { caller: health, ...way.verdicts };
-  if (way.kind === 'end') {
+  if (destination.kind === 'gateway') return { caller: health, ...destination.verdicts };
+  if (destination.kind === 'end') {
     const found =
-      way.step === 'instances' || way.step === 'intention' ? pass(`${dialed.host} is in this cluster`) : undefined;
-    return { caller: health, destination: found, [way.step]: way.verdict };
+      destination.step === 'instances' || destination.step === 'intention'
+        ? pass(`${dialed.host} is in this cluster`)
+        : undefined;
+    return { caller: health, destination: found, [destination.step]: destination.verdict };
   }
   const rest =
-    way.kind === 'mesh'
-      ? await traceThroughMesh({ sources, caller, way, dialed }, health)
-      : await traceAroundMesh(sources, caller, way);
-  return { caller: health, destination: way.verdict, ...rest };
+    destination.kind === 'mesh'
+      ? await traceThroughMesh({ sources, caller, destination, dialed }, health)
+      : await traceAroundMesh(sources, caller, destination);
+  return { caller: health, destination: destination.verdict, ...rest };
 }
 
 export const NOT_CHECKED = 'not checked, as it depends on another step';

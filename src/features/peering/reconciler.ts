@@ -96,7 +96,7 @@ async function reconcileOwner(
 }
 
 /** A resource that has no say is shown nothing of the peering, and takes nothing along when it goes. */
-function turnAway(writer: ResourceWriter, problem: Problem): Promise<void> {
+function rejectResource(writer: ResourceWriter, problem: Problem): Promise<void> {
   return writer.resource.isDeleting ? writer.setFinalizer(false) : writer.report(problem, undefined);
 }
 
@@ -117,7 +117,7 @@ async function reconcileAllowed(
     writers.map((writer) =>
       writer.resource === owner
         ? reconcileOwner(context, writer, peering, signal)
-        : turnAway(writer, duplicateProblem(owner)),
+        : rejectResource(writer, duplicateProblem(owner)),
     ),
   );
 }
@@ -135,7 +135,7 @@ export async function reconcilePeering(context: PeeringContext, name: string, si
   const writers = (await listResources(kube, signal, name))
     .filter(({ isDeleting, finalizers }) => !isDeleting || finalizers.includes(FINALIZER))
     .map((resource) => new ResourceWriter(context, resource, signal));
-  if (consulK8s.state === 'held') {
+  if (consulK8s.state === 'running') {
     for (const writer of writers)
       writer.record('Normal', 'StandingBy', 'consul-injector leaves this to consul-k8s while that runs');
     return undefined;
@@ -146,7 +146,7 @@ export async function reconcilePeering(context: PeeringContext, name: string, si
       ...(allowed.length > 0 ? [reconcileAllowed(context, name, allowed, signal)] : []),
       ...writers.flatMap((writer) => {
         const problem = namespaceProblem(writer.resource, policy);
-        return problem ? [turnAway(writer, problem)] : [];
+        return problem ? [rejectResource(writer, problem)] : [];
       }),
     ]);
   } catch (error) {

@@ -63,7 +63,7 @@ export async function validatePeering(request: AdmissionRequest, context: Peerin
     throw new HttpError(400, `request.object: expected the ${kind.kind} to admit`);
   const resource = { ...readResource(kind, object), namespace: request.namespace ?? '' };
   // While consul-k8s runs, its own webhook judges the resources.
-  if (resource.isDeleting || context.consulK8s.state === 'held') return allowed();
+  if (resource.isDeleting || context.consulK8s.state === 'running') return allowed();
   const problem = namespaceProblem(resource, context.policy) ?? specProblem(resource);
   if (problem) return denied(problem.message);
   return review(resource, context).catch((error: unknown) => {

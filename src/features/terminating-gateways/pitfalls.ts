@@ -150,7 +150,7 @@ export function pitfallsOf(resource: ConfigResource, surroundings: () => Surroun
 export function surroundingsIn(
   all: Iterable<ConfigResource>,
 ): Pick<Surroundings, 'isClosed' | 'defaultsOf' | 'gateways'> {
-  const live = [...all].filter(({ isDeleting, isTrespassing }) => !isDeleting && !isTrespassing);
+  const live = [...all].filter(({ isDeleting, isForeignEntry }) => !isDeleting && !isForeignEntry);
   const defaults = new Map(live.filter(isDestination).map((resource) => [resource.entryName, resource]));
   return {
     isClosed: live.some(

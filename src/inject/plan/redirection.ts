@@ -23,7 +23,7 @@ export function usesNodeAgent({ settings, options, pod }: Planning): boolean {
 }
 
 /** What would let the node agent set the rules of a pod that it does not serve. */
-function wayToNodeAgent({ settings, options }: Planning): string {
+function howToUseNodeAgent({ settings, options }: Planning): string {
   if (!settings.nodeAgent) return 'install the node agent with nodeAgent.enabled=true';
   if (options.privilegedInit) return `set ${ANNOTATIONS.privilegedInit.key} to "false" to use the node agent`;
   return 'remove hostUsers: false to use the node agent';
@@ -40,7 +40,7 @@ export function planTransparentProxy(planning: Planning, { names }: Naming): boo
   }
   const level = namespace.labels[POD_SECURITY_LABEL];
   if ((level === 'baseline' || level === 'restricted') && !usesNodeAgent(planning)) {
-    const text = `redirection needs NET_ADMIN, which Pod Security "${level}" forbids in namespace ${namespace.name}; ${wayToNodeAgent(planning)}, or set this to "false", on the pod or as a label of the namespace, and list upstreams, or label the namespace ${POD_SECURITY_LABEL}=privileged`;
+    const text = `redirection needs NET_ADMIN, which Pod Security "${level}" forbids in namespace ${namespace.name}; ${howToUseNodeAgent(planning)}, or set this to "false", on the pod or as a label of the namespace, and list upstreams, or label the namespace ${POD_SECURITY_LABEL}=privileged`;
     problems.push(about('transparentProxy', text));
   }
   warnOfListedUpstreams(planning);

@@ -91,7 +91,7 @@ export class MeshView {
       if (now) this.#announce(this.index.setPod(now.uid, members));
     });
     view.serviceChanges.onChange((now, before) =>
-      this.#announce([...this.index.setService(now, before), ...this.#namesHeldBy(now, before)]),
+      this.#announce([...this.index.setService(now, before), ...this.#namesOwnedBy(now, before)]),
     );
     this.routes = new StoredRoutes({ ...options, namespace });
     this.routes.onChange((now, before) => this.#announce(this.index.setStored(now?.route, before?.route)));
@@ -142,7 +142,7 @@ export class MeshView {
   }
 
   /** A Service may hold a name that has no pods, and is not its own. Few changes concern that, so there is no index. */
-  #namesHeldBy(now: ServiceFacts | undefined, before: ServiceFacts | undefined): string[] {
+  #namesOwnedBy(now: ServiceFacts | undefined, before: ServiceFacts | undefined): string[] {
     if (now && now.shareWith === before?.shareWith) return [];
     const { namespace, name: service } = now ?? before ?? {};
     return [...this.index.storedRoutes()]

@@ -25,7 +25,7 @@ export interface ElectionOptions {
   registry: Registry;
 }
 
-type Lead = (signal: AbortSignal) => Promise<void>;
+type RunAsLeader = (signal: AbortSignal) => Promise<void>;
 
 /** Waits are measured with timers and never by comparing clocks, which differ between nodes and may be set. */
 class Election {
@@ -35,7 +35,7 @@ class Election {
   /** A leader that cannot renew stops after this long, well before another may take over. */
   readonly #renewWithinMs: number;
   /** The Lease as we last wrote it. */
-  #held?: Lease;
+  #lastWritten?: Lease;
 
   constructor(options: ElectionOptions) {
     this.#options = options;
@@ -113,7 +113,7 @@ class Election {
 
   async #renew(signal: AbortSignal): Promise<boolean> {
     try {
-      await this.#claim(this.#held, signal);
+      await this.#claim(this.#lastWritten, signal);
     } catch (error) {
       if (!hasStatus(error, 404, 409)) throw error;
       // Someone else wrote it, or we did and never heard.
@@ -133,7 +133,7 @@ class Election {
       spec.acquireTime = now;
       spec.leaseTransitions = (spec.leaseTransitions ?? -1) + 1;
     }
-    this.#held = lease
+    this.#lastWritten = lease
       ? await kube.update(RAW_LEASES, { namespace, name }, { ...lease, spec }, signal)
       : await kube.create(RAW_LEASES, namespace, { metadata: { name }, spec }, signal);
   }
@@ -148,7 +148,7 @@ class Election {
     return withDeadline(this.#renewWithinMs * 0.35, signal, attempt);
   }
 
-  async serve(lead: Lead, signal: AbortSignal): Promise<void> {
+  async serve(lead: RunAsLeader, signal: AbortSignal): Promise<void> {
     const { clock, logger, identity } = this.#options;
     const term = new AbortController();
     const stop = (): void => term.abort(signal.reason);
@@ -168,14 +168,14 @@ class Election {
  * Calls `lead` each time this process gains the Lease, with a signal that aborts before any other can gain it.
  * Returns once `signal` has aborted, `lead` has ended and the Lease is released.
  */
-export async function runElection(options: ElectionOptions, lead: Lead, signal: AbortSignal): Promise<void> {
+export async function runElection(options: ElectionOptions, lead: RunAsLeader, signal: AbortSignal): Promise<void> {
   const leader = new Gauge({
     name: 'consul_injector_leader',
     help: '1 while this replica holds the Lease',
     registers: [options.registry],
   });
   const election = new Election(options);
-  const leadVisibly: Lead = async (term) => {
+  const leadVisibly: RunAsLeader = async (term) => {
     leader.set(1);
     term.addEventListener('abort', () => leader.set(0));
     await lead(term);

@@ -1,5 +1,5 @@
 import { quote } from '../../runtime/errors.ts';
-import { standingOf } from '../owners/owner.ts';
+import { nameAccessOf } from '../owners/owner.ts';
 import { parseShareWith, SHARE_WITH_ANNOTATION } from '../owners/share-with.ts';
 import type { Owner } from '../routing/stored-route.ts';
 import { SHARE_WITH_META, SYNC_META } from './marks.ts';
@@ -19,7 +19,7 @@ export function claimOn(name: string, service: SyncedService, instances: readonl
 
 const WAYS_OUT = 'give this Service another service-name, or set service-sync to "false"';
 
-function byRight(a: NameClaim, b: NameClaim): number {
+function byPrecedence(a: NameClaim, b: NameClaim): number {
   const isAnnotated = ({ service }: NameClaim): number => Number(service.options.name !== undefined);
   return (
     Number(b.hasInstances) - Number(a.hasInstances) ||
@@ -32,7 +32,7 @@ function byRight(a: NameClaim, b: NameClaim): number {
 /** The namespace that a name belongs to. The one that had it keeps it for as long as one of its Services asks for it. */
 export function ownerAmong(claims: NameClaim[], lastOwner: string | undefined): string | undefined {
   const isKept = claims.some(({ service }) => service.namespace === lastOwner);
-  return isKept ? lastOwner : claims.toSorted(byRight)[0]?.service.namespace;
+  return isKept ? lastOwner : claims.toSorted(byPrecedence)[0]?.service.namespace;
 }
 
 /** Why a namespace may add no instance to a name that the Services of `owner` have, if so. */
@@ -50,11 +50,11 @@ export function whyOthersName(
 
 /** Whether the name is kept for another namespace's pods, which it is also while there are none. */
 export function isOthersInMesh(owner: Owner | undefined, namespace: string, settings: SyncSettings): boolean {
-  return !settings.consulNamespaces && standingOf(owner, { namespace }) === 'refused';
+  return !settings.consulNamespaces && nameAccessOf(owner, { namespace }) === 'refused';
 }
 
 /** Whether a Service has to ask whose instances Consul has under its name, before it adds the first of this cluster. */
-export function mustRespectOthers(namespace: string, claims: NameClaim[], settings: SyncSettings): boolean {
+export function needsOwnerCheck(namespace: string, claims: NameClaim[], settings: SyncSettings): boolean {
   const isTrusted = settings.sharedNames === 'always' || namespace === settings.ownNamespace;
   return !isTrusted && !claims.some(({ hasInstances }) => hasInstances);
 }

@@ -26,7 +26,7 @@ export interface PlacedName extends Omit<PortRoutingNeeds, 'pod'> {
   /** The name's virtual address, if the pod is to carry it. */
   address?: StoredAddress;
   /** The pod may take calls only once the name has given up an address that does not lead to it. */
-  mustWait?: boolean;
+  keepCritical?: boolean;
 }
 
 type Instance = Pick<CatalogService, 'ID' | 'Service'>;
@@ -55,9 +55,9 @@ export function readinessCheck(owner: { namespace: string }, instance: Instance,
   return { ...ids, Name: CHECK_NAME, Type: CHECK_TYPE, ...health };
 }
 
-function whyKeptOut({ placement: { role, notices }, mustWait }: PlacedName): string | undefined {
+function whyKeptOut({ placement: { role, notices }, keepCritical }: PlacedName): string | undefined {
   if (role === 'held') return notices[0]?.message;
-  return role === 'outbound-only' ? OUTBOUND_ONLY : mustWait ? WAITING : undefined;
+  return role === 'outbound-only' ? OUTBOUND_ONLY : keepCritical ? WAITING : undefined;
 }
 
 /** What a proxy's configuration needs for its metrics to be scraped. */

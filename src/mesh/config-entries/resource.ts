@@ -83,7 +83,7 @@ export interface ConfigResource extends NameScope {
   /** The entry's name under the other setting of `global.enableConsulNamespaces`, if it differs. */
   formerName: string | undefined;
   /** With namespaces on, the entry is not one that the resource's namespace may have. */
-  isTrespassing: boolean;
+  isForeignEntry: boolean;
   /** Identifies the entry. A trespasser has a key of its own, so that it is never the rival of an entry's owner. */
   key: string;
 }
@@ -102,7 +102,7 @@ export function isMeshWide({ kind, writtenName, writtenSpec }: WrittenEntry): bo
 }
 
 type WrittenEntry = Pick<ConfigResource, 'kind' | 'writtenName' | 'writtenSpec' | keyof NameScope>;
-type EntryNames = Pick<ConfigResource, 'wantedName' | 'entryName' | 'formerName' | 'isTrespassing' | 'key'>;
+type EntryNames = Pick<ConfigResource, 'wantedName' | 'entryName' | 'formerName' | 'isForeignEntry' | 'key'>;
 
 function formerNameOf(written: WrittenEntry): string {
   const { writtenName: name, namespace, consulNamespaces } = written;
@@ -121,13 +121,13 @@ function entryNamesOf(written: WrittenEntry, recordedName: string | undefined): 
   // A tenant may be able to write the status, so it gives no right to another namespace's entry.
   const staysWithRecord = recordedName !== undefined && recordedName !== formerName && isOwn(recordedName);
   const entryName = staysWithRecord ? recordedName : wantedName;
-  const isTrespassing = !isOwn(entryName);
+  const isForeignEntry = !isOwn(entryName);
   return {
     wantedName,
     entryName,
     formerName: formerName === entryName ? undefined : formerName,
-    isTrespassing,
-    key: entryKey(kind, entryName) + (isTrespassing ? `/${namespace}` : ''),
+    isForeignEntry,
+    key: entryKey(kind, entryName) + (isForeignEntry ? `/${namespace}` : ''),
   };
 }
 
@@ -161,8 +161,8 @@ export function readResource(
 }
 
 /** What the status says that the resource last wrote, unless that was another entry than the one it has now. */
-export function syncedEntryOf({ status, entryName, isTrespassing }: ConfigResource): SyncedEntry | undefined {
-  return status.entry?.name === entryName && !isTrespassing ? status.entry : undefined;
+export function syncedEntryOf({ status, entryName, isForeignEntry }: ConfigResource): SyncedEntry | undefined {
+  return status.entry?.name === entryName && !isForeignEntry ? status.entry : undefined;
 }
 
 export function describeResource({ kind, namespace, name }: ConfigResource): string {
@@ -176,7 +176,7 @@ export function conditionOf({ status }: ConfigResource, type: string): Condition
 export const syncedCondition = (resource: ConfigResource): Condition | undefined => conditionOf(resource, 'Synced');
 
 /** What the condition `Degraded` or `Unmatched` says, if the resource has it. */
-export function standingProblem(
+export function problemInCondition(
   resource: ConfigResource,
   type: string,
 ): { reason: string; message: string } | undefined {

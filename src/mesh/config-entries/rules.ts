@@ -123,7 +123,7 @@ function mirroredProblem(resource: ConfigResource, flatNamespace: string): Probl
   const { kind, namespace, writtenSpec } = resource;
   if (namespace === flatNamespace) return undefined;
   const remedy = `so it is allowed only in the injector's namespace, ${flatNamespace}`;
-  if (resource.isTrespassing)
+  if (resource.isForeignEntry)
     return misplaced(`metadata.namespace: this ${kind.kind} can affect the whole mesh, ${remedy}`);
   // With an intention of its own, a tenant could have any caller's proxy take over any address.
   return kind.kind === 'ServiceDefaults' && valuesAt(writtenSpec, 'destination').length > 0

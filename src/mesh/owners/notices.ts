@@ -29,9 +29,9 @@ export function nameKept(member: Member, owner: Owner, isHeld: boolean): Notice 
 }
 
 /** What the owner is told of a namespace that wants its name. */
-export function nameWanted(name: string, namespace: string, standing: 'kept' | 'refused'): string {
+export function nameWanted(name: string, namespace: string, access: 'kept' | 'refused'): string {
   const outcome =
-    standing === 'kept'
+    access === 'kept'
       ? `Namespace ${namespace} still has pods named ${quote(name)} from before the name had an owner, and gets no new ones`
       : `Namespace ${namespace} was refused the name ${quote(name)}, which is this namespace's`;
   return `${outcome}; to let it in, add it to the annotation ${SHARE_WITH_ANNOTATION} here`;

@@ -6,9 +6,9 @@ import type { Holder, HolderPlace } from './holders.ts';
 import { parseShareWith } from './share-with.ts';
 
 /** `kept`: the pod ran before its name had an owner, so it goes on, but its namespace gets no new one. */
-export type Standing = 'owner' | 'sharer' | 'kept' | 'refused';
+export type NameAccess = 'owner' | 'sharer' | 'kept' | 'refused';
 
-export interface OwnerQuestion {
+export interface OwnerInput {
   name: string;
   /** All the pods of that name, the longest known first. */
   members: readonly Member[];
@@ -20,57 +20,57 @@ export interface OwnerQuestion {
   holdersOf(place: HolderPlace): Holder[];
 }
 
-interface Question extends OwnerQuestion {
+interface OwnerContext extends OwnerInput {
   previous: Owner | undefined;
   /** The name's home so far, which is all that says whose the name is until it has an owner. */
   home: Home | undefined;
 }
 
-export function standingOf(
+export function nameAccessOf(
   owner: Owner | undefined,
   { namespace, wasRegistered }: Pick<Member, 'namespace' | 'wasRegistered'>,
-): Standing {
+): NameAccess {
   if (!owner || owner.namespace === namespace) return 'owner';
   if (owner.isOpen || owner.sharedWith?.includes(namespace)) return 'sharer';
   return wasRegistered && owner.keptFor?.includes(namespace) ? 'kept' : 'refused';
 }
 
 /** Of several namespaces that are found with a name at once, the one that has been taking its calls, or else would. */
-function firstOf(members: readonly Member[], { name, home, services }: Question): string | undefined {
+function firstOf(members: readonly Member[], { name, home, services }: OwnerContext): string | undefined {
   if (members.some(({ namespace }) => namespace === home?.namespace)) return home?.namespace;
   const registered = members.filter(({ wasRegistered }) => wasRegistered);
   const first = registered.length > 0 ? registered : members;
   return (chooseHome({ name, members: first, services, now: 0 }, undefined) ?? first[0])?.namespace;
 }
 
-const runsIn = (namespace: string, { members }: Question): boolean =>
+const runsIn = (namespace: string, { members }: OwnerContext): boolean =>
   members.some((member) => member.namespace === namespace);
 
-function flatOwner(question: Question): string | undefined {
-  const { members, previous, home } = question;
+function flatOwner(input: OwnerContext): string | undefined {
+  const { members, previous, home } = input;
   const last = previous ?? (home && { namespace: home.namespace, service: home.name });
-  if (last && (runsIn(last.namespace, question) || question.holdersOf(last).length > 0)) return last.namespace;
-  const admitted = members.filter((member) => standingOf(previous, member) !== 'refused');
-  return firstOf(admitted, question) ?? firstOf(members, question);
+  if (last && (runsIn(last.namespace, input) || input.holdersOf(last).length > 0)) return last.namespace;
+  const admitted = members.filter((member) => nameAccessOf(previous, member) !== 'refused');
+  return firstOf(admitted, input) ?? firstOf(members, input);
 }
 
 /** A name says whose it is. Only pods from before namespaces were turned on keep a flat name, for as long as they run. */
-function namespacedOwner(question: Question, namespaces: ConsulNamespaces): string | undefined {
-  const { name, members, previous } = question;
+function namespacedOwner(input: OwnerContext, namespaces: ConsulNamespaces): string | undefined {
+  const { name, members, previous } = input;
   if (members.length === 0) return undefined;
   const { namespace } = namespacedNameOf(name, namespaces);
   if (name.includes(NAMESPACE_SEPARATOR)) return namespace;
-  if (previous && runsIn(previous.namespace, question)) return previous.namespace;
-  const running = members.filter((member) => member.wasRegistered && standingOf(previous, member) !== 'refused');
-  return firstOf(running, question) ?? namespace;
+  if (previous && runsIn(previous.namespace, input)) return previous.namespace;
+  const running = members.filter((member) => member.wasRegistered && nameAccessOf(previous, member) !== 'refused');
+  return firstOf(running, input) ?? namespace;
 }
 
 /** Those whose running pods were let in under other terms than the owner's consent, and so are not cut off with it. */
-function keptNamespaces(owner: Owner, { members, previous }: Question): string[] {
+function keptNamespaces(owner: Owner, { members, previous }: OwnerContext): string[] {
   const termsChanged = !previous || previous.isOpen || previous.namespace !== owner.namespace;
   const isKept = (member: Member): boolean => {
-    if (!member.wasRegistered || standingOf(owner, member) !== 'refused') return false;
-    return termsChanged ? standingOf(previous, member) !== 'refused' : standingOf(previous, member) === 'kept';
+    if (!member.wasRegistered || nameAccessOf(owner, member) !== 'refused') return false;
+    return termsChanged ? nameAccessOf(previous, member) !== 'refused' : nameAccessOf(previous, member) === 'kept';
   };
   return members.filter(isKept).map(({ namespace }) => namespace);
 }
@@ -79,26 +79,26 @@ const listOrNone = (items: string[]): string[] | undefined =>
   items.length > 0 ? [...new Set(items)].sort() : undefined;
 
 /** Decides whose a name is, going on from the stored owner. Undefined for a name that is free. */
-export function chooseOwner(asked: OwnerQuestion): Owner | undefined {
+export function chooseOwner(asked: OwnerInput): Owner | undefined {
   const { name, members, services, stored, namespaces } = asked;
   const [previous, home] = [stored?.owner, stored ? stored.home : recordedHome(members, services)];
-  const question = { ...asked, previous, home };
-  const namespace = namespaces ? namespacedOwner(question, namespaces) : flatOwner(question);
+  const input = { ...asked, previous, home };
+  const namespace = namespaces ? namespacedOwner(input, namespaces) : flatOwner(input);
   if (namespace === undefined) return undefined;
   if (namespaces && name.includes(NAMESPACE_SEPARATOR)) return { namespace };
   const same = previous?.namespace === namespace ? previous : undefined;
   const service = home?.namespace === namespace ? home.name : same?.service;
-  if (question.sharesAllNames && !namespaces) return { namespace, service, isOpen: true };
-  const holders = question.holdersOf({ namespace, service });
+  if (input.sharesAllNames && !namespaces) return { namespace, service, isOpen: true };
+  const holders = input.holdersOf({ namespace, service });
   const consent = holders.flatMap(({ shareWith }) => parseShareWith(shareWith).namespaces);
   // An account that is deleted and made again must not cut its sharers off in between.
   const sharedWith = holders.length > 0 ? listOrNone(consent.filter((each) => each !== namespace)) : same?.sharedWith;
   const owner = { namespace, service, sharedWith };
-  return { ...owner, keptFor: listOrNone(keptNamespaces(owner, question)) };
+  return { ...owner, keptFor: listOrNone(keptNamespaces(owner, input)) };
 }
 
 /** Whether going from one owner to the other takes the name from the owner or a sharer. */
 export function takesNameAway(before: Owner, now: Owner | undefined): boolean {
-  const lost = (before.sharedWith ?? []).filter((namespace) => standingOf(now, { namespace }) === 'refused');
+  const lost = (before.sharedWith ?? []).filter((namespace) => nameAccessOf(now, { namespace }) === 'refused');
   return before.namespace !== now?.namespace || lost.length > 0;
 }

@@ -15,7 +15,7 @@ import {
 } from './member.ts';
 import * as notice from './notices.ts';
 import { type Placement, takesCalls } from './placement.ts';
-import type { RouteQuestion } from './route-input.ts';
+import type { RouteInput } from './route-input.ts';
 import type { AddressForm, Home } from './stored-route.ts';
 
 /** A Service's ClusterIP as a way to a name. With `direct` Kubernetes picks the pod, and otherwise Consul does. */
@@ -29,15 +29,15 @@ export interface Address {
   fallback?: Exclude<Address['form'], 'direct'>;
 }
 
-type Placed = [member: Member, placement: Placement];
+type PlacedMember = [member: Member, placement: Placement];
 
 /** A Service beside the name's pods. */
-interface Reach {
+interface ServiceReach {
   service: ServiceFacts;
   /** The pods that the Service sends to, held ones included. */
-  reached: Placed[];
-  all: Placed[];
-  question: RouteQuestion;
+  reached: PlacedMember[];
+  all: PlacedMember[];
+  input: RouteInput;
   home: Home | undefined;
 }
 
@@ -53,7 +53,7 @@ const SIDE_LABELS = [
  * Whether the Service leaves out a pod that the name would send its calls to. Pods that share a name beyond its home
  * are meant to answer each other's calls, so between those and the home's pods that is no fault.
  */
-function leavesOutSome({ reached, all }: Reach): boolean {
+function leavesOutSome({ reached, all }: ServiceReach): boolean {
   const inRotation = new Set(reached.filter(([, placement]) => takesCalls(placement)));
   const reachesOnlySharers = [...inRotation].every(([, { role, mayShare }]) => role !== 'home' && mayShare);
   const isMeant = ({ role, mayShare }: Placement): boolean => (role === 'shared' ? mayShare : reachesOnlySharers);
@@ -64,7 +64,7 @@ function leavesOutSome({ reached, all }: Reach): boolean {
 }
 
 /** Whether no Service selects the pod, though it looks able to serve this one, as blue does while green is live. */
-function isIdleSide([member, { role }]: Placed, { service, reached }: Reach): boolean {
+function isIdleSide([member, { role }]: PlacedMember, { service, reached }: ServiceReach): boolean {
   if (role !== 'outbound-only' || member.namespace !== service.namespace || servesNothing(member)) return false;
   const { declared } = member.ports;
   if (declared.length === 0) return reached.some(([{ ports }]) => ports.declared.length === 0);
@@ -72,73 +72,71 @@ function isIdleSide([member, { role }]: Placed, { service, reached }: Reach): bo
 }
 
 /** Whether the home could turn to pods that the Service does not select. A slow proxy would then send its calls there. */
-function selectsOneSide(reach: Reach): boolean {
-  const { service, reached, all, home, question } = reach;
-  if (isHome(service, home) || question.sharedNames === 'always') return false;
-  const isOtherSide = (placed: Placed): boolean =>
+function selectsOneSide(reach: ServiceReach): boolean {
+  const { service, reached, all, home, input } = reach;
+  if (isHome(service, home) || input.sharedNames === 'always') return false;
+  const isOtherSide = (placed: PlacedMember): boolean =>
     !reached.includes(placed) && (placed[1].notices[0]?.code === 'not-selected' || isIdleSide(placed, reach));
   return SIDE_LABELS.some((label) => Object.hasOwn(service.selector, label)) || all.some(isOtherSide);
 }
 
 /** The targets that are not the pod's main port. A named port that the pod lacks is meant for other pods, and counts too. */
-function otherTargets(service: ServiceFacts, [{ ports }, { port }]: Placed): (number | string)[] {
+function otherTargets(service: ServiceFacts, [{ ports }, { port }]: PlacedMember): (number | string)[] {
   const targets = service.ports.map(({ targetPort }) => resolveTarget(targetPort, ports) ?? targetPort);
   return [...new Set(targets)].filter((target) => target !== port);
 }
 
 /** Why a call through the name could reach a pod or a port that the Service does not lead to. */
-function whyNotVirtual(reach: Reach): notice.VirtualObstacle | undefined {
-  const { service, reached, question } = reach;
+function whyNotVirtual(reach: ServiceReach): notice.VirtualObstacle | undefined {
+  const { service, reached, input } = reach;
   if (service.isNodeLocal) return 'node-local';
   if (leavesOutSome(reach) || selectsOneSide(reach)) return 'some-pods';
-  const isMissed = ([member, placement]: Placed): boolean =>
+  const isMissed = ([member, placement]: PlacedMember): boolean =>
     takesCalls(placement) && !targetsOf(service, member.ports).includes(placement.port);
-  return reached.some(isMissed) && !(question.settings.isHttp && picksPortByAuthority(reach))
-    ? 'other-port'
-    : undefined;
+  return reached.some(isMissed) && !(input.settings.isHttp && picksPortByAuthority(reach)) ? 'other-port' : undefined;
 }
 
 /** Whether every pod can give each of the Service's ports its own HTTP requests. */
-function picksPortByAuthority({ service, reached, question }: Reach): boolean {
+function picksPortByAuthority({ service, reached, input }: ServiceReach): boolean {
   return reached.every(
     (placed) =>
-      !whyOnePort(placed[0], question.settings) &&
+      !whyOnePort(placed[0], input.settings) &&
       otherTargets(service, placed).every((target) => typeof target === 'number'),
   );
 }
 
 /** Why mTLS to the ClusterIP itself would fail, or would reach the wrong port. */
-function whyNotDirect({ service, reached, question }: Reach): notice.DirectObstacle | undefined {
-  const { name, settings, services } = question;
+function whyNotDirect({ service, reached, input }: ServiceReach): notice.DirectObstacle | undefined {
+  const { name, settings, services } = input;
   if (settings.chain === 'several-targets') return 'several-targets';
   if (settings.isPermissive) return 'permissive';
   if (services.hasOtherEndpoints(service) || reached.some(([{ transparent }]) => !transparent)) return 'other-pods';
   if (reached.some(([member]) => bypassesMesh(service, member))) return 'excluded';
-  const hasOtherTargets = (placed: Placed): boolean => otherTargets(service, placed).length > 0;
+  const hasOtherTargets = (placed: PlacedMember): boolean => otherTargets(service, placed).length > 0;
   const [onePort] = reached.filter(hasOtherTargets).flatMap(([member]) => whyOnePort(member, settings) ?? []);
   if (onePort) return onePort;
-  return readyNamesBehind(service, question).some((other) => other !== name) ? 'other-pods' : undefined;
+  return readyNamesBehind(service, input).some((other) => other !== name) ? 'other-pods' : undefined;
 }
 
 /** Whether Consul would do something else with the calls than Kubernetes does, though it keeps to the Service's pods. */
 function isBetterDirect(
-  { service, reached, question: { settings, services } }: Reach,
+  { service, reached, input: { settings, services } }: ServiceReach,
   misroutesPorts: boolean,
 ): boolean {
   // Consul would send the calls to the proxy's port.
-  const isClosedToConsul = ([member]: Placed): boolean =>
+  const isClosedToConsul = ([member]: PlacedMember): boolean =>
     admitsOnlyAppPorts(services.policiesIn(member.namespace), member, targetsOf(service, member.ports));
   // An upgrade changes nothing for the pods that an earlier release injected.
   const isOnlyKubernetes =
     reached.every(([{ routesPorts }]) => routesPorts) &&
     (service.hasAffinity || service.publishesNotReady || reached.some(isClosedToConsul));
-  const isMissedByConsul = ([member, placement]: Placed): boolean =>
+  const isMissedByConsul = ([member, placement]: PlacedMember): boolean =>
     placement.notices[0]?.code === 'not-selected' ||
     (takesCalls(placement) && !targetsOf(service, member.ports).includes(placement.port));
   return misroutesPorts || reached.some(isMissedByConsul) || (settings.chain === 'plain' && isOnlyKubernetes);
 }
 
-function readyNamesBehind(service: ServiceFacts, { services }: RouteQuestion): string[] {
+function readyNamesBehind(service: ServiceFacts, { services }: RouteInput): string[] {
   const ready = services.membersBehind(service).filter((member) => member.isReady && sendsTo(service, member));
   return ready.map(({ name }) => name);
 }
@@ -148,11 +146,11 @@ function readyNamesBehind(service: ServiceFacts, { services }: RouteQuestion): s
  * another name waits for that name's first ready pod. Among those the Service's own name comes first. A flat name
  * gives way to the same name with its namespace, under which its pods restart once namespaces are turned on.
  */
-function ownerOf(service: ServiceFacts, question: RouteQuestion): string | undefined {
-  const behind = question.services.membersBehind(service).filter((each) => each.transparent && sendsTo(service, each));
+function ownerOf(service: ServiceFacts, input: RouteInput): string | undefined {
+  const behind = input.services.membersBehind(service).filter((each) => each.transparent && sendsTo(service, each));
   const ready = behind.filter(({ isReady }) => isReady);
   const names = (ready.length > 0 ? ready : behind).map(({ name }) => name).sort();
-  const holders = question.services.namesHolding(service.clusterIp ?? '');
+  const holders = input.services.namesHolding(service.clusterIp ?? '');
   const successors = holders.map((name) => joinedNameOf({ name, namespace: service.namespace }));
   const own = namesakesOf(service);
   const preferred = ready.length > 0 ? [...own, ...successors, ...holders] : [...holders, ...own];
@@ -160,17 +158,17 @@ function ownerOf(service: ServiceFacts, question: RouteQuestion): string | undef
 }
 
 /** Decides who routes the Service's calls, and adds what goes wrong to the notices of the pods that it reaches. */
-function routeService(reach: Reach): { isDirect: boolean; mayBeVirtual: boolean } | undefined {
-  const { service, reached, question } = reach;
-  const { name, settings } = question;
+function routeService(reach: ServiceReach): { isDirect: boolean; mayBeVirtual: boolean } | undefined {
+  const { service, reached, input } = reach;
+  const { name, settings } = input;
   const redirected = reached.filter(([member]) => member.transparent);
-  const tell = (noticeFor: (placed: Placed) => notice.Notice | false): void => {
+  const tell = (noticeFor: (placed: PlacedMember) => notice.Notice | false): void => {
     for (const placed of redirected) placed[1].notices.push(...[noticeFor(placed)].filter((each) => each !== false));
   };
   // Left alone, each excluded port gets its own calls. A pod with no redirection takes plain calls too.
   if (redirected.every(([member]) => bypassesMesh(service, member) && targetsOf(service, member.ports).length > 1))
     return undefined;
-  const owner = ownerOf(service, question) ?? name;
+  const owner = ownerOf(service, input) ?? name;
   if (owner !== name) {
     // A workload that is restarting under the other form of its name has nothing to mend.
     const [shortName, shortOwner] = [shortNameIn(name, service.namespace), shortNameIn(owner, service.namespace)];
@@ -211,8 +209,8 @@ function routeService(reach: Reach): { isDirect: boolean; mayBeVirtual: boolean 
   return undefined;
 }
 
-function servicesWithPods(question: RouteQuestion, home: Home | undefined, all: Placed[]): Address[] {
-  const reachedBy = new Map<ServiceFacts, Placed[]>();
+function servicesWithPods(input: RouteInput, home: Home | undefined, all: PlacedMember[]): Address[] {
+  const reachedBy = new Map<ServiceFacts, PlacedMember[]>();
   for (const placed of all) {
     for (const service of servesNothing(placed[0]) ? [] : placed[1].services) {
       if (service.headless || service.ports.length === 0 || lacksPortOf(service, placed[0])) continue;
@@ -220,17 +218,16 @@ function servicesWithPods(question: RouteQuestion, home: Home | undefined, all: 
     }
   }
   return [...reachedBy].flatMap(([service, reached]) => {
-    const routed = routeService({ service, reached, all, question, home });
+    const routed = routeService({ service, reached, all, input, home });
     if (!routed) return [];
     const leadsToPort = ({ targetPort }: ServiceFacts['ports'][number]): boolean =>
       reached.some(([{ ports }, { port }]) => resolveTarget(targetPort, ports) === port);
     const port = (service.ports.find(leadsToPort) ?? service.ports[0])?.port ?? 0;
     // When the last pod goes, a failover still needs the address.
-    const outlivesPods =
-      question.settings.routedFrom !== undefined && reached.every(([member]) => member.isTerminating);
-    if (question.settings.hasFailover && !outlivesPods && (!isHome(service, home) || service.secondClusterIp)) {
+    const outlivesPods = input.settings.routedFrom !== undefined && reached.every(([member]) => member.isTerminating);
+    if (input.settings.hasFailover && !outlivesPods && (!isHome(service, home) || service.secondClusterIp)) {
       for (const [, { notices }] of reached)
-        notices.push(notice.earlyFailover(service, shortNameIn(question.name, service.namespace)));
+        notices.push(notice.earlyFailover(service, shortNameIn(input.name, service.namespace)));
     }
     // A Service that is being applied has no address yet.
     return (service.clusterIp ? clusterIpsOf(service) : ['']).map((ip, position): Address => {
@@ -250,7 +247,7 @@ function servicesNamedLike(consulName: string, services: ServiceLookup): Service
 
 /** A Service with no pods leads where the name's resolver, router or splitter says, if it is named so or was the home. */
 function servicesWithoutPods(
-  { name, settings: { routedFrom }, services, stored }: RouteQuestion,
+  { name, settings: { routedFrom }, services, stored }: RouteInput,
   home: Home | undefined,
 ): Address[] {
   if (routedFrom === undefined) return [];
@@ -276,11 +273,11 @@ function servicesWithoutPods(
  * caller's proxy. What is wrong with a Service is added to the notices of the pods that it reaches.
  */
 export function chooseAddresses(
-  question: RouteQuestion,
+  input: RouteInput,
   home: Home | undefined,
   placements: Map<Member, Placement>,
 ): Address[] {
-  const preference = byPreference(question.name);
-  const addresses = [...servicesWithPods(question, home, [...placements]), ...servicesWithoutPods(question, home)];
+  const preference = byPreference(input.name);
+  const addresses = [...servicesWithPods(input, home, [...placements]), ...servicesWithoutPods(input, home)];
   return addresses.sort((a, b) => (a.service === b.service ? 0 : preference(a.service, b.service)));
 }

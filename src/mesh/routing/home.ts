@@ -91,7 +91,7 @@ export function lastHome(
   return isServed ? recorded : stored;
 }
 
-interface HomeQuestion {
+interface HomeInput {
   name: string;
   members: readonly Member[];
   services: ServiceLookup;
@@ -99,7 +99,7 @@ interface HomeQuestion {
 }
 
 /** The established home as it now is, or undefined if it has lapsed. */
-function keptHome(home: Home, { name, members, services, now }: HomeQuestion): Home | undefined {
+function keptHome(home: Home, { name, members, services, now }: HomeInput): Home | undefined {
   const service = services.get(home.namespace, home.name);
   if (service) {
     const pods = members.filter((member) => sendsTo(service, member));
@@ -116,10 +116,10 @@ function keptHome(home: Home, { name, members, services, now }: HomeQuestion): H
 }
 
 /** A name that no Service selects has no home. */
-export function chooseHome(question: HomeQuestion, previous: Home | undefined): Home | undefined {
-  const kept = previous?.isEstablished ? keptHome(previous, question) : undefined;
+export function chooseHome(input: HomeInput, previous: Home | undefined): Home | undefined {
+  const kept = previous?.isEstablished ? keptHome(previous, input) : undefined;
   if (kept) return kept;
-  const { name, members, services } = question;
+  const { name, members, services } = input;
   const selecting = new Set<ServiceFacts>();
   const serving = new Set<ServiceFacts>();
   // At an upgrade, a workload that has never been ready must not take the name from one that serves.

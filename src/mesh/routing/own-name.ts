@@ -2,11 +2,11 @@ import type { Address } from './addresses.ts';
 import type { Member } from './member.ts';
 import * as notice from './notices.ts';
 import type { Placement } from './placement.ts';
-import type { RouteQuestion } from './route-input.ts';
+import type { RouteInput } from './route-input.ts';
 
 /** Consul gives a name no route to itself. Where an intention asks for one, the pod's own proxy is told the addresses. */
-export function addOwnName(question: RouteQuestion, member: Member, placement: Placement, addresses: Address[]): void {
-  const { settings, services } = question;
+export function addOwnName(input: RouteInput, member: Member, placement: Placement, addresses: Address[]): void {
+  const { settings, services } = input;
   // A permissive proxy takes the plain call that passes through the caller's.
   if (!settings.callsItself || settings.isPermissive || !member.transparent) return;
   const tell = (obstacle: notice.OwnNameObstacle): void =>

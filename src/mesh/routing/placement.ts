@@ -1,5 +1,5 @@
 import { nameKept, nameRefused } from '../owners/notices.ts';
-import { standingOf } from '../owners/owner.ts';
+import { nameAccessOf } from '../owners/owner.ts';
 import type { ServiceFacts } from './cluster-facts.ts';
 import { isHome, type ServiceLookup, serviceOfHome, servicesOf } from './home.ts';
 import {
@@ -14,7 +14,7 @@ import {
 } from './member.ts';
 import * as notice from './notices.ts';
 import { type DialedPort, directDialing } from './pod-ports.ts';
-import type { RouteQuestion } from './route-input.ts';
+import type { RouteInput } from './route-input.ts';
 import type { SharedNames } from './shared-names.ts';
 import type { Home, Owner } from './stored-route.ts';
 
@@ -117,9 +117,9 @@ function missesTarget(home: ServiceFacts, member: Member): boolean {
   return isFixed && sendsTo(home, member) && !targetsOf(home, member.ports).includes(member.port);
 }
 
-export function placeMembers(question: RouteQuestion, chosen: Home | undefined): Map<Member, Placement> {
-  const { members, owner, sharedNames } = question;
-  const home = chosen && { ...chosen, service: serviceOfHome(chosen, question.services) };
+export function placeMembers(input: RouteInput, chosen: Home | undefined): Map<Member, Placement> {
+  const { members, owner, sharedNames } = input;
+  const home = chosen && { ...chosen, service: serviceOfHome(chosen, input.services) };
   const isHomeServed = members.some((member) => home?.service && sendsTo(home.service, member));
   // One pod at another port would cost all the others their address, so it is held instead.
   const isTargetServed = members.some(
@@ -130,25 +130,25 @@ export function placeMembers(question: RouteQuestion, chosen: Home | undefined):
       ? home.service
       : undefined;
   const place = (member: Member): Placement => {
-    const services = servicesOf(member, question.services).sort(
+    const services = servicesOf(member, input.services).sort(
       (a, b) => Number(isHome(b, home)) - Number(isHome(a, home)),
     );
     const leading = home?.service && countsFor(home.service, member) ? home.service : services[0];
     const target = (leading && preferredTarget(leading, member)) ?? member.port;
     const port = member.portFixedBy ? member.port : target;
-    const standing = standingOf(owner, member);
-    const isMeantToShare = member.namedBy === 'annotation' || standing === 'sharer';
+    const access = nameAccessOf(owner, member);
+    const isMeantToShare = member.namedBy === 'annotation' || access === 'sharer';
     const mayShare = sharedNames === 'always' || (sharedNames === 'named' && isMeantToShare);
     const missed = strayFrom(member);
     const placed = missed
       ? { role: 'held' as const, notices: [notice.strayPort(missed, port, targetsOf(missed, member.ports))] }
       : roleOf(member, { services, mayShare, port }, { home, isHomeServed, sharedNames });
     const { role, notices } =
-      owner && standing === 'kept' ? keptRole(member, owner, { ...placed, mayShare, services }) : placed;
+      owner && access === 'kept' ? keptRole(member, owner, { ...placed, mayShare, services }) : placed;
     if (leading && role === 'home' && member.portFixedBy === 'builtin-proxy' && target !== port) {
       notices.push(notice.portChanged(leading, port, target));
     }
-    const direct = directDialing(member, { services, port }, question.settings);
+    const direct = directDialing(member, { services, port }, input.settings);
     return { role, port, services, mayShare, ...direct, notices: [...notices, ...direct.notices] };
   };
   return new Map(members.map((member) => [member, place(member)]));

@@ -5,7 +5,7 @@ import type { SharedNames } from './shared-names.ts';
 import type { Owner, StoredRoute } from './stored-route.ts';
 
 /** Everything that the route of one name in Consul is computed from. */
-export interface RouteQuestion {
+export interface RouteInput {
   name: string;
   /** All the pods of that name. */
   members: readonly Member[];

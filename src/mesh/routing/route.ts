@@ -1,4 +1,4 @@
-import { standingOf } from '../owners/owner.ts';
+import { nameAccessOf } from '../owners/owner.ts';
 import { type Address, chooseAddresses } from './addresses.ts';
 import { chooseHome, lastHome, recordedHome, servicesOf } from './home.ts';
 import type { Member } from './member.ts';
@@ -7,7 +7,7 @@ import { addOwnName } from './own-name.ts';
 import { type Placement, placeMembers, refusedPlacement } from './placement.ts';
 import { otherPortsOf } from './other-ports.ts';
 import type { Home, Owner } from './stored-route.ts';
-import type { RouteQuestion } from './route-input.ts';
+import type { RouteInput } from './route-input.ts';
 
 /** Where the calls to one name in Consul should go. The stored route follows it, step by step. */
 export interface Route {
@@ -20,29 +20,29 @@ export interface Route {
 }
 
 /** A sharer's Service is the home only while the owner has none to offer. Nobody else's ever is. */
-function homeOf(question: RouteQuestion): Home | undefined {
-  const { owner, services, stored } = question;
+function homeOf(input: RouteInput): Home | undefined {
+  const { owner, services, stored } = input;
   const isOwnersAlone =
     owner?.sharedWith !== undefined &&
-    question.members.some((member) => member.namespace === owner.namespace && servicesOf(member, services).length > 0);
+    input.members.some((member) => member.namespace === owner.namespace && servicesOf(member, services).length > 0);
   const mayBeHome = ({ namespace }: { namespace: string }): boolean =>
-    isOwnersAlone ? namespace === owner.namespace : standingOf(owner, { namespace }) !== 'refused';
-  const members = question.members.filter(mayBeHome);
+    isOwnersAlone ? namespace === owner.namespace : nameAccessOf(owner, { namespace }) !== 'refused';
+  const members = input.members.filter(mayBeHome);
   const last = stored ? lastHome(stored.home, members, services) : recordedHome(members, services);
-  return chooseHome({ ...question, members }, last && mayBeHome(last) ? last : undefined);
+  return chooseHome({ ...input, members }, last && mayBeHome(last) ? last : undefined);
 }
 
 /** Decides a name's route, going on from the stored one. A pod that is refused the name has no say in it. */
-export function routeName(asked: RouteQuestion): Route {
+export function routeName(asked: RouteInput): Route {
   const { name, owner, settings } = asked;
-  const isRefused = (member: Member): boolean => standingOf(owner, member) === 'refused';
-  const question = { ...asked, members: asked.members.filter((member) => !isRefused(member)) };
-  const home = homeOf(question);
-  const placements = placeMembers(question, home);
-  const addresses = chooseAddresses(question, home, placements);
+  const isRefused = (member: Member): boolean => nameAccessOf(owner, member) === 'refused';
+  const input = { ...asked, members: asked.members.filter((member) => !isRefused(member)) };
+  const home = homeOf(input);
+  const placements = placeMembers(input, home);
+  const addresses = chooseAddresses(input, home, placements);
   for (const [member, placement] of placements) {
     placement.otherPorts = otherPortsOf(member, placement, addresses, settings);
-    addOwnName(question, member, placement, addresses);
+    addOwnName(input, member, placement, addresses);
   }
   if (!owner) return { name, home, settings, placements, addresses };
   for (const member of asked.members.filter(isRefused))

@@ -58,8 +58,8 @@ export async function startConsulRelay(
       stream.on('error', () => {});
       const path = headers[':path'] ?? '';
       if (path === RELAY_STATUS_PATH) {
-        const isWell = [...uplinks.values()].every((uplink) => uplink?.isWell ?? true);
-        return stream.respond({ ':status': isWell ? 200 : 503 }, { endStream: true });
+        const isHealthy = [...uplinks.values()].every((uplink) => uplink?.isHealthy ?? true);
+        return stream.respond({ ':status': isHealthy ? 200 : 503 }, { endStream: true });
       }
       if (![XDS, DNS, DATAPLANE].some((service) => path.startsWith(service))) {
         return refuse(stream, GRPC_STATUS.unimplemented, "the relay takes only a dataplane's calls");

@@ -50,7 +50,7 @@ export class Uplink {
     this.#search = new ServerSearch(settings, context.clock, signal);
   }
 
-  get isWell(): boolean {
+  get isHealthy(): boolean {
     return this.#trouble === undefined;
   }
 
@@ -90,7 +90,7 @@ export class Uplink {
   async #step(): Promise<number> {
     const { clock } = this.#context;
     if (this.#link) await this.#ask(this.#link);
-    if (this.#link && this.isWell) {
+    if (this.#link && this.isHealthy) {
       await this.#countIfDue(this.#link);
       return this.#pace.intervalMs();
     }
@@ -99,7 +99,7 @@ export class Uplink {
     if (isAllFull) await clock.sleep(this.#pace.retryMs(), this.#signal);
     const start = clock.now();
     await this.#move();
-    return this.isWell ? this.#pace.intervalMs() : this.#pace.retryMs() - (clock.now() - start);
+    return this.isHealthy ? this.#pace.intervalMs() : this.#pace.retryMs() - (clock.now() - start);
   }
 
   async #ask(link: Link): Promise<void> {
@@ -149,13 +149,13 @@ export class Uplink {
     if ('cause' in outcome) return this.#noteFailedSearch(outcome.cause);
     // The election may have ended just now, for the server in use too.
     if (old && trouble === 'leaderless') await this.#ask(old);
-    if (!this.isWell) return this.#use(outcome.link, outcome.index);
+    if (!this.isHealthy) return this.#use(outcome.link, outcome.index);
     outcome.link.session.destroy();
     outcome.link.api.disconnect();
   }
 
   #noteFailedSearch(others: string): void {
-    if (this.isWell || this.#signal.aborted) return this.#search.end();
+    if (this.isHealthy || this.#signal.aborted) return this.#search.end();
     // With nowhere to go, the stream tries its luck here again.
     if (this.#link && this.#trouble === 'full') return this.#serveWaiting(this.#link);
     if (this.#failedSearches++ > 0) return;

@@ -12,24 +12,24 @@ import { OWN_FILES } from '../volume/pod-volume.ts';
 export function serveHook(context: PodContext): AbortSignal {
   const { volume, logger } = context;
   const leaving = new AbortController();
-  const underWay = new Set<string>();
+  const inFlight = new Set<string>();
 
   async function serve(request: string): Promise<void> {
-    underWay.add(request);
+    inFlight.add(request);
     try {
       await preStop(context, statSync(volume.path(request)).mtimeMs);
     } catch (error) {
       logger.error({ cause: messageOf(error) }, 'the preStop hook failed; the controller will do its work');
     }
     volume.remove(request);
-    underWay.delete(request);
+    inFlight.delete(request);
   }
 
   function takeRequests(): void {
     if (volume.has(OWN_FILES.leaving)) leaving.abort();
     for (const name of readdirSync(volume.path(OWN_FILES.run))) {
       const file = `${OWN_FILES.run}/${name}`;
-      if (file.startsWith(OWN_FILES.hookRequestPrefix) && !underWay.has(file)) void serve(file);
+      if (file.startsWith(OWN_FILES.hookRequestPrefix) && !inFlight.has(file)) void serve(file);
     }
   }
 

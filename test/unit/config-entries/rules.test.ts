@@ -51,7 +51,7 @@ describe('with homeNamespaceOnly', () => {
   it('the webhook refuses a resource in another namespace', async () => {
     const kind = { group: 'consul.hashicorp.com', kind: 'ServiceRouter' };
     const request = { uid: '1', kind, operation: 'CREATE', namespace: 'blog', object: resource(kind.kind, 'orders') };
-    expect(await validateConfigEntry(request, { policy, consulK8s: { state: 'free' } } as any)).toMatchObject({
+    expect(await validateConfigEntry(request, { policy, consulK8s: { state: 'absent' } } as any)).toMatchObject({
       kind: 'denied',
       problems: [{ message: expect.stringContaining('only in the namespace shop') }],
     });
@@ -79,7 +79,7 @@ it.for([
   const object = resource('ServiceIntentions', 'any', { destination: { name: 'cache' } }, metadata);
   const request = { uid: '1', kind: { group: 'consul.hashicorp.com', kind: object.kind }, operation: 'UPDATE', object };
   const options = {
-    consulK8s: { state: 'free' },
+    consulK8s: { state: 'absent' },
     policy: NO_POLICY,
     resources: { all: () => [before], naming: () => [] },
     routing: { forResource: () => [] },

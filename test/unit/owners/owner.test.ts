@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { chooseOwner, standingOf } from '../../../src/mesh/owners/owner.ts';
+import { chooseOwner, nameAccessOf } from '../../../src/mesh/owners/owner.ts';
 import { grantOfRole, grantsOf, roleNameOf } from '../../../src/mesh/owners/roles.ts';
 import { parseShareWith } from '../../../src/mesh/owners/share-with.ts';
 import { serviceFacts } from '../../../src/mesh/routing/cluster-facts.ts';
@@ -65,13 +65,13 @@ describe('a flat name', () => {
     const [old, fresh] = [podIn('staging', true), podIn('staging')];
     const owner = ownerOf([podIn('prod', true), old, fresh, podIn('late')]);
     expect(owner).toEqual({ ...prod, keptFor: ['staging'] });
-    expect([standingOf(owner, old), standingOf(owner, fresh)]).toEqual(['kept', 'refused']);
+    expect([nameAccessOf(owner, old), nameAccessOf(owner, fresh)]).toEqual(['kept', 'refused']);
     expect(ownerOf([podIn('prod', true), fresh], owner)).toEqual(prod);
   });
 
   it('lets everybody in with sharedNames always, unless namespaces are on', () => {
     const standingWith = (namespaces?: object) =>
-      standingOf(ownerOf([podIn('prod')], prod, { sharesAllNames: true, namespaces }), podIn('staging'));
+      nameAccessOf(ownerOf([podIn('prod')], prod, { sharesAllNames: true, namespaces }), podIn('staging'));
     expect([standingWith(), standingWith(NAMESPACES)]).toEqual(['sharer', 'refused']);
   });
 });

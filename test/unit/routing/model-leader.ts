@@ -60,8 +60,8 @@ export function newLeader(world: World) {
     const pod = world.pods.get(uid);
     const [routed] = routes.ofPod(uid);
     if (pod && !routed) return;
-    const mustWait = routed?.mustWait && !catalog.get(uid)?.isPassing;
-    const [, proxy] = pod ? catalogEntries(pod, [{ ...routed, mustWait, ownAddresses: [] }]) : [];
+    const keepCritical = routed?.keepCritical && !catalog.get(uid)?.isPassing;
+    const [, proxy] = pod ? catalogEntries(pod, [{ ...routed, keepCritical, ownAddresses: [] }]) : [];
     onPods.set(uid, proxy ? claimsOf(proxy.service as any) : []);
     write(uid, proxy && { entry: proxy.service, isPassing: proxy.check?.Status === 'passing', routed });
   }
@@ -86,7 +86,7 @@ export function newLeader(world: World) {
   const version: any = { get: async () => [1, 15, 0] };
   const leftovers = new LeftoverManualIps(context, version);
   const parts = { routes, onPods, version, leftovers, entries: entries as any, renderPod, waitingPod: () => undefined };
-  const reconciler = new RouteReconciler(context, { ...parts, portsHeardAt: () => 0 });
+  const reconciler = new RouteReconciler(context, { ...parts, portsKnownAt: () => 0 });
   return {
     outdate,
     /** Pods go first, which is the worse order: they must not act on what is not stored yet. */

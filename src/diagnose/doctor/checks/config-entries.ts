@@ -11,7 +11,7 @@ import {
   DEGRADED,
   describeResource,
   isSynced,
-  standingProblem,
+  problemInCondition,
   UNMATCHED,
   unsyncedCause,
 } from '../../../mesh/config-entries/resource.ts';
@@ -49,7 +49,7 @@ function checkResource(resource: ConfigResource): Finding[] {
   if (!isSynced(resource) || resource.isDeleting)
     return [warning(`${describeResource(resource)} is not synced: ${unsyncedCause(resource)}`, remedy)];
   return [DEGRADED, UNMATCHED]
-    .flatMap((type) => standingProblem(resource, type) ?? [])
+    .flatMap((type) => problemInCondition(resource, type) ?? [])
     .filter(isLikelyMistake)
     .map(({ message }) => warning(`${describeResource(resource)} is synced, but ${message}`, remedy));
 }
@@ -57,7 +57,7 @@ function checkResource(resource: ConfigResource): Finding[] {
 /** One finding for all, as many resources may wait for their pods, and must not crowd out the faults. */
 function checkEarlyResources(resources: ConfigResource[]): Finding[] {
   const early = resources.flatMap((resource) => {
-    const problem = standingProblem(resource, UNMATCHED);
+    const problem = problemInCondition(resource, UNMATCHED);
     return problem && !isLikelyMistake(problem) ? `${describeResource(resource)}: ${problem.message}` : [];
   });
   if (early.length === 0) return [];

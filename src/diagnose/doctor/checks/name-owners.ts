@@ -1,7 +1,7 @@
 import { SERVICE_ACCOUNTS } from '../../../kube/resources.ts';
 import { accountHolder, accountLookup, holdersAmong } from '../../../mesh/owners/holders.ts';
 import { nameRefused } from '../../../mesh/owners/notices.ts';
-import { chooseOwner, standingOf } from '../../../mesh/owners/owner.ts';
+import { chooseOwner, nameAccessOf } from '../../../mesh/owners/owner.ts';
 import { liveMembersOf, MeshPodReader } from '../../../mesh/pods/mesh-pod.ts';
 import { MeshIndex } from '../../../mesh/routing/mesh-index.ts';
 import { requireSettings } from '../../installation.ts';
@@ -36,7 +36,7 @@ export const nameOwners: Check = {
         holdersOf: (place) => holdersAmong(name, place, { services: index, accountOf }),
       });
       if (!owner) continue;
-      const others = members.filter(({ namespace }) => standingOf(owner, { namespace }) === 'refused');
+      const others = members.filter(({ namespace }) => nameAccessOf(owner, { namespace }) === 'refused');
       const byWorkload = new Map(
         others.map((each) => [`${describeWorkload(each.workload)} in namespace ${each.namespace}`, each]),
       );

@@ -11,7 +11,7 @@ const REMEDIES = {
   ca: 'Change the CA, as docs/servers.md shows. Pods must be restarted on the way, so begin now.',
 };
 
-function isNearItsEnd({ notBefore, notAfter }: ServedCertificate, now: number): boolean {
+function expiresSoon({ notBefore, notAfter }: ServedCertificate, now: number): boolean {
   return notAfter - now < Math.min((notAfter - notBefore) / 5, LONGEST_NOTICE_MS);
 }
 
@@ -27,7 +27,7 @@ export const serverCertificates: Check = {
     const now = installation.clock.now();
     for (const server of await (await installation.consul(signal)).servers(signal)) {
       const certificates = await servedCertificates((await forwards?.forward(server)) ?? server, tls, signal);
-      for (const { role, notAfter } of certificates.filter((each) => isNearItsEnd(each, now))) {
+      for (const { role, notAfter } of certificates.filter((each) => expiresSoon(each, now))) {
         const what = role === 'ca' ? 'CA' : 'certificate';
         const [report, ends] = notAfter <= now ? [error, 'expired'] : [warning, 'expires'];
         yield report(

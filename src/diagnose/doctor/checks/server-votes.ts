@@ -1,9 +1,9 @@
-import { type Standing, standingOf } from '../../../consul/server-health.ts';
+import { type RaftRole, readRaftRole } from '../../../consul/server-health.ts';
 import { consulReader } from '../../consul-reader.ts';
 import { type Check, warning } from '../check.ts';
 import { reachConsul } from '../consul-access.ts';
 
-const CAUSES: Partial<Record<Standing, string>> = {
+const CAUSES: Partial<Record<RaftRole, string>> = {
   'non-voter': 'it has joined, but autopilot has not promoted it',
   'not-in-raft': 'the leader has not added it to Raft',
   'no-leader': 'it knows no leader',
@@ -17,8 +17,8 @@ export const serverVotes: Check = {
     await reachConsul(installation, signal);
     const consul = await consulReader(installation, signal);
     for (const server of await consul.servers(signal)) {
-      const { name, standing } = await standingOf(consul, server, signal);
-      const cause = CAUSES[standing];
+      const { name, role } = await readRaftRole(consul, server, signal);
+      const cause = CAUSES[role];
       if (!cause) continue;
       yield warning(
         `Consul's server ${name} does not vote: ${cause}`,

@@ -1,12 +1,18 @@
 import { ANNOTATIONS } from '../../../mesh/annotations/table.ts';
 import { SERVICE_IGNORE_LABEL } from '../../../mesh/keys.ts';
 import { notInjected } from '../pods/caller.ts';
-import { type Backend, type ClusterAddress, givenOut, ignoresReadiness, noticeAbout } from './cluster-address.ts';
+import {
+  type Backend,
+  type ClusterAddress,
+  servingBackends,
+  ignoresReadiness,
+  noticeAbout,
+} from './cluster-address.ts';
 import { exposedListener, permissiveProxyOf } from './inbound.ts';
 import type { Sources } from '../sources.ts';
 import { fail, failFromNotice, type Verdict, warn } from '../step.ts';
 import { howToInject, ownerOf, redirectsInbound, redirectsOutbound, type TracedPod } from '../pods/traced-pod.ts';
-import { type DeadEnd, endsAt, meshDestinationsOnly, type Way } from './destination.ts';
+import { type DeadEnd, endsAt, meshDestinationsOnly, type Destination } from './destination.ts';
 
 /** Why the address stands for no name, although its pod takes calls only through the mesh. */
 function whyUnclaimed({ located, subject }: ClusterAddress, backend: Backend): Verdict {
@@ -41,13 +47,13 @@ export async function aroundMesh(
   caller: TracedPod,
   address: ClusterAddress,
   obstacle?: DeadEnd,
-): Promise<Way> {
+): Promise<Destination> {
   const { located, subject, ip, port } = address;
   const backends = await Promise.all(
     address.backends.map(async (each) => ({ ...each, viaProxy: await permissiveProxyOf(sources, each, each.outcome) })),
   );
   // A pod that gets no calls refuses none, as in a rollout that is stuck at its first injected pod.
-  const ready: Backend[] = givenOut({ located, backends });
+  const ready: Backend[] = servingBackends({ located, backends });
   const refusing = (ready.length > 0 ? ready : backends).find(
     (each) => each.outcome && redirectsInbound(each.pod, each.port) && !each.viaProxy,
   );

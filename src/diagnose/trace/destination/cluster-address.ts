@@ -2,10 +2,10 @@ import type { RoutingOutcome } from '../../../inject/routing.ts';
 import type { Notice, NoticeCode } from '../../../mesh/routing/notices.ts';
 import type { LiveRouting } from '../../live-routing.ts';
 import { isReady } from '../../workloads.ts';
-import type { Located } from './cluster-names.ts';
+import type { HostLocation } from './cluster-names.ts';
 import type { Endpoint } from './destination.ts';
 
-export type InCluster = Extract<Located, { kind: 'service' | 'pods' }>;
+export type ClusterLocation = Extract<HostLocation, { kind: 'service' | 'pods' }>;
 
 /** A pod behind the address, with what routing makes of it under its first name. */
 export interface Backend extends Endpoint {
@@ -14,7 +14,7 @@ export interface Backend extends Endpoint {
 
 /** A Service's or a pod's address, with the port that is dialled there. */
 export interface ClusterAddress {
-  located: InCluster;
+  located: ClusterLocation;
   subject: string;
   ip: string | undefined;
   port: number;
@@ -26,15 +26,19 @@ export interface ClusterAddress {
 }
 
 /** A Service gives out only ready pods, unless it says otherwise. An address that is dialled as such needs no Service. */
-export const ignoresReadiness = ({ service }: InCluster): boolean => service?.publishesNotReady ?? true;
+export const ignoresReadiness = ({ service }: ClusterLocation): boolean => service?.publishesNotReady ?? true;
 
 /** The pods that Kubernetes would send the call to. */
-export function givenOut({ located, backends }: Pick<ClusterAddress, 'located' | 'backends'>): Backend[] {
+export function servingBackends({ located, backends }: Pick<ClusterAddress, 'located' | 'backends'>): Backend[] {
   return backends.filter(({ pod }) => ignoresReadiness(located) || isReady(pod.object));
 }
 
 /** The pod's first notice about the dialled Service, of one of these kinds. */
-export function noticeAbout({ outcome }: Backend, { service }: InCluster, ...kinds: NoticeCode[]): Notice | undefined {
+export function noticeAbout(
+  { outcome }: Backend,
+  { service }: ClusterLocation,
+  ...kinds: NoticeCode[]
+): Notice | undefined {
   return outcome?.placement.notices.find(
     ({ code, services }) => kinds.includes(code) && services.some(({ name }) => name === service?.name),
   );

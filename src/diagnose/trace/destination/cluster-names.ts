@@ -8,7 +8,7 @@ import { fail, unknown, type Verdict } from '../step.ts';
 import { ownerOf, type TracedPod } from '../pods/traced-pod.ts';
 
 /** What a host stands for in Kubernetes, before the mesh has any say. */
-export type Located =
+export type HostLocation =
   /** The ClusterIP of a Service. `ip` is the one that was dialled, if no name was. */
   | { kind: 'service'; service: ServiceFacts; pods: V1Pod[]; ip?: string }
   /** The pods' own addresses: one pod's, or all that a headless Service gives out. */
@@ -38,7 +38,7 @@ function readings(host: string, ownNamespace: string): ServiceName[] {
   });
 }
 
-async function locateIp(sources: Sources, ip: string): Promise<Located> {
+async function locateIp(sources: Sources, ip: string): Promise<HostLocation> {
   // A pod on the host's network has its node's address.
   const pods = (await sources.pods({ fieldSelector: `status.podIP=${ip},status.phase=Running` })).filter(
     ({ spec }) => !spec?.hostNetwork,
@@ -51,7 +51,7 @@ async function locateIp(sources: Sources, ip: string): Promise<Located> {
   return { kind: 'service', service, pods: await sources.podsBehind(service), ip };
 }
 
-async function locateName(sources: Sources, name: ServiceName): Promise<Located | undefined> {
+async function locateName(sources: Sources, name: ServiceName): Promise<HostLocation | undefined> {
   const all = await sources.list(SERVICES, { namespace: name.namespace });
   const found = all.find(({ metadata }) => metadata?.name === name.service);
   if (!found) return undefined;
@@ -79,7 +79,7 @@ async function suggest(sources: Sources, { namespace, service, pod }: ServiceNam
 }
 
 /** Why the caller may not resolve a name that the cluster's DNS would give, if so. */
-function doubtAboutDns(caller: TracedPod, host: string): Verdict | undefined {
+function dnsWarning(caller: TracedPod, host: string): Verdict | undefined {
   const { dnsPolicy, hostNetwork } = caller.object.spec ?? {};
   if (dnsPolicy === 'Default' || (dnsPolicy === 'ClusterFirst' && hostNetwork)) {
     return unknown(
@@ -96,7 +96,7 @@ function doubtAboutDns(caller: TracedPod, host: string): Verdict | undefined {
 }
 
 /** An ExternalName is often an alias for a Service of another namespace. */
-async function followAlias(sources: Sources, located: Located): Promise<Located> {
+async function followAlias(sources: Sources, located: HostLocation): Promise<HostLocation> {
   if (located.kind !== 'outside') return located;
   const host = located.host.replace(/\.$/, '');
   const [, name, domain] = FULL_NAME.exec(host) ?? [];
@@ -121,14 +121,14 @@ function inHostsFile({ name, object: { spec, status } }: TracedPod, host: string
 }
 
 /** Follows the rules of the cluster's DNS, from the Services and pods themselves. It sends no query. */
-export async function locate(sources: Sources, caller: TracedPod, dialed: string): Promise<Located> {
+export async function locate(sources: Sources, caller: TracedPod, dialed: string): Promise<HostLocation> {
   const host = inHostsFile(caller, dialed) ?? dialed;
   if (isIP(host)) return locateIp(sources, host);
   const meanings = readings(host, caller.namespace);
   for (const meaning of meanings) {
     const located = await locateName(sources, meaning);
     if (!located) continue;
-    const verdict = doubtAboutDns(caller, host);
+    const verdict = dnsWarning(caller, host);
     return verdict ? { kind: 'nothing', verdict } : followAlias(sources, located);
   }
   // `a.b` is most often a Service and its namespace, and so that reading is the first to be corrected.

@@ -7,7 +7,7 @@ import { fail, type Verdict, type Verdicts } from '../step.ts';
 import { ownerOf, redirectsOutbound, type TracedPod } from '../pods/traced-pod.ts';
 
 /** The call goes from proxy to proxy, to a name in Consul. */
-export interface MeshWay {
+export interface MeshDestination {
   kind: 'mesh';
   verdict: Verdict;
   name: string;
@@ -27,7 +27,7 @@ export interface Endpoint {
 }
 
 /** The call reaches the app with no mTLS, as Kubernetes alone would send it. */
-export interface PlainWay {
+export interface PlainDestination {
   kind: 'plain';
   verdict: Verdict;
   /** Every pod behind the address, ready or not. */
@@ -44,17 +44,17 @@ export interface DeadEnd {
 }
 
 /** The call passes a gateway, whose tracer has judged the steps from `destination` on. */
-export interface GatewayWay {
+export interface GatewayDestination {
   kind: 'gateway';
   verdicts: Verdicts;
 }
 
-export type Way = MeshWay | PlainWay | GatewayWay | DeadEnd;
+export type Destination = MeshDestination | PlainDestination | GatewayDestination | DeadEnd;
 
 export interface MeshCall {
   sources: Sources;
   caller: TracedPod;
-  way: MeshWay;
+  destination: MeshDestination;
   dialed: Dialed;
 }
 

@@ -27,7 +27,7 @@ import {
   type TracedPod,
   tracedPod,
 } from '../pods/traced-pod.ts';
-import { endsAt, meshDestinationsOnly, type Way, whyNotRedirected, whyNotToItself } from './destination.ts';
+import { endsAt, meshDestinationsOnly, type Destination, whyNotRedirected, whyNotToItself } from './destination.ts';
 
 const UPSTREAMS = ANNOTATIONS.upstreams.key;
 const LOOPBACK = /^(localhost|127(\.\d+){3}|::1)$/;
@@ -76,7 +76,7 @@ function findUpstream({ mesh }: TracedPod, { host, port }: Dialed): CatalogUpstr
   return mesh?.options.upstreams?.map(({ catalog }) => catalog).find(isDialed);
 }
 
-async function followUpstream(call: Call, upstream: CatalogUpstream): Promise<Way> {
+async function followUpstream(call: Call, upstream: CatalogUpstream): Promise<Destination> {
   const { sources, caller, dialed } = call;
   const { DestinationName: name, DestinationType, DestinationPeer, Datacenter, LocalBindPort } = upstream;
   const local = `local port ${LocalBindPort} is the upstream ${describeUpstream(sources.names, upstream)}`;
@@ -105,7 +105,7 @@ async function followUpstream(call: Call, upstream: CatalogUpstream): Promise<Wa
   return { kind: 'mesh', name, isListed: true, verdict: pass(local) };
 }
 
-function noSuchUpstream(names: NameSpelling, caller: TracedPod, { host, port }: Dialed): Way {
+function noSuchUpstream(names: NameSpelling, caller: TracedPod, { host, port }: Dialed): Destination {
   if (port === undefined)
     return endsAt(unknown(`${host} needs a port to be followed`, `Give one, as in ${host}:1234.`));
   const ownPorts = caller.object.spec?.containers.flatMap(({ ports = [] }) => ports) ?? [];
@@ -126,7 +126,7 @@ function noSuchUpstream(names: NameSpelling, caller: TracedPod, { host, port }: 
   );
 }
 
-async function followConsulName(sources: Sources, caller: TracedPod, { host, port }: Dialed): Promise<Way> {
+async function followConsulName(sources: Sources, caller: TracedPod, { host, port }: Dialed): Promise<Destination> {
   const name = /^([^.]+)\.virtual\.consul$/.exec(host)?.[1];
   if (!name) return endsAt(unknown(`of Consul's names, only NAME.virtual.consul is followed`));
   if (!caller.mesh) return endsAt(notInjected(caller), 'caller');
@@ -173,7 +173,7 @@ async function followOutside(sources: Sources, caller: TracedPod, host: string, 
   );
 }
 
-async function wayWithNoGateway(sources: Sources, caller: TracedPod, dialed: Dialed): Promise<Way> {
+async function findWithoutGateways(sources: Sources, caller: TracedPod, dialed: Dialed): Promise<Destination> {
   const upstream = findUpstream(caller, dialed);
   if (upstream) return followUpstream({ sources, caller, dialed }, upstream);
   if (LOOPBACK.test(dialed.host)) return noSuchUpstream(sources.names, caller, dialed);
@@ -188,10 +188,10 @@ async function wayWithNoGateway(sources: Sources, caller: TracedPod, dialed: Dia
 }
 
 /** What the dialled address stands for, as seen from the caller. */
-export function findWay(sources: Sources, caller: TracedPod, dialed: Dialed): Promise<Way> {
-  const ask = ([tracer, ...rest]: GatewayTracer[]): Promise<Way> => {
-    if (!tracer) return wayWithNoGateway(sources, caller, dialed);
-    return tracer.findWay ? tracer.findWay({ sources, caller, dialed }, () => ask(rest)) : ask(rest);
+export function findDestination(sources: Sources, caller: TracedPod, dialed: Dialed): Promise<Destination> {
+  const ask = ([tracer, ...rest]: GatewayTracer[]): Promise<Destination> => {
+    if (!tracer) return findWithoutGateways(sources, caller, dialed);
+    return tracer.findDestination ? tracer.findDestination({ sources, caller, dialed }, () => ask(rest)) : ask(rest);
   };
   // A call through an ingress gateway goes on through the mesh, which asks the other tracers in its turn.
   return ask([ingressTracer, ...GATEWAY_TRACERS]);

@@ -1,13 +1,13 @@
 import { isVirtual } from '../../../mesh/routing/stored-route.ts';
 import type { NameSpelling } from '../../name-spelling.ts';
-import { type Backend, type ClusterAddress, givenOut, noticeAbout } from './cluster-address.ts';
+import { type Backend, type ClusterAddress, servingBackends, noticeAbout } from './cluster-address.ts';
 import { deliveryOf } from '../mesh/delivery.ts';
 import { whyHandshakeReachesApp } from './inbound.ts';
 import { checkEndpoints } from '../mesh/instances.ts';
 import type { ProxyInstance, Sources } from '../sources.ts';
 import { fail, failFromNotice, pass, unknown, type Verdict, warn } from '../step.ts';
 import { howToRestart, redirectsInbound } from '../pods/traced-pod.ts';
-import { endsAt, type MeshWay, type Way } from './destination.ts';
+import { endsAt, type MeshDestination, type Destination } from './destination.ts';
 
 /** The name in Consul that an address stands for. */
 export interface Claim {
@@ -123,10 +123,10 @@ function describe(names: NameSpelling, { located, subject, port }: ClusterAddres
 }
 
 /** Follows a call that the caller's proxy takes into the mesh, as far as the address decides where it goes. */
-export async function intoMesh(sources: Sources, address: ClusterAddress, claim: Claim): Promise<Way> {
+export async function intoMesh(sources: Sources, address: ClusterAddress, claim: Claim): Promise<Destination> {
   const { located, ip, backends } = address;
   const { name, isDirect } = claim;
-  const reached = isDirect ? givenOut(address) : backends;
+  const reached = isDirect ? servingBackends(address) : backends;
   if (isDirect && reached.length === 0)
     return endsAt(checkEndpoints({ endpoints: backends, ignoresReadiness: false }), 'instances');
   const instances = new Map((await sources.proxies(name)).map((each) => [each.Service.Address, each]));
@@ -138,9 +138,14 @@ export async function intoMesh(sources: Sources, address: ClusterAddress, claim:
       (instance && isInRotation && whyWrongPort(address, backend, instance, isDirect));
     if (fault) return endsAt(fault);
   }
-  const way: MeshWay = { kind: 'mesh', name, isListed: false, verdict: describe(sources.names, address, claim) };
-  if (isDirect) way.podPorts = new Map(reached.map(({ pod, port }) => [pod.object.status?.podIP ?? '', port]));
-  if (located.kind === 'pods') return way;
+  const destination: MeshDestination = {
+    kind: 'mesh',
+    name,
+    isListed: false,
+    verdict: describe(sources.names, address, claim),
+  };
+  if (isDirect) destination.podPorts = new Map(reached.map(({ pod, port }) => [pod.object.status?.podIP ?? '', port]));
+  if (located.kind === 'pods') return destination;
   const missing = await whyNotInCatalog(sources, address, claim);
-  return missing ? endsAt(missing) : { ...way, clusterIp: ip };
+  return missing ? endsAt(missing) : { ...destination, clusterIp: ip };
 }

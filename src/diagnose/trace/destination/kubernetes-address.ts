@@ -4,7 +4,7 @@ import { podPorts, resolveTarget, servingContainers } from '../../../mesh/routin
 import type { LiveRouting } from '../../live-routing.ts';
 import { aroundMesh } from './around-mesh.ts';
 import { sourceName } from '../pods/caller.ts';
-import type { Backend, ClusterAddress, InCluster } from './cluster-address.ts';
+import type { Backend, ClusterAddress, ClusterLocation } from './cluster-address.ts';
 import { authorityOf, deliveryOf } from '../mesh/delivery.ts';
 import type { Dialed } from './dialed.ts';
 import { isInferredUpstream } from '../mesh/intention.ts';
@@ -13,13 +13,13 @@ import { withinName } from './own-name.ts';
 import type { Sources } from '../sources.ts';
 import { fail, unknown, type Verdict, warn } from '../step.ts';
 import { redirectsOutbound, type TracedPod, tracedPod } from '../pods/traced-pod.ts';
-import { endsAt, type Way, whyNotIntercepted, whyNotRedirected, whyNotToItself } from './destination.ts';
+import { endsAt, type Destination, whyNotIntercepted, whyNotRedirected, whyNotToItself } from './destination.ts';
 
 /** A Service with no pods may stand for a name too, whose resolver then says where its calls go. */
 async function readRouting(
   sources: Sources,
   caller: TracedPod,
-  { service, pods }: InCluster,
+  { service, pods }: ClusterLocation,
 ): Promise<LiveRouting | undefined> {
   const meshed = pods.map(tracedPod).find(({ mesh }) => mesh);
   const namespace = meshed?.namespace ?? (pods.length === 0 && caller.mesh ? service?.namespace : undefined);
@@ -27,7 +27,7 @@ async function readRouting(
 }
 
 /** A pod that lacks the Service's named port gets no calls, and so is left out. */
-function backendsAt(located: InCluster, port: number, routing: LiveRouting | undefined): Backend[] {
+function backendsAt(located: ClusterLocation, port: number, routing: LiveRouting | undefined): Backend[] {
   const front = located.kind === 'service' ? located.service.ports.find((each) => each.port === port) : undefined;
   return located.pods.flatMap((object) => {
     const target = front ? resolveTarget(front.targetPort, podPorts(servingContainers(object))) : port;
@@ -36,7 +36,7 @@ function backendsAt(located: InCluster, port: number, routing: LiveRouting | und
 }
 
 /** Of the two addresses that a dual-stack Service's name has, a client ends up with the one that it can reach. */
-function ipOf(located: InCluster, { init }: TracedPod): string | undefined {
+function ipOf(located: ClusterLocation, { init }: TracedPod): string | undefined {
   if (located.kind === 'pods') return located.pods[0]?.status?.podIP;
   const ips = clusterIpsOf(located.service);
   return located.ip ?? ips.find((ip) => init && familyOf(ip) === familyOf(init.loopback)) ?? ips[0];
@@ -53,7 +53,7 @@ function whyOtherFamily(caller: TracedPod, { subject, ip, port, located }: Clust
   );
 }
 
-function withNoPods({ located: { service }, subject, port }: ClusterAddress): Way {
+function withNoPods({ located: { service }, subject, port }: ClusterAddress): Destination {
   if (Object.keys(service?.selector ?? {}).length === 0)
     return endsAt(unknown(`${subject} has no selector, so its endpoints are not followed`));
   const remedy = `Start its pods, or correct its selector and targetPort; see kubectl --namespace ${service?.namespace} describe service ${service?.name}.`;
@@ -61,18 +61,22 @@ function withNoPods({ located: { service }, subject, port }: ClusterAddress): Wa
 }
 
 /** A virtual address takes every port, unless the callee reads the port from the request. */
-async function toUnlistedPort(sources: Sources, address: ClusterAddress, claim: Claim | undefined): Promise<Way> {
+async function toUnlistedPort(
+  sources: Sources,
+  address: ClusterAddress,
+  claim: Claim | undefined,
+): Promise<Destination> {
   const { located, subject, port, authority } = address;
   const remedy = `Dial port ${located.service?.ports.map((each) => each.port).join(' or ')}.`;
   const closed = endsAt(fail(`${subject} has no TCP port ${port}`, remedy));
   if (!claim || claim.isDirect) return closed;
   if ((await sources.proxies(claim.name)).some((instance) => !deliveryOf(instance, { authority }))) return closed;
-  const way = await intoMesh(sources, { ...address, backends: [] }, claim);
+  const destination = await intoMesh(sources, { ...address, backends: [] }, claim);
   const message = `${subject} has no port ${port}, but in the mesh every port of it stands for ${sources.names.of(claim.name)}`;
-  return way.kind === 'mesh' ? { ...way, verdict: warn(message, remedy) } : way;
+  return destination.kind === 'mesh' ? { ...destination, verdict: warn(message, remedy) } : destination;
 }
 
-async function followAddress(sources: Sources, caller: TracedPod, address: ClusterAddress): Promise<Way> {
+async function followAddress(sources: Sources, caller: TracedPod, address: ClusterAddress): Promise<Destination> {
   const { located, ip, port, backends } = address;
   const claim = caller.mesh && (await findClaim(sources, address));
   const whyNot = claim?.isDirect ? whyNotIntercepted : whyNotRedirected;
@@ -99,9 +103,9 @@ async function followAddress(sources: Sources, caller: TracedPod, address: Clust
 export async function followKubernetesAddress(
   sources: Sources,
   caller: TracedPod,
-  located: InCluster,
+  located: ClusterLocation,
   dialed: Dialed,
-): Promise<Way> {
+): Promise<Destination> {
   const { service, pods } = located;
   const isOnePod = located.kind === 'pods' && pods.length === 1;
   const subject = isOnePod ? `pod ${pods[0]?.metadata?.name}` : `Service ${service?.namespace}/${service?.name}`;

@@ -5,7 +5,7 @@ import { type Claim, intoMesh } from './into-mesh.ts';
 import type { Sources } from '../sources.ts';
 import { fail, failFromNotice } from '../step.ts';
 import { redirectsInbound, type TracedPod } from '../pods/traced-pod.ts';
-import { type DeadEnd, endsAt, howToListUpstream, type Way } from './destination.ts';
+import { type DeadEnd, endsAt, howToListUpstream, type Destination } from './destination.ts';
 
 /** Why the caller's proxy passes a call to its own name through with no mTLS, if so. */
 async function whyPassedThrough(
@@ -40,7 +40,7 @@ export async function withinName(
   caller: TracedPod,
   address: ClusterAddress,
   claim: Claim,
-): Promise<Way> {
+): Promise<Destination> {
   const isExcluded = address.backends.every(({ pod, port }) => !redirectsInbound(pod, port));
   const obstacle = isExcluded ? undefined : await whyPassedThrough(sources, caller, address, claim);
   if (isExcluded || obstacle) return aroundMesh(sources, caller, address, obstacle);

@@ -1,9 +1,9 @@
 import type { Dialed } from '../destination/dialed.ts';
-import type { Leg } from '../mesh/route.ts';
+import type { WeightedTarget } from '../mesh/route.ts';
 import type { Sources } from '../sources.ts';
 import type { Verdicts } from '../step.ts';
 import type { TracedPod } from '../pods/traced-pod.ts';
-import type { MeshCall, Way } from '../destination/destination.ts';
+import type { MeshCall, Destination } from '../destination/destination.ts';
 
 export interface Call {
   sources: Sources;
@@ -17,10 +17,10 @@ export interface Call {
  */
 export interface GatewayTracer {
   /** For addresses that only this kind knows. `otherwise` gives the way that the call has without it. */
-  findWay?(call: Call, otherwise: () => Promise<Way>): Promise<Way>;
+  findDestination?(call: Call, otherwise: () => Promise<Destination>): Promise<Destination>;
   /**
    * For a share of the calls to a name in the mesh: the steps `intention`, `route`, `instances` and `port` of that leg.
    * Undefined if the leg does not pass this kind of gateway.
    */
-  followLeg?(call: MeshCall, leg: Leg): Promise<Verdicts | undefined>;
+  followTarget?(call: MeshCall, weighted: WeightedTarget): Promise<Verdicts | undefined>;
 }

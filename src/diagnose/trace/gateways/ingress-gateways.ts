@@ -13,7 +13,7 @@ import type { Sources } from '../sources.ts';
 import { fail, pass, unknown, type Verdict, worstOf, worstOfEach } from '../step.ts';
 import { traceThroughMesh } from '../mesh/through-mesh.ts';
 import { howToRestart, kubectlFor, ownerOf, redirectsOutbound, type TracedPod, tracedPod } from '../pods/traced-pod.ts';
-import { endsAt, meshDestinationsOnly, type Way } from '../destination/destination.ts';
+import { endsAt, meshDestinationsOnly, type Destination } from '../destination/destination.ts';
 
 const isIngress = ({ mesh }: TracedPod): boolean => mesh?.record.gateway?.kind === 'ingress-gateway';
 const portOf = ({ address }: EnvoyListener): number | undefined => address?.socket_address?.port_value;
@@ -49,7 +49,7 @@ async function whyNoListener(sources: Sources, gateway: TracedPod, port: number)
 }
 
 /** From the gateway's listener on. The gateway is then the caller, and Envoy has its service as an upstream. */
-async function throughGateway({ sources, dialed }: Call, gateway: TracedPod, port: number): Promise<Way> {
+async function throughGateway({ sources, dialed }: Call, gateway: TracedPod, port: number): Promise<Destination> {
   const listener = (await readEnvoyListeners(sources, gateway)).find((each) => portOf(each) === port);
   if (!listener) return endsAt(await whyNoListener(sources, gateway, port));
   const at = `port ${port} of ingress gateway ${sourceName(gateway)}`;
@@ -73,8 +73,8 @@ async function throughGateway({ sources, dialed }: Call, gateway: TracedPod, por
     pass(`${at} leads to ${sources.names.of(name)}`),
     ...(health.status === 'pass' ? [] : [health]),
   );
-  const way = { kind: 'mesh', name, isListed: true, verdict } as const;
-  const { caller, ...rest } = await traceThroughMesh({ sources, caller: gateway, way, dialed }, health);
+  const destination = { kind: 'mesh', name, isListed: true, verdict } as const;
+  const { caller, ...rest } = await traceThroughMesh({ sources, caller: gateway, destination, dialed }, health);
   const hasTls = listener.filter_chains?.some((chain) => 'transport_socket' in chain) ?? false;
   const scheme =
     hasTls === dialed.isTls || (!hasTls && !path.isHttp)
@@ -86,7 +86,7 @@ async function throughGateway({ sources, dialed }: Call, gateway: TracedPod, por
   };
 }
 
-async function toGatewayService(call: Call, otherwise: () => Promise<Way>): Promise<Way> {
+async function toGatewayService(call: Call, otherwise: () => Promise<Destination>): Promise<Destination> {
   const { sources, caller, dialed } = call;
   const located = await locate(sources, caller, dialed.host);
   const pods = located.kind === 'service' ? located.pods.map(tracedPod).filter(isIngress) : [];
@@ -109,26 +109,29 @@ async function toGatewayService(call: Call, otherwise: () => Promise<Way>): Prom
     return endsAt(fail(`ingress gateway ${sourceName(first)} has no ready pod`, remedy), 'instances');
   }
   const port = Number(front.targetPort);
-  const way = await throughGateway(call, gateway, port);
-  if (way.kind !== 'gateway') return way;
+  const destination = await throughGateway(call, gateway, port);
+  if (destination.kind !== 'gateway') return destination;
   const policies = await checkNetworkPolicies(sources, caller, gateway, port);
-  return { ...way, verdicts: worstOfEach(way.verdicts, ...policies.map((verdict) => ({ port: verdict }))) };
+  return {
+    ...destination,
+    verdicts: worstOfEach(destination.verdicts, ...policies.map((verdict) => ({ port: verdict }))),
+  };
 }
 
 /** With the gateway as the caller, what is dialled is the host and port of a call from outside. */
-async function fromOutside(call: Call): Promise<Way> {
+async function fromOutside(call: Call): Promise<Destination> {
   const { sources, caller, dialed } = call;
-  const way =
+  const destination =
     dialed.port === undefined
       ? endsAt(unknown("a call through a gateway needs its listener's port", 'Give it as HOST:PORT.'))
       : await throughGateway(call, caller, dialed.port);
-  const verdicts = way.kind === 'gateway' ? way.verdicts : { destination: way.verdict };
+  const verdicts = destination.kind === 'gateway' ? destination.verdicts : { destination: destination.verdict };
   // A gateway has no sidecar in the catalog, which is what the step looks for in any other caller.
   return { kind: 'gateway', verdicts: { ...verdicts, caller: await checkProxy(sources, caller, 0) } };
 }
 
 export const ingressTracer: GatewayTracer = {
-  async findWay(call, otherwise) {
+  async findDestination(call, otherwise) {
     const { sources, caller, dialed } = call;
     if (isIngress(caller)) return fromOutside(call);
     const settings = (await sources.installation().catch(() => undefined))?.settings;

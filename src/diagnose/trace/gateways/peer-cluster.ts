@@ -6,7 +6,7 @@ import type { Call } from './gateway-tracer.ts';
 import { checkPorts } from '../mesh/instance-ports.ts';
 import { checkInstances, podOfInstance } from '../mesh/instances.ts';
 import { checkIntention } from '../mesh/intention.ts';
-import { checkRoute, findLegs, type Leg } from '../mesh/route.ts';
+import { checkRoute, findWeightedTargets, type WeightedTarget } from '../mesh/route.ts';
 import type { ProxyInstance, Sources } from '../sources.ts';
 import { checking, fail, pass, unknown, type Verdict, type Verdicts, worstOfEach } from '../step.ts';
 import type { MeshCall } from '../destination/destination.ts';
@@ -41,13 +41,13 @@ function said(peer: string, verdicts: Verdicts): Verdicts {
 }
 
 /** `call` is the one that the peer's gateway makes, on behalf of `source` of the peer `from`. */
-async function followLeg(
+async function followTarget(
   call: MeshCall,
-  leg: Leg,
+  weighted: WeightedTarget,
   { source, from }: { source: string; from: string },
 ): Promise<Verdicts> {
   const { sources } = call;
-  if (leg.isRemote || leg.inRotation.some(({ Service }) => Service.Kind !== 'connect-proxy'))
+  if (weighted.isRemote || weighted.inRotation.some(({ Service }) => Service.Kind !== 'connect-proxy'))
     return { instances: unknown('the call goes on through another gateway, which is not followed') };
   const [intention, instances, port] = await Promise.all([
     checking(
@@ -55,14 +55,14 @@ async function followLeg(
       checkIntention(sources, {
         source,
         peer: from,
-        destination: leg.target.Service,
-        namespace: leg.instances[0]?.Service.Meta?.[META.namespace] ?? call.caller.namespace,
-        request: leg.request,
+        destination: weighted.target.Service,
+        namespace: weighted.instances[0]?.Service.Meta?.[META.namespace] ?? call.caller.namespace,
+        request: weighted.request,
         isBuiltin: async () => false,
       }),
     ),
-    checkInstances(sources, leg),
-    checkPorts(call, leg.inRotation),
+    checkInstances(sources, weighted),
+    checkPorts(call, weighted.inRotation),
   ]);
   return { intention, instances, port };
 }
@@ -84,12 +84,12 @@ export async function followInPeer(
   if (!pod?.mesh)
     return said(ours.Name, { route: unknown("the mesh gateway is not the chart's, and is not followed") });
 
-  const way = { kind: 'mesh', name, isListed: true, verdict: pass('') } as const;
-  const call = { sources, caller: pod, way, dialed: { ...dialed, request } };
-  const legs = await findLegs(sources, pod, way, call.dialed);
+  const destination = { kind: 'mesh', name, isListed: true, verdict: pass('') } as const;
+  const call = { sources, caller: pod, destination, dialed: { ...dialed, request } };
+  const weightedTargets = await findWeightedTargets(sources, pod, destination, call.dialed);
   const followed = await Promise.all(
-    legs.map((leg) => followLeg(call, leg, { source: sourceName(caller), from: theirs.Name })),
+    weightedTargets.map((weighted) => followTarget(call, weighted, { source: sourceName(caller), from: theirs.Name })),
   );
-  const route = await checking('the route', checkRoute(sources, pod, way, call.dialed, legs));
+  const route = await checking('the route', checkRoute(sources, pod, destination, call.dialed, weightedTargets));
   return said(ours.Name, worstOfEach(...followed, { route: route.status === 'pass' ? undefined : route }));
 }

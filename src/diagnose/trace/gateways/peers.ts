@@ -13,7 +13,7 @@ import { dataplaneResolves } from '../pods/pod-probes.ts';
 import type { Sources } from '../sources.ts';
 import { asSentence, checking, fail, pass, unknown, type Verdict, type Verdicts, warn, worstOfEach } from '../step.ts';
 import { ownerOf } from '../pods/traced-pod.ts';
-import { endsAt, type Way, whyNotIntercepted } from '../destination/destination.ts';
+import { endsAt, type Destination, whyNotIntercepted } from '../destination/destination.ts';
 
 /** A peer's service, as a call reaches it. */
 export interface PeerTarget {
@@ -81,7 +81,7 @@ function checkHop(who: string, peer: string, endpoints: EnvoyEndpoint[]): Verdic
 }
 
 /** From the caller's Envoy, through this cluster's mesh gateway if it has that as its endpoint, to the peer's. */
-async function checkWayOut({ sources, caller }: Call, target: PeerTarget, serverName: string): Promise<Verdict> {
+async function checkPathToPeer({ sources, caller }: Call, target: PeerTarget, serverName: string): Promise<Verdict> {
   const { peer, name, inPlaceOf } = target;
   const isTargets = (cluster: string): boolean =>
     inPlaceOf
@@ -137,18 +137,22 @@ export async function followToPeer(call: Call, target: PeerTarget): Promise<Verd
   if (!proxy) return { route: whyNotImported(peering, target) };
 
   const state = `the peering ${peer} is ${peering.State}, so what this cluster knows of it may be out of date`;
-  const standing =
+  const peeringVerdict =
     peering.State === 'ACTIVE'
       ? pass(`the call goes to ${name} at the peer ${peer}`)
       : (sources.peer ? warn : unknown)(state, asSentence(explainState(peering)));
-  const [wayOut, beyond] = await Promise.all([
-    checking('the way to the peer', checkWayOut(call, target, proxy.Service.Connect?.PeerMeta?.SNI?.[0] ?? '')),
+  const [pathToPeer, beyond] = await Promise.all([
+    checking('the way to the peer', checkPathToPeer(call, target, proxy.Service.Connect?.PeerMeta?.SNI?.[0] ?? '')),
     followInPeer(call, peering, target),
   ]);
-  return worstOfEach(beyond ?? (await judgeFromHere(sources, target)), { route: standing }, { route: wayOut });
+  return worstOfEach(
+    beyond ?? (await judgeFromHere(sources, target)),
+    { route: peeringVerdict },
+    { route: pathToPeer },
+  );
 }
 
-async function followVirtualName(call: Call, name: string, peer: string): Promise<Way> {
+async function followVirtualName(call: Call, name: string, peer: string): Promise<Destination> {
   const { sources, caller, dialed } = call;
   if (!caller.mesh) return endsAt(notInjected(caller), 'caller');
   const listed = caller.mesh.options.upstreams?.find(
@@ -175,15 +179,15 @@ async function followVirtualName(call: Call, name: string, peer: string): Promis
 }
 
 export const peerTracer: GatewayTracer = {
-  findWay(call, otherwise) {
+  findDestination(call, otherwise) {
     const [, name, peer] = VIRTUAL_NAME.exec(call.dialed.host) ?? [];
     return name && peer ? followVirtualName(call, name, peer) : otherwise();
   },
-  async followLeg(call, { target: { Peer: peer, Service: name }, request, isFailover, cluster }) {
+  async followTarget(call, { target: { Peer: peer, Service: name }, request, isFailover, cluster }) {
     if (!peer) return undefined;
     const verdicts = await followToPeer(call, { peer, name, request, inPlaceOf: isFailover ? cluster : undefined });
     if (!isFailover) return verdicts;
-    const local = call.sources.names.of(call.way.name);
+    const local = call.sources.names.of(call.destination.name);
     const route = warn(
       `the call goes to the peer ${peer} by failover`,
       `See why ${local} has no instance in rotation.`,

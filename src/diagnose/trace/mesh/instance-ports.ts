@@ -10,7 +10,7 @@ import { ownerOf, redirectsInbound } from '../pods/traced-pod.ts';
 import type { MeshCall } from '../destination/destination.ts';
 
 async function checkInstancePort(
-  { sources, caller, way, dialed }: MeshCall,
+  { sources, caller, destination, dialed }: MeshCall,
   instance: ProxyInstance,
 ): Promise<Verdict> {
   const { ID, Address, Port, Proxy: proxy } = instance.Service;
@@ -21,7 +21,7 @@ async function checkInstancePort(
   const configured =
     typeof proxy?.Config?.protocol === 'string' ? proxy.Config.protocol : (await sources.chain(name)).Protocol;
   const authority = authorityOf(dialed);
-  const dialedPort = way.podPorts?.get(Address);
+  const dialedPort = destination.podPorts?.get(Address);
   const app = deliveryOf(instance, { authority, port: dialedPort });
   if (!app)
     return fail(`the proxy of pod ${pod.name} has no port for the Host ${authority}`, 'Dial a port of its Service.');

@@ -3,11 +3,11 @@ import { META } from '../../../mesh/keys.ts';
 import { routingConditionOf } from '../../../mesh/pods/routing-condition.ts';
 import { isReady, MAX_PODS_READ } from '../../workloads.ts';
 import { describeTarget } from './chain.ts';
-import type { Leg } from './route.ts';
+import type { WeightedTarget } from './route.ts';
 import type { ProxyInstance, Sources } from '../sources.ts';
 import { fail, failFromNotice, pass, unknown, type Verdict } from '../step.ts';
 import { kubectlFor, type TracedPod, tracedPod } from '../pods/traced-pod.ts';
-import type { PlainWay } from '../destination/destination.ts';
+import type { PlainDestination } from '../destination/destination.ts';
 
 const MAX_REASONS_SHOWN = 5;
 /** Each pod that is looked into costs several calls. */
@@ -49,7 +49,7 @@ interface IdleInstance {
 const isOutboundOnly = ({ Service }: ProxyInstance): boolean => Boolean(Service.Meta?.[META.outboundOnly]);
 
 /** Some of the pods of a leg that has no instance in rotation. A pod that cannot be read is left out. */
-async function idleInstances(sources: Sources, { instances }: Leg): Promise<IdleInstance[]> {
+async function idleInstances(sources: Sources, { instances }: WeightedTarget): Promise<IdleInstance[]> {
   const found = sample(instances.filter((each) => !isOutboundOnly(each))).map(async (instance) => {
     const pod = await podOfInstance(sources, instance).catch(() => undefined);
     return pod ? [{ instance, pod }] : [];
@@ -62,8 +62,8 @@ function isOnlyUnready({ pod: { object } }: IdleInstance): boolean {
 }
 
 /** Some of the instances that would be in rotation if their pods were ready. */
-export async function unreadyInstances(sources: Sources, leg: Leg): Promise<ProxyInstance[]> {
-  return (await idleInstances(sources, leg)).filter(isOnlyUnready).map(({ instance }) => instance);
+export async function unreadyInstances(sources: Sources, weighted: WeightedTarget): Promise<ProxyInstance[]> {
+  return (await idleInstances(sources, weighted)).filter(isOnlyUnready).map(({ instance }) => instance);
 }
 
 async function whyHeld(sources: Sources, pod: TracedPod, name: string, count: string): Promise<Verdict | undefined> {
@@ -79,13 +79,13 @@ function howToMakeReady(pod: TracedPod): string {
   return `Make ${what} ready; ${kubectlFor(pod)} describe pod ${pod.name} says why it is not.`;
 }
 
-export async function checkInstances(sources: Sources, leg: Leg): Promise<Verdict> {
-  const { instances, inRotation } = leg;
-  const target = describeTarget(sources.names, leg.target);
+export async function checkInstances(sources: Sources, weighted: WeightedTarget): Promise<Verdict> {
+  const { instances, inRotation } = weighted;
+  const target = describeTarget(sources.names, weighted.target);
   const others = instances.filter((instance) => !inRotation.includes(instance));
   const reasons = listReasons(others.map(reasonOf));
   const count = `${target} has ${inRotation.length} of ${instances.length} instances in rotation`;
-  if (leg.isDirect && instances.length > 0)
+  if (weighted.isDirect && instances.length > 0)
     return pass(
       `the call goes to one of ${instances.length} instances of ${target}, whatever their checks in Consul say`,
     );
@@ -99,18 +99,18 @@ export async function checkInstances(sources: Sources, leg: Leg): Promise<Verdic
   if (instances.every(isOutboundOnly)) {
     return fail(`${count}: ${reasons}`, `Give its pods a Service, or name them in ${ANNOTATIONS.service.key}.`);
   }
-  const idle = await idleInstances(sources, leg);
+  const idle = await idleInstances(sources, weighted);
   const unready = idle.find(isOnlyUnready);
   if (unready) return fail(`${count}: ${reasons}`, howToMakeReady(unready.pod));
   // The checks give a hold too, so nothing is lost if the routes cannot be read.
-  const held = idle[0] && (await whyHeld(sources, idle[0].pod, leg.target.Service, count).catch(() => undefined));
+  const held = idle[0] && (await whyHeld(sources, idle[0].pod, weighted.target.Service, count).catch(() => undefined));
   return held ?? fail(`${count}: ${reasons}`, "Mend what the instances' checks say.");
 }
 
 export function checkEndpoints({
   endpoints,
   ignoresReadiness,
-}: Pick<PlainWay, 'endpoints' | 'ignoresReadiness'>): Verdict {
+}: Pick<PlainDestination, 'endpoints' | 'ignoresReadiness'>): Verdict {
   const unready = endpoints.map(({ pod }) => pod).filter(({ object }) => !isReady(object));
   const reasons = listReasons(unready.map(({ name }) => `pod ${name} is not ready`));
   const message = `${endpoints.length - unready.length} of ${endpoints.length} pods are ready${reasons && `: ${reasons}`}`;

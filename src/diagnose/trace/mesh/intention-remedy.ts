@@ -93,7 +93,7 @@ async function presentIntentions(
   const kind = CONFIG_KINDS.find((known) => known.kind === KIND);
   if (!kind) throw new Error(`${KIND} is not a known kind`);
   const resources = (await sources.resources(kind)).filter(
-    ({ entryName, isTrespassing }) => entryName === destination && !isTrespassing,
+    ({ entryName, isForeignEntry }) => entryName === destination && !isForeignEntry,
   );
   const resource = resources.find(isSynced) ?? resources[0];
   // With ours turned off, a synced resource shows that another controller is at work, such as that of consul-k8s.

@@ -15,10 +15,10 @@ import { isHttp } from './http-match.ts';
 import type { ProxyInstance, Sources } from '../sources.ts';
 import { fail, pass, unknown, type Verdict, warn, worstOf } from '../step.ts';
 import type { TracedPod } from '../pods/traced-pod.ts';
-import type { MeshWay } from '../destination/destination.ts';
+import type { MeshDestination } from '../destination/destination.ts';
 
 /** A share of the calls, and the instances that it ends at. */
-export interface Leg {
+export interface WeightedTarget {
   percent: number;
   request: HttpRequest;
   /** The first target that has an instance in rotation, or else the primary one. */
@@ -44,29 +44,29 @@ async function settle(
   sources: Sources,
   { targets, ...branch }: Branch,
   datacenter: string,
-  podPorts: MeshWay['podPorts'],
-): Promise<Leg> {
-  const legs: Leg[] = [];
+  podPorts: MeshDestination['podPorts'],
+): Promise<WeightedTarget> {
+  const weightedTargets: WeightedTarget[] = [];
   for (const target of targets) {
     const isRemote = Boolean(target.Peer) || (target.Datacenter ?? datacenter) !== datacenter;
     const all = isRemote ? [] : await sources.proxies(target.Service, target.Subset?.Filter);
     const instances = all.filter(({ Service }) => podPorts?.has(Service.Address) ?? true);
     // Envoy sends to a pod that is dialled directly whatever its checks say.
     const inRotation = podPorts ? instances : instances.filter((instance) => isInRotation(instance, target));
-    const leg = {
+    const weighted = {
       ...branch,
       target,
       cluster: targets[0]?.Name,
-      isFailover: legs.length > 0,
+      isFailover: weightedTargets.length > 0,
       isRemote,
       isDirect: podPorts !== undefined,
       instances,
       inRotation,
     };
-    if (isRemote || inRotation.length > 0) return leg;
-    legs.push(leg);
+    if (isRemote || inRotation.length > 0) return weighted;
+    weightedTargets.push(weighted);
   }
-  const [primary] = legs;
+  const [primary] = weightedTargets;
   if (!primary) throw new Error('the discovery chain has a resolver with no target');
   return primary;
 }
@@ -85,24 +85,29 @@ async function callersChain(sources: Sources, caller: TracedPod, name: string): 
 }
 
 /** Throws `Undecidable` if a router's condition cannot be judged. */
-export async function findLegs(sources: Sources, caller: TracedPod, way: MeshWay, { request }: Dialed): Promise<Leg[]> {
+export async function findWeightedTargets(
+  sources: Sources,
+  caller: TracedPod,
+  destination: MeshDestination,
+  { request }: Dialed,
+): Promise<WeightedTarget[]> {
   // The builtin proxy reads no routers, splitters or resolvers.
-  const isRouted = !way.podPorts && caller.mesh?.record.proxy === 'dataplane';
-  const chain = await (isRouted ? callersChain(sources, caller, way.name) : sources.chain(way.name));
-  const direct = { percent: 100, request, targets: [{ Service: way.name }] };
+  const isRouted = !destination.podPorts && caller.mesh?.record.proxy === 'dataplane';
+  const chain = await (isRouted ? callersChain(sources, caller, destination.name) : sources.chain(destination.name));
+  const direct = { percent: 100, request, targets: [{ Service: destination.name }] };
   const hasRouter = isRouted && chain.Nodes[chain.StartNode]?.Routes !== undefined;
   // With no proxy to ask, a router that asks for no rewrite is taken at its word.
   const asksEnvoy =
-    !caller.isImagined ||
+    !caller.isHypothetical ||
     valuesAt(chain.Nodes[chain.StartNode], 'Routes.Definition.Destination.PrefixRewrite').some(Boolean);
-  const rewrites = hasRouter && asksEnvoy ? await readEnvoyRewrites(sources, caller, way.name) : [];
+  const rewrites = hasRouter && asksEnvoy ? await readEnvoyRewrites(sources, caller, destination.name) : [];
   const branches = isRouted ? followChain(chain, request, rewrites) : [direct];
-  return Promise.all(branches.map((branch) => settle(sources, branch, chain.Datacenter, way.podPorts)));
+  return Promise.all(branches.map((branch) => settle(sources, branch, chain.Datacenter, destination.podPorts)));
 }
 
-async function checkLeg(sources: Sources, name: string, leg: Leg): Promise<Verdict> {
+async function checkTarget(sources: Sources, name: string, weighted: WeightedTarget): Promise<Verdict> {
   const { names } = sources;
-  const { percent, target, instances, isRemote, isFailover } = leg;
+  const { percent, target, instances, isRemote, isFailover } = weighted;
   const goes = `${percent === 100 ? 'the call goes' : `${percent}% of calls go`} to ${describeTarget(names, target)}`;
   if (isRemote) return unknown(`${goes} in ${target.Peer ?? target.Datacenter}, which is not followed`);
   if (isFailover) return warn(`${goes}, by failover`, `See why ${names.of(name)} has no instance in rotation.`);
@@ -134,34 +139,44 @@ export async function checkResources(sources: Sources, names: string[]): Promise
   const resources = (await Promise.all(kinds.map((kind) => sources.resources(kind)))).flat();
   const wildcards = names.flatMap((name) => sources.names.split(name).namespace ?? []).map(wildcardOf);
   const concerned = resources.filter(
-    ({ kind, entryName, isTrespassing }) =>
-      !isTrespassing && (!kind.isAboutService || [...names, ...wildcards, '*'].includes(entryName)),
+    ({ kind, entryName, isForeignEntry }) =>
+      !isForeignEntry && (!kind.isAboutService || [...names, ...wildcards, '*'].includes(entryName)),
   );
   const unsynced = concerned.filter((resource) => !isSynced(resource));
   return unsynced.length > 0 ? worstOf(...unsynced.map(whyNotSynced)) : pass('no resource waits to be synced');
 }
 
 /** The two ends can differ: service-defaults with no protocol make the chain tcp, while the callee keeps the mesh's. */
-async function protocolsOnTheWay(sources: Sources, caller: TracedPod, way: MeshWay, legs: Leg[]): Promise<string[]> {
-  const callers = way.podPorts ? 'tcp' : (await callersChain(sources, caller, way.name)).Protocol;
-  const callees = legs.flatMap(({ inRotation }) => inRotation.map(({ Service }) => Service.Proxy?.Config?.protocol));
+async function protocolsAlongRoute(
+  sources: Sources,
+  caller: TracedPod,
+  destination: MeshDestination,
+  weightedTargets: WeightedTarget[],
+): Promise<string[]> {
+  const callers = destination.podPorts ? 'tcp' : (await callersChain(sources, caller, destination.name)).Protocol;
+  const callees = weightedTargets.flatMap(({ inRotation }) =>
+    inRotation.map(({ Service }) => Service.Proxy?.Config?.protocol),
+  );
   return [callers, ...callees.filter((protocol) => typeof protocol === 'string')];
 }
 
 export async function checkRoute(
   sources: Sources,
   caller: TracedPod,
-  way: MeshWay,
+  destination: MeshDestination,
   dialed: Dialed,
-  legs: Leg[],
+  weightedTargets: WeightedTarget[],
 ): Promise<Verdict> {
   const mayBeUnreadable = dialed.isTls && caller.mesh?.record.proxy === 'dataplane';
-  const protocol = mayBeUnreadable && (await protocolsOnTheWay(sources, caller, way, legs)).find(isHttp);
+  const protocol =
+    mayBeUnreadable && (await protocolsAlongRoute(sources, caller, destination, weightedTargets)).find(isHttp);
   if (protocol) {
     return fail(
-      `the protocol of ${sources.names.of(way.name)} is ${protocol}, so the proxies cannot read a call that the app wraps in TLS`,
-      `Dial http://, which the mesh encrypts, or set protocol: tcp in the ServiceDefaults ${sources.names.resourceOf(way.name)}.`,
+      `the protocol of ${sources.names.of(destination.name)} is ${protocol}, so the proxies cannot read a call that the app wraps in TLS`,
+      `Dial http://, which the mesh encrypts, or set protocol: tcp in the ServiceDefaults ${sources.names.resourceOf(destination.name)}.`,
     );
   }
-  return worstOf(...(await Promise.all(legs.map((leg) => checkLeg(sources, way.name, leg)))));
+  return worstOf(
+    ...(await Promise.all(weightedTargets.map((weighted) => checkTarget(sources, destination.name, weighted)))),
+  );
 }

@@ -7,7 +7,7 @@ import { Undecidable } from './http-match.ts';
 import { checkPorts } from './instance-ports.ts';
 import { checkInstances, podOfInstance, sample, unreadyInstances } from './instances.ts';
 import { checkIntention } from './intention.ts';
-import { checkResources, checkRoute, findLegs, type Leg } from './route.ts';
+import { checkResources, checkRoute, findWeightedTargets, type WeightedTarget } from './route.ts';
 import type { ProxyInstance, Sources } from '../sources.ts';
 import {
   checking,
@@ -24,80 +24,102 @@ import { howToRestart } from '../pods/traced-pod.ts';
 import type { MeshCall } from '../destination/destination.ts';
 
 /** Where `homeNamespaceOnly` would take a resource about the name. A held instance may be in another namespace. */
-async function homeOf(sources: Sources, name: string, leg: Leg | undefined): Promise<string | undefined> {
+async function homeOf(
+  sources: Sources,
+  name: string,
+  weighted: WeightedTarget | undefined,
+): Promise<string | undefined> {
   const namespaceOf = (instance?: ProxyInstance): string | undefined => instance?.Service.Meta?.[META.namespace];
   return (
-    namespaceOf(leg?.inRotation[0]) ??
+    namespaceOf(weighted?.inRotation[0]) ??
     (await sources.servicesNamed(name).catch(() => []))[0]?.namespace ??
-    namespaceOf(leg?.instances[0])
+    namespaceOf(weighted?.instances[0])
   );
 }
 
 /** The callee's proxy enforces intentions, and until all pods are restarted it may be of another kind than the caller's. */
-async function hasBuiltinProxy(sources: Sources, leg: Leg | undefined): Promise<boolean> {
-  const pods = await Promise.all(sample(leg?.inRotation ?? []).map((instance) => podOfInstance(sources, instance)));
+async function hasBuiltinProxy(sources: Sources, weighted: WeightedTarget | undefined): Promise<boolean> {
+  const pods = await Promise.all(
+    sample(weighted?.inRotation ?? []).map((instance) => podOfInstance(sources, instance)),
+  );
   return pods.some((pod) => pod?.mesh?.record.proxy === 'builtin');
 }
 
 /** Under transparent proxy the dialled name needs an intention too, or the caller's proxy never learns its address. */
-function needsOwnIntention({ way }: MeshCall, legs: Leg[]): boolean {
-  return !way.isListed && !legs.some(({ target }) => target.Service === way.name && !target.Peer);
+function needsOwnIntention({ destination }: MeshCall, weightedTargets: WeightedTarget[]): boolean {
+  return (
+    !destination.isListed && !weightedTargets.some(({ target }) => target.Service === destination.name && !target.Peer)
+  );
 }
 
-async function checkIntentions(call: MeshCall, legs: Leg[]): Promise<Verdict> {
-  const { sources, caller, way } = call;
-  const ask = async (destination: string, leg?: Leg): Promise<Verdict> =>
+async function checkIntentions(call: MeshCall, weightedTargets: WeightedTarget[]): Promise<Verdict> {
+  const { sources, caller, destination } = call;
+  const ask = async (callee: string, weighted?: WeightedTarget): Promise<Verdict> =>
     checkIntention(sources, {
       source: sourceName(caller),
-      destination,
-      namespace: (await homeOf(sources, destination, leg)) ?? caller.namespace,
-      request: leg?.request,
-      isBuiltin: () => hasBuiltinProxy(sources, leg),
+      destination: callee,
+      namespace: (await homeOf(sources, callee, weighted)) ?? caller.namespace,
+      request: weighted?.request,
+      isBuiltin: () => hasBuiltinProxy(sources, weighted),
     });
-  const local = legs.filter(({ isRemote }) => !isRemote);
+  const local = weightedTargets.filter(({ isRemote }) => !isRemote);
   const verdicts = await Promise.all([
-    ...(needsOwnIntention(call, legs) ? [ask(way.name)] : []),
-    ...local.map((leg) => ask(leg.target.Service, leg)),
+    ...(needsOwnIntention(call, weightedTargets) ? [ask(destination.name)] : []),
+    ...local.map((weighted) => ask(weighted.target.Service, weighted)),
   ]);
-  return worstOf(...verdicts, ...(local.length < legs.length ? [unknown('intentions elsewhere were not read')] : []));
+  return worstOf(
+    ...verdicts,
+    ...(local.length < weightedTargets.length ? [unknown('intentions elsewhere were not read')] : []),
+  );
 }
 
 /** What Consul has is of no use until the caller's Envoy has it too. */
-async function checkCallersView({ sources, caller, way }: MeshCall, legs: Leg[], health: Verdict): Promise<Verdicts> {
+async function checkCallersView(
+  { sources, caller, destination }: MeshCall,
+  weightedTargets: WeightedTarget[],
+  health: Verdict,
+): Promise<Verdicts> {
   const lacks = (step: StepId, what: string): Verdicts => {
     const lack = `the proxy of pod ${caller.name} lacks ${what}, which Consul has`;
     if (health.status === 'warn') return { caller: fail(`${health.message}; ${lack}`, health.remedy) };
     const remedy = `A change takes some seconds to reach a proxy, so try again. If it stays, see the proxy's log, or ${howToRestart(caller)}.`;
     return { [step]: fail(lack, remedy) };
   };
-  const dialed = way.clusterIp ? [way.clusterIp] : way.podPorts && [...way.podPorts.keys()];
+  const dialed = destination.clusterIp
+    ? [destination.clusterIp]
+    : destination.podPorts && [...destination.podPorts.keys()];
   if (dialed) {
     const known = await readEnvoyAddresses(sources, caller);
     if (!dialed.some((ip) => known.includes(ip)))
-      return lacks('destination', `this address of ${sources.names.of(way.name)}`);
+      return lacks('destination', `this address of ${sources.names.of(destination.name)}`);
   }
   const endpointsOf = await readEnvoyEndpoints(sources, caller);
-  const isMissed = ({ cluster, inRotation }: Leg): boolean =>
+  const isMissed = ({ cluster, inRotation }: WeightedTarget): boolean =>
     cluster !== undefined &&
     inRotation.some(({ Service }) => Service.Kind === 'connect-proxy') &&
     !endpointsOf(cluster).some((address) => inRotation.some(({ Service }) => Service.Address === address));
-  const missed = legs.find(isMissed);
+  const missed = weightedTargets.find(isMissed);
   return missed ? lacks('instances', `a healthy endpoint of ${describeTarget(sources.names, missed.target)}`) : {};
 }
 
-async function followLegs(call: MeshCall, legs: Leg[], health: Verdict): Promise<Verdicts> {
-  const { sources, caller, way, dialed } = call;
-  const local = legs.filter(({ isRemote }) => !isRemote);
+async function followTargets(call: MeshCall, weightedTargets: WeightedTarget[], health: Verdict): Promise<Verdicts> {
+  const { sources, caller, destination, dialed } = call;
+  const local = weightedTargets.filter(({ isRemote }) => !isRemote);
   const inRotation = [
-    ...new Map(local.flatMap((leg) => leg.inRotation).map((each) => [each.Service.ID, each])).values(),
+    ...new Map(local.flatMap((weighted) => weighted.inRotation).map((each) => [each.Service.ID, each])).values(),
   ];
   const probed =
-    inRotation.length > 0 ? inRotation : (await Promise.all(local.map((leg) => unreadyInstances(sources, leg)))).flat();
+    inRotation.length > 0
+      ? inRotation
+      : (await Promise.all(local.map((weighted) => unreadyInstances(sources, weighted)))).flat();
   const [intention, route, resources, counts, port] = await Promise.all([
-    checking('intentions', checkIntentions(call, legs)),
-    checking('the route', checkRoute(sources, caller, way, dialed, legs)),
-    checking('the resources', checkResources(sources, [way.name, ...legs.map(({ target }) => target.Service)])),
-    Promise.all(local.map((leg) => checkInstances(sources, leg))),
+    checking('intentions', checkIntentions(call, weightedTargets)),
+    checking('the route', checkRoute(sources, caller, destination, dialed, weightedTargets)),
+    checking(
+      'the resources',
+      checkResources(sources, [destination.name, ...weightedTargets.map(({ target }) => target.Service)]),
+    ),
+    Promise.all(local.map((weighted) => checkInstances(sources, weighted))),
     checkPorts(call, probed),
   ]);
   // A resource that is not in force is the likely cause of a bad route, and a fault of the port that of an unready pod.
@@ -105,27 +127,27 @@ async function followLegs(call: MeshCall, legs: Leg[], health: Verdict): Promise
     route.status === 'fail' && resources.status === 'warn' ? [{ ...resources, status: route.status }] : [];
   let instances = worstOf(
     ...counts,
-    ...(local.length < legs.length ? [unknown('instances elsewhere were not read')] : []),
+    ...(local.length < weightedTargets.length ? [unknown('instances elsewhere were not read')] : []),
   );
   if (inRotation.length === 0 && port?.status === 'fail') instances = { ...instances, remedy: port.remedy };
   const verdicts = { intention, route: worstOf(route, resources, ...unsynced), instances, port };
   if (
     caller.mesh?.record.proxy !== 'dataplane' ||
-    caller.isImagined ||
+    caller.isHypothetical ||
     [intention, route, instances].some(({ status }) => status === 'fail')
   ) {
     return verdicts;
   }
-  const view = await checkCallersView(call, legs, health).catch((error: unknown) => ({
+  const view = await checkCallersView(call, weightedTargets, health).catch((error: unknown) => ({
     instances: worstOf(instances, couldNotCheck("the caller's Envoy", error)),
   }));
   return { ...verdicts, ...view };
 }
 
-async function throughGateway(call: MeshCall, leg: Leg): Promise<Verdicts | undefined> {
+async function throughGateway(call: MeshCall, weighted: WeightedTarget): Promise<Verdicts | undefined> {
   try {
     for (const tracer of GATEWAY_TRACERS) {
-      const verdicts = await tracer.followLeg?.(call, leg);
+      const verdicts = await tracer.followTarget?.(call, weighted);
       if (verdicts) return verdicts;
     }
     return undefined;
@@ -136,22 +158,27 @@ async function throughGateway(call: MeshCall, leg: Leg): Promise<Verdicts | unde
 
 /** The steps after `destination`. `health` is the verdict of the `caller` step, which this may turn into a failure. */
 export async function traceThroughMesh(call: MeshCall, health: Verdict): Promise<Verdicts> {
-  const { sources, caller, way, dialed } = call;
-  let legs: Leg[];
+  const { sources, caller, destination, dialed } = call;
+  let weightedTargets: WeightedTarget[];
   try {
-    legs = await findLegs(sources, caller, way, dialed);
+    weightedTargets = await findWeightedTargets(sources, caller, destination, dialed);
   } catch (error) {
     if (!(error instanceof Undecidable)) return { route: couldNotCheck('the route', error) };
-    return { route: unknown(`cannot judge the ServiceRouter ${sources.names.resourceOf(way.name)}: ${error.message}`) };
+    return {
+      route: unknown(`cannot judge the ServiceRouter ${sources.names.resourceOf(destination.name)}: ${error.message}`),
+    };
   }
-  const beyond = await Promise.all(legs.map((leg) => throughGateway(call, leg)));
-  const rest = legs.filter((_, position) => !beyond[position]);
-  if (rest.length === legs.length) return followLegs(call, legs, health);
+  const beyond = await Promise.all(weightedTargets.map((weighted) => throughGateway(call, weighted)));
+  const rest = weightedTargets.filter((_, position) => !beyond[position]);
+  if (rest.length === weightedTargets.length) return followTargets(call, weightedTargets, health);
   const followed = beyond.filter((verdicts) => verdicts !== undefined);
-  if (rest.length > 0) return worstOfEach(await followLegs(call, rest, health), ...followed);
+  if (rest.length > 0) return worstOfEach(await followTargets(call, rest, health), ...followed);
   const [intention, route] = await Promise.all([
-    needsOwnIntention(call, legs) ? checking('intentions', checkIntentions(call, [])) : undefined,
-    checking('the resources', checkResources(sources, [way.name, ...legs.map(({ target }) => target.Service)])),
+    needsOwnIntention(call, weightedTargets) ? checking('intentions', checkIntentions(call, [])) : undefined,
+    checking(
+      'the resources',
+      checkResources(sources, [destination.name, ...weightedTargets.map(({ target }) => target.Service)]),
+    ),
   ]);
   return worstOfEach(...followed, { intention, route: route.status === 'pass' ? undefined : route });
 }

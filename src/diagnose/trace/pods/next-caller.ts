@@ -17,7 +17,7 @@ export async function nextCaller(
   if (next.kind === 'refused') {
     return { health: fail(`${podless} would be refused: ${next.reason}`, 'Mend that, as a rule in its pod template.') };
   }
-  const caller = { ...tracedPod(next.pod()), isImagined: true };
+  const caller = { ...tracedPod(next.pod()), isHypothetical: true };
   if (!caller.mesh)
     return { caller, health: warn(`${podless} would not be injected, and call with no mTLS`, howToInject(caller)) };
   const message = `${podless} would be in the mesh as ${sources.names.of(sourceName(caller))}`;

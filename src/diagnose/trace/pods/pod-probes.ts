@@ -33,8 +33,8 @@ const DNS_TYPE = { A: 1, AAAA: 28 };
 /** Over TCP, the two bytes that count an answer's records end at this offset. */
 const DNS_COUNT_END = 10;
 
-function existing<Pod extends Pick<TracedPod, 'namespace' | 'name' | 'isImagined'>>(pod: Pod): Pod {
-  if (pod.isImagined) throw new Error('only a running proxy can tell, and the caller has no pod');
+function existing<Pod extends Pick<TracedPod, 'namespace' | 'name' | 'isHypothetical'>>(pod: Pod): Pod {
+  if (pod.isHypothetical) throw new Error('only a running proxy can tell, and the caller has no pod');
   return pod;
 }
 

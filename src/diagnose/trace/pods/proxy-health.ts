@@ -18,7 +18,8 @@ async function checkToken(sources: Sources, pod: TracedPod, index: number): Prom
   const name = mesh.record.services[index]?.name;
   // A user's own binding rule may give a role whose name says nothing.
   const isAlive = (await sources.tokens(init.authMethod)).some(
-    (token) => loginMetaOf(token)['pod-uid'] === mesh.uid && !token.isVoid && (namesOfToken(token)[0] ?? name) === name,
+    (token) =>
+      loginMetaOf(token)['pod-uid'] === mesh.uid && !token.hasNoRights && (namesOfToken(token)[0] ?? name) === name,
   );
   if (isAlive) return pass('its token is alive');
   // The builtin proxy asks Consul about every connection, while Envoy goes on with the configuration that it has.

@@ -19,7 +19,7 @@ export interface TracedPod {
   /** It is marked as injected and we cannot read it, as with a pod of consul-k8s. */
   isForeign: boolean;
   /** It does not exist: it is the pod that its workload would get next, so there is no proxy to ask. */
-  isImagined?: boolean;
+  isHypothetical?: boolean;
 }
 
 export function tracedPod(object: V1Pod): TracedPod {

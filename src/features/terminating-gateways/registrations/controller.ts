@@ -33,7 +33,7 @@ export function addRegistrationController(builder: Builder, context: Registratio
     watches: [watchOf(registrations, () => (isReading ? [] : [CATALOG])), handover],
     resync: { keys: () => [CATALOG] },
     async reconcile(_, signal) {
-      if (consulK8s.state !== 'free' || reconciler.keys().length === 0) {
+      if (consulK8s.state !== 'absent' || reconciler.keys().length === 0) {
         isReading = false;
         return undefined;
       }

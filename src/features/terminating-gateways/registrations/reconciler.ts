@@ -92,7 +92,7 @@ export class RegistrationReconciler {
 
   async reconcile(name: string, signal: AbortSignal): Promise<Requeue> {
     const { registrations, consulK8s } = this.#context;
-    if (consulK8s.state !== 'free') return undefined;
+    if (consulK8s.state !== 'absent') return undefined;
     const registration = registrations.get(undefined, name);
     if (!this.hasReadConsul) {
       // What was registered is taken to be so still.

@@ -42,8 +42,8 @@ export function registrationWarnings(spec: RegistrationSpec, { consulNamespaces 
 
 /** A claim that the resource had before is no reason to refuse its edit. */
 function findDuplicate(registration: Registration, registrations: RegistrationCache): string | undefined {
-  const held = claimsOf(registrations.get(undefined, registration.name));
-  for (const claim of claimsOf(registration).filter((each) => !held.includes(each))) {
+  const earlierClaims = claimsOf(registrations.get(undefined, registration.name));
+  for (const claim of claimsOf(registration).filter((each) => !earlierClaims.includes(each))) {
     const holder = registrations.claiming(claim).find(({ isDeleting }) => !isDeleting);
     if (holder) return duplicateMessage(claim, holder);
   }
@@ -56,7 +56,7 @@ export function validateRegistration(request: AdmissionRequest, options: Validat
   if (!data) throw new HttpError(400, 'request.object: expected the Registration to admit');
   const registration = readRegistration(data, options);
   // While consul-k8s runs, its own webhook judges the resources.
-  if (registration.isDeleting || options.consulK8s.state === 'held')
+  if (registration.isDeleting || options.consulK8s.state === 'running')
     return { kind: 'allowed', patch: [], warnings: [] };
   const problem = registration.invalidBecause ?? findDuplicate(registration, options.registrations);
   if (problem) return { kind: 'denied', code: 400, problems: [{ message: problem }], warnings: [] };

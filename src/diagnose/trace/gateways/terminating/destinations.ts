@@ -6,19 +6,19 @@ import type { Call } from '../gateway-tracer.ts';
 import type { Sources } from '../../sources.ts';
 import { fail, pass, type Verdict, warn } from '../../step.ts';
 import { howToRestart } from '../../pods/traced-pod.ts';
-import { endsAt, meshDestinationsOnly, type Way } from '../../destination/destination.ts';
+import { endsAt, meshDestinationsOnly, type Destination } from '../../destination/destination.ts';
 import { checkLinkedIntention, followToGateway } from './linked-service.ts';
 
 /** A service-defaults entry that has a destination. */
-export interface Destination {
+export interface DestinationEntry {
   Name: string;
   Protocol?: string;
   Destination: { Addresses: string[]; Port: number };
 }
 
-export async function readDestinations(sources: Sources): Promise<Destination[]> {
-  const defaults = await sources.fromConsul<Partial<Destination>[] | null>('/v1/config/service-defaults');
-  return (defaults ?? []).filter((entry): entry is Destination => entry.Destination !== undefined);
+export async function readDestinations(sources: Sources): Promise<DestinationEntry[]> {
+  const defaults = await sources.fromConsul<Partial<DestinationEntry>[] | null>('/v1/config/service-defaults');
+  return (defaults ?? []).filter((entry): entry is DestinationEntry => entry.Destination !== undefined);
 }
 
 /** What the caller's Envoy does with the call. `hasPort` says that a destination has its port there. */
@@ -35,11 +35,15 @@ async function readPath({ sources, caller, dialed }: Call): Promise<{ path: Envo
 }
 
 /** Envoy picks a filter chain by port before address, so a destination hides all other addresses on its port. */
-export async function whyPortIsTaken(call: Call, way: Way, onPort: Destination[]): Promise<Verdict | undefined> {
+export async function whyPortIsTaken(
+  call: Call,
+  destination: Destination,
+  onPort: DestinationEntry[],
+): Promise<Verdict | undefined> {
   const { sources, caller, dialed } = call;
   const { path, hasPort } = await readPath(call);
   // A call that was to pass through still does, unless an HTTP destination reads it.
-  if (!hasPort || (way.kind !== 'mesh' && path.kind !== 'unknown-host')) return undefined;
+  if (!hasPort || (destination.kind !== 'mesh' && path.kind !== 'unknown-host')) return undefined;
   const verdicts = await Promise.all(onPort.map(({ Name }) => checkLinkedIntention(call, Name)));
   const allowed = onPort.filter((_, position) => verdicts[position]?.status !== 'fail');
   const names = (allowed.length > 0 ? allowed : onPort).map(({ Name }) => sources.names.of(Name)).join(' and ');
@@ -50,7 +54,11 @@ export async function whyPortIsTaken(call: Call, way: Way, onPort: Destination[]
 }
 
 /** Why the caller's proxy does not take the call for the destination, although an intention allows it. */
-function whyUnmatched({ sources, caller, dialed }: Call, { Name, Protocol }: Destination, path: EnvoyPath): Verdict {
+function whyUnmatched(
+  { sources, caller, dialed }: Call,
+  { Name, Protocol }: DestinationEntry,
+  path: EnvoyPath,
+): Verdict {
   const [proxy, name] = [`the proxy of pod ${caller.name}`, sources.names.of(Name)];
   if (path.kind === 'unknown-host' && path.domains.includes(dialed.host)) {
     return fail(
@@ -71,26 +79,26 @@ function whyUnmatched({ sources, caller, dialed }: Call, { Name, Protocol }: Des
 }
 
 /** Follows a call to one of the destination's addresses, at its port. */
-export async function followDestination(call: Call, destination: Destination): Promise<Way> {
+export async function followDestination(call: Call, entry: DestinationEntry): Promise<Destination> {
   const { sources, caller, dialed } = call;
-  const name = sources.names.of(destination.Name);
+  const name = sources.names.of(entry.Name);
   const found = `port ${dialed.port} of ${dialed.host} is the destination ${name}`;
   const { path } = await readPath(call);
   const cluster = path.kind === 'clusters' ? path.clusters[0] : undefined;
   const isHttp = path.kind === 'clusters' && path.isHttp;
-  const intention = await checkLinkedIntention(call, destination.Name, isHttp ? dialed.request : undefined);
+  const intention = await checkLinkedIntention(call, entry.Name, isHttp ? dialed.request : undefined);
   if (isHttp && dialed.isTls) {
-    const remedy = `Dial http://, and have the gateway add TLS by a caFile in the link; or set protocol: tcp in the ServiceDefaults ${sources.names.resourceOf(destination.Name)}.`;
+    const remedy = `Dial http://, and have the gateway add TLS by a caFile in the link; or set protocol: tcp in the ServiceDefaults ${sources.names.resourceOf(entry.Name)}.`;
     return endsAt(
       fail(`${found}, whose protocol is HTTP, so the proxy cannot read a call that the app wraps in TLS`, remedy),
     );
   }
   if (cluster && intention.status !== 'fail') {
     const route = pass('the call goes through a terminating gateway');
-    const rest = await followToGateway(call, { name: destination.Name, cluster });
+    const rest = await followToGateway(call, { name: entry.Name, cluster });
     return { kind: 'gateway', verdicts: { destination: pass(found), intention, route, ...rest } };
   }
-  const cause = intention.status === 'fail' ? intention : whyUnmatched(call, destination, path);
+  const cause = intention.status === 'fail' ? intention : whyUnmatched(call, entry, path);
   // With meshDestinationsOnly the proxy has no chain that passes calls through, unless it has not heard of that yet.
   if (path.kind === 'passed-through' && !(await meshDestinationsOnly(sources, caller, found, dialed.port))) {
     const around = `${found}, but the call goes around the gateway, with no mTLS or intentions: ${cause.message}`;

@@ -11,7 +11,7 @@ import { howToRestart, kubectlFor, proxyContainers, type TracedPod } from '../..
 /** What the Envoy of a terminating gateway has for one outside service. */
 
 /** An outside service, as a caller's proxy asks the gateway for it. */
-export interface Linked {
+export interface LinkedService {
   /** In Consul. */
   name: string;
   /** The server name in the caller's handshake, which is also the name of the gateway's cluster. */
@@ -61,7 +61,7 @@ function whyRefusing(pod: TracedPod, entry: GatewayEntry | undefined): Verdict {
 async function endpointsAt(
   sources: Sources,
   instance: ProxyInstance,
-  { name, cluster }: Linked,
+  { name, cluster }: LinkedService,
   entry: GatewayEntry | undefined,
 ): Promise<EnvoyEndpoint[] | Verdict> {
   const pod = await podOfInstance(sources, instance);
@@ -115,7 +115,7 @@ function byConnections(endpoints: EnvoyEndpoint[], link: GatewayLink | undefined
 export async function checkGatewayProxies(
   sources: Sources,
   instances: ProxyInstance[],
-  linked: Linked,
+  linked: LinkedService,
 ): Promise<Verdict> {
   const entries = await readGatewayEntries(sources);
   const entryOf = (instance?: ProxyInstance): GatewayEntry | undefined =>

@@ -6,7 +6,7 @@ import { checkIntention } from '../../mesh/intention.ts';
 import type { ProxyInstance, Sources } from '../../sources.ts';
 import { checking, fail, pass, type Verdict, type Verdicts } from '../../step.ts';
 import { howToRestart } from '../../pods/traced-pod.ts';
-import { checkGatewayProxies, type Linked, linkIn, readGatewayEntries } from './gateway-proxy.ts';
+import { checkGatewayProxies, type LinkedService, linkIn, readGatewayEntries } from './gateway-proxy.ts';
 
 export const isGateway = ({ Service }: ProxyInstance): boolean => Service.Kind === 'terminating-gateway';
 
@@ -50,7 +50,7 @@ export function checkLinkedIntention({ sources, caller }: Call, name: string, re
 }
 
 /** The steps `instances` and `port` of a call that the caller's proxy sends to a gateway. */
-export async function followToGateway({ sources, caller }: Call, linked: Linked): Promise<Verdicts> {
+export async function followToGateway({ sources, caller }: Call, linked: LinkedService): Promise<Verdicts> {
   const gateways = await gatewaysFor(sources, linked.name);
   if (!Array.isArray(gateways)) return { instances: gateways };
   const addresses = (await readEnvoyEndpoints(sources, caller))(linked.cluster);

@@ -7,7 +7,7 @@ import { checkRoute } from '../../mesh/route.ts';
 import type { Sources } from '../../sources.ts';
 import { checking, fail, unknown, type Verdict, warn } from '../../step.ts';
 import { ownerOf, redirectsOutbound } from '../../pods/traced-pod.ts';
-import { endsAt, meshDestinationsOnly, type Way } from '../../destination/destination.ts';
+import { endsAt, meshDestinationsOnly, type Destination } from '../../destination/destination.ts';
 import { followDestination, readDestinations, whyPortIsTaken } from './destinations.ts';
 import { checkLinkedIntention, followToGateway, gatewaysFor, instancesNamed, isGateway } from './linked-service.ts';
 
@@ -19,7 +19,7 @@ export async function whyNotLinked(sources: Sources, name: string): Promise<Verd
 }
 
 /** Consul's DNS gives such a name the outside service's real address, which the caller's proxy does not know. */
-async function followServiceName({ sources, caller, dialed }: Call, name: string): Promise<Way | undefined> {
+async function followServiceName({ sources, caller, dialed }: Call, name: string): Promise<Destination | undefined> {
   if (!(await sources.proxies(name)).some(isGateway)) return undefined;
   const cause = `${dialed.host} is the real address of ${sources.names.of(name)}, so the call goes around its gateway`;
   const remedy = `Dial ${name}.virtual.consul, or list ${sources.names.of(name)} in ${ANNOTATIONS.upstreams.key} of ${ownerOf(caller)}.`;
@@ -30,15 +30,15 @@ async function followServiceName({ sources, caller, dialed }: Call, name: string
 
 /** Follows calls to registered services and to destinations. */
 export const terminatingTracer: GatewayTracer = {
-  async findWay(call, otherwise) {
+  async findDestination(call, otherwise) {
     const { sources, caller, dialed } = call;
     const { host, port } = dialed;
     if (caller.mesh?.record.proxy !== 'dataplane') return otherwise();
     const name = /([^.]+)\.service\.consul$/.exec(host)?.[1];
     if (name) return (await followServiceName(call, name)) ?? otherwise();
-    const way = await otherwise();
-    const isLocal = (way.kind === 'mesh' && way.isListed) || /^(localhost$|127\.|::1$)/.test(host);
-    if (isLocal || !redirectsOutbound(caller, isIP(host) ? host : undefined, port)) return way;
+    const destination = await otherwise();
+    const isLocal = (destination.kind === 'mesh' && destination.isListed) || /^(localhost$|127\.|::1$)/.test(host);
+    if (isLocal || !redirectsOutbound(caller, isIP(host) ? host : undefined, port)) return destination;
     // If Consul cannot be read, the steps of the ordinary way say so.
     const destinations = await readDestinations(sources).catch(() => []);
     const atHost = destinations.filter(({ Destination }) => Destination.Addresses.includes(host));
@@ -47,7 +47,7 @@ export const terminatingTracer: GatewayTracer = {
       return endsAt(unknown(`${host} is a destination, and needs a port to be followed`, remedy));
     }
     const onPort = destinations.filter(({ Destination }) => Destination.Port === port);
-    const dialledOne = onPort.find((destination) => atHost.includes(destination));
+    const dialledOne = onPort.find((entry) => atHost.includes(entry));
     if (dialledOne) return followDestination(call, dialledOne);
     const byAddress = onPort.flatMap(({ Destination }) => Destination.Addresses).find((address) => isIP(address));
     if (
@@ -59,14 +59,14 @@ export const terminatingTracer: GatewayTracer = {
       const message = `${host} is not resolved here, and may have the address of a destination on port ${port}`;
       return endsAt(unknown(message, `Trace its IP address, as in ${byAddress}:${port}.`));
     }
-    const hasFailed = way.kind === 'end' && way.verdict.status === 'fail';
-    const taken = onPort.length > 0 && !hasFailed && (await whyPortIsTaken(call, way, onPort));
-    return taken ? endsAt(taken) : way;
+    const hasFailed = destination.kind === 'end' && destination.verdict.status === 'fail';
+    const taken = onPort.length > 0 && !hasFailed && (await whyPortIsTaken(call, destination, onPort));
+    return taken ? endsAt(taken) : destination;
   },
 
-  async followLeg(call, leg) {
-    const { sources, caller, way, dialed } = call;
-    const { target, instances, isRemote, request } = leg;
+  async followTarget(call, weighted) {
+    const { sources, caller, destination, dialed } = call;
+    const { target, instances, isRemote, request } = weighted;
     if (isRemote || instances.length === 0 || !instances.every(isGateway) || !target.Name) return undefined;
     if (caller.mesh?.record.proxy !== 'dataplane') {
       const message = `${describeTarget(sources.names, target)} is behind a terminating gateway, which is followed only from Envoy`;
@@ -74,7 +74,7 @@ export const terminatingTracer: GatewayTracer = {
     }
     const [intention, route] = await Promise.all([
       checkLinkedIntention(call, target.Service, request),
-      checking('the route', checkRoute(sources, caller, way, dialed, [leg])),
+      checking('the route', checkRoute(sources, caller, destination, dialed, [weighted])),
     ]);
     // With no intention, the caller's proxy may have heard nothing of the name.
     if (intention.status === 'fail') return { intention, route };

@@ -3,16 +3,16 @@ import type { EventRecorder, ObjectReference } from '../../kube/event-recorder.t
 /** Events last an hour, so one that still holds is recorded again before it expires. */
 const RECORD_AGAIN_MS = 30 * 60_000;
 
-interface StandingEvent {
+interface OngoingEvent {
   reason: string;
   message: string;
   isWarning: boolean;
 }
 
 /** For what holds until someone acts. Every drift pass finds it again, and most of those times write no Event. */
-export class StandingEvents {
+export class OngoingEvents {
   readonly #events: EventRecorder;
-  readonly #recorded = new Map<string, (StandingEvent & { uid: string | undefined; at: number })[]>();
+  readonly #recorded = new Map<string, (OngoingEvent & { uid: string | undefined; at: number })[]>();
 
   constructor(events: EventRecorder) {
     this.#events = events;
@@ -24,7 +24,7 @@ export class StandingEvents {
   }
 
   /** Tells whether the Event was due. */
-  add(key: string, about: ObjectReference, { reason, message, isWarning }: StandingEvent): boolean {
+  add(key: string, about: ObjectReference, { reason, message, isWarning }: OngoingEvent): boolean {
     const now = this.#events.now();
     const recent = (this.#recorded.get(key) ?? []).filter(
       ({ uid, at }) => uid === about.uid && now - at < RECORD_AGAIN_MS,
@@ -36,7 +36,7 @@ export class StandingEvents {
   }
 
   /** Adds these and forgets the key's others, which are then recorded at once if they return. */
-  set(key: string, about: ObjectReference, events: StandingEvent[]): void {
+  set(key: string, about: ObjectReference, events: OngoingEvent[]): void {
     const kept = this.#recorded.get(key)?.filter((was) => events.some(({ message }) => message === was.message));
     if (kept?.length) this.#recorded.set(key, kept);
     else this.#recorded.delete(key);
