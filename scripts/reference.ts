@@ -27,7 +27,7 @@ function annotationsPage(): string {
 # Annotations
 
 Annotations go on the pod, or on a workload's pod template. Lists are comma-separated, a port is a number or the name of a
-container's port, and a duration is Go's (\`1m30s\`). [Injection](injection.md) has the grammar of upstreams and the labels.
+container's port, and a duration is Go's (\`1m30s\`). [Injection](../concepts/injection.md) has the grammar of upstreams and the labels.
 
 ${table(['Annotation', 'Value', 'Default', 'Meaning', 'Flag for the default'], rows)}
 
@@ -87,5 +87,5 @@ ${sections.join('\n\n')}
 }
 
 export function referencePages(): Record<string, string> {
-  return { 'docs/annotations.md': annotationsPage(), 'docs/flags.md': flagsPage() };
+  return { 'docs/reference/annotations.md': annotationsPage(), 'docs/reference/flags.md': flagsPage() };
 }

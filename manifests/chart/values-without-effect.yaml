@@ -173,7 +173,7 @@
 - why: Set meshGateway.mode in a ProxyDefaults resource. The mesh gateway always has its Service.
   paths: [meshGateway.globalMode, meshGateway.service.enabled]
 
-- why: The chart runs no API gateway, and nothing for the Gateway API. See docs/ingress.md for other ways in.
+- why: The chart runs no API gateway, and nothing for the Gateway API. See docs/tasks/ingress.md for other ways in.
   paths:
     - apiGateway
     - connectInject.apiGateway

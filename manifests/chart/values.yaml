@@ -7,7 +7,7 @@ valuesRevision: 2
 global:
   # Decides for each `enabled` that is "-".
   enabled: true
-  # Names in Consul become NAME--NAMESPACE, so that namespaces cannot meet; see docs/namespaces.md.
+  # Names in Consul become NAME--NAMESPACE, so that namespaces cannot meet; see docs/tasks/namespaces.md.
   enableConsulNamespaces: false
 
   acls:
@@ -40,7 +40,7 @@ global:
 
   # Their objects' names start with this. Null is fullnameOverride, or else RELEASE-consul.
   name: null
-  # Their label `release`, if not this release's name. Adopted servers keep consul-k8s's; see docs/migrating.md.
+  # Their label `release`, if not this release's name. Adopted servers keep consul-k8s's; see docs/tasks/migrating.md.
   releaseLabel: ""
   datacenter: dc1
   domain: consul
@@ -70,7 +70,7 @@ global:
       allowList: []
       blockList: []
   peering:
-    # Acts on PeeringAcceptors and PeeringDialers; see docs/peering.md, and `peering` below. The servers need TLS.
+    # Acts on PeeringAcceptors and PeeringDialers; see docs/tasks/peering.md, and `peering` below. The servers need TLS.
     enabled: false
   # Consul's `experiments`.
   experiments: []
@@ -126,7 +126,7 @@ proxy:
   logLevel: info
   logJSON: false
 
-# Consul's servers, run by this chart; see docs/servers.md.
+# Consul's servers, run by this chart; see docs/tasks/servers.md.
 server:
   # Null runs none. "-" follows global.enabled.
   enabled: null
@@ -205,14 +205,14 @@ server:
   priorityClassName: ""
   annotations: null
   extraLabels: null
-  # The Deployment that makes the CA, the servers' certificate and the gossip key; see docs/servers.md.
+  # The Deployment that makes the CA, the servers' certificate and the gossip key; see docs/tasks/servers.md.
   secretKeeper:
     # The certificate is renewed with a third of this left.
     certLifetime: 8760h
     resources:
       requests: {cpu: 10m, memory: 64Mi}
       limits: {memory: 256Mi}
-  # Snapshots on a schedule, to a volume that an uninstall leaves; see docs/snapshots.md.
+  # Snapshots on a schedule, to a volume that an uninstall leaves; see docs/tasks/snapshots.md.
   snapshots:
     enabled: false
     interval: 1h
@@ -226,7 +226,7 @@ server:
       requests: {cpu: 10m, memory: 64Mi}
       limits: {memory: 256Mi}
 
-# An agent on each node, for apps that talk to a local one; see docs/client-agents.md. The mesh needs none.
+# An agent on each node, for apps that talk to a local one; see docs/tasks/client-agents.md. The mesh needs none.
 client:
   # "-" follows global.enabled.
   enabled: false
@@ -481,7 +481,7 @@ connectInject:
 
   # Who may share a name in Consul beyond the pods that its home Service selects: named (pods that give the name in
   # their connect-service annotation), never, or always (as in consul-k8s). always also lets every namespace run
-  # every name; see docs/owners.md.
+  # every name; see docs/concepts/owners.md.
   sharedNames: named
   consulNode:
     # Meta for the nodes that we register.
@@ -504,7 +504,7 @@ connectInject:
     ops: 9444
   # For an API server that cannot reach pods' addresses. Each replica then needs a node of its own.
   hostNetwork: false
-  # For up to about 5,000 injected pods. docs/install.md has a table for more.
+  # For up to about 5,000 injected pods. docs/tasks/install.md has a table for more.
   resources:
     requests: {cpu: 100m, memory: 256Mi}
     limits: {memory: 512Mi}
@@ -527,7 +527,7 @@ connectInject:
   extraArgs: []
   extraEnv: []
 
-# The gateways, as in consul-k8s. See docs/gateways.md.
+# The gateways, as in consul-k8s. See docs/tasks/gateways.md.
 meshGateway:
   enabled: false
   replicas: 1
@@ -623,7 +623,7 @@ ingressGateways:
     # The most that a pod has to drain and leave Consul, after its drain delay.
     terminationGracePeriodSeconds: 30
 
-# A DaemonSet that redirects pods' traffic, so that they meet Pod Security restricted; see docs/node-agent.md.
+# A DaemonSet that redirects pods' traffic, so that they meet Pod Security restricted; see docs/concepts/transparent-proxy.md.
 nodeAgent:
   # consul-k8s's connectInject.cni.enabled turns it on too. The release's namespace must allow privileged pods.
   enabled: false
@@ -668,7 +668,7 @@ controller:
   # excludes Leases and warns of them.
   createLease: true
 
-# ServiceIntentions and the other consul.hashicorp.com resources; see docs/config-entries.md.
+# ServiceIntentions and the other consul.hashicorp.com resources; see docs/tasks/config-entries.md.
 configEntries:
   enabled: true
   # With flat names, refuses a resource about a name that another namespace owns, and a mesh-wide one outside the
@@ -682,7 +682,7 @@ peering:
   # The only Secrets that the injector may read and write there. Each peering needs its own.
   secretNames: [peering-token]
 
-# Services into Consul's catalog, and Consul's services into Kubernetes; see docs/catalog-sync.md. It runs in the
+# Services into Consul's catalog, and Consul's services into Kubernetes; see docs/tasks/catalog-sync.md. It runs in the
 # injector's pods, which connectInject's replicas, resources and the like describe even with injection off.
 syncCatalog:
   # "-" follows global.enabled.
@@ -769,5 +769,5 @@ monitoring:
     enabled: false
     # Keep it well above controller.sweepInterval.
     sweepOverdueSeconds: 600
-    # Where you serve docs/alerts.md.
+    # Where you serve docs/reference/monitoring.md.
     runbookUrl: ""

@@ -114,7 +114,7 @@ async function dropRetired(run: Run): Promise<void> {
 export async function rotateCa(rotation: CaRotation, signal: AbortSignal): Promise<void> {
   const { keptTls } = rotation.servers;
   if (!keptTls)
-    throw new Error('the chart did not make the CA of these servers; docs/servers.md shows how to change yours');
+    throw new Error('the chart did not make the CA of these servers; docs/tasks/servers.md shows how to change yours');
   const run = { ...rotation, ...keptTls, signal };
   const stored = await readCa(run.kube, run.ca, signal);
   if (stored.trusted.length === 0) {

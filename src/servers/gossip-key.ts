@@ -35,7 +35,7 @@ export async function ensureGossipKey(
     if (marked.length > 0) {
       throw new Error(
         `the gossip key is lost: ${secret.description} has none, and a new one would not match that on the volumes ` +
-          `of ${marked.join(', ')}. Restore the Secret, or copy the key from a server as docs/servers.md shows`,
+          `of ${marked.join(', ')}. Restore the Secret, or copy the key from a server as docs/tasks/servers.md shows`,
       );
     }
     await secret.write({ [GOSSIP_KEY]: newGossipKey() });

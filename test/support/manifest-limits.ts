@@ -1,6 +1,6 @@
 import { POD } from './manifests.ts';
 
-/** The heap, in MiB, that docs/cli.md gives for a refusal. */
+/** The heap, in MiB, that docs/reference/cli.md gives for a refusal. */
 export const REFUSAL_HEAP = 192;
 /** And for the costliest input that is taken. */
 export const WORKING_HEAP = 512;
@@ -10,7 +10,7 @@ const laughs = (seed: string) =>
   `kind: A\nl0: &l0 ${seed}\n${lines(30, (n) => `l${n + 1}: &l${n + 1} [*l${n}, *l${n}, *l${n}]\n`)}`;
 const settings = (count: number, end = '\n') => `setting: ${'x'.repeat(40)}${end}`.repeat(count);
 
-/** For each limit in docs/cli.md, input past it in the shapes that cost most, and the error that it gets. */
+/** For each limit in docs/reference/cli.md, input past it in the shapes that cost most, and the error that it gets. */
 export const PAST_MANIFEST_LIMITS: [what: string, input: () => string, error: string][] = [
   ['65 MiB', () => '#'.repeat(65 << 20), 'larger than 64 MiB'],
   ['a YAML document of 60 MB', () => settings(1_200_000), 'more than 2,000,000 tokens'],

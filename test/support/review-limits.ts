@@ -4,7 +4,7 @@ import tls from 'node:tls';
 import { podWith, reviewOf } from './injection.ts';
 import { startWebhook } from './standalone.ts';
 
-/** The heap, in MiB, that docs/security.md gives for the webhook. */
+/** The heap, in MiB, that docs/concepts/security.md gives for the webhook. */
 const WEBHOOK_HEAP = 192;
 
 export const startCappedWebhook = (args: string[] = []) =>
@@ -38,7 +38,7 @@ export interface ReviewLimit {
   refusal: RegExp;
 }
 
-/** The limits in docs/security.md on what one review holds. */
+/** The limits in docs/concepts/security.md on what one review holds. */
 export const REVIEW_LIMITS: ReviewLimit[] = [
   {
     what: 'bytes',

@@ -32,7 +32,7 @@ template:
         args:
           - acl-init
           {{- include "injector.flags" (dict
-            "expect-servers" (required "acls.init.expectServers is not set; with acls.enabled or global.acls.manageSystemACLs, give the number of Consul servers. docs/acls.md has the other values" $servers)
+            "expect-servers" (required "acls.init.expectServers is not set; with acls.enabled or global.acls.manageSystemACLs, give the number of Consul servers. docs/tasks/acls.md has the other values" $servers)
             "timeout" $init.timeout
             "bootstrap-secret" $bootstrap.secretName
             "bootstrap-secret-key" $bootstrap.secretKey

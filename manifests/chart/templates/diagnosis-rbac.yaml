@@ -1,4 +1,4 @@
-{{- /* For people who run trace, status and doctor. Nothing is bound to these roles: see docs/diagnosis.md. */}}
+{{- /* For people who run trace, status and doctor. Nothing is bound to these roles: see docs/tasks/troubleshooting.md. */}}
 {{- if include "injector.runs" . }}
 {{- $name := print (include "injector.name" .) "-diagnosis" }}
 apiVersion: rbac.authorization.k8s.io/v1

@@ -95,7 +95,7 @@ spec:
             {{- with $monitoring.prometheusRule.runbookUrl }}
             runbook_url: {{ printf "%s#%s" . $anchor | quote }}
             {{- else }}
-            runbook: docs/alerts.md#{{ $anchor }}
+            runbook: docs/reference/monitoring.md#{{ $anchor }}
             {{- end }}
         {{- end }}
 {{- end }}

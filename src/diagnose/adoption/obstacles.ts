@@ -56,7 +56,7 @@ async function* stillInUse(
   for await (const pod of livePods(installation.kube, { labelSelector: CONSUL_K8S_MANAGED_BY_LABEL }, signal)) {
     yield {
       cause: `consul-k8s still has pods in the mesh, such as ${nameOf(pod)}`,
-      remedy: 'Hand their namespaces over, as docs/migrating.md shows.',
+      remedy: 'Hand their namespaces over, as docs/tasks/migrating.md shows.',
     };
     break;
   }
@@ -65,7 +65,7 @@ async function* stillInUse(
   if (deployments.length === 0) return;
   yield {
     cause: `their release still runs ${deployments.map(({ metadata }) => metadata?.name).join(', ')}`,
-    remedy: 'Hand over the config entries and catalog sync, as docs/migrating.md shows, and turn the rest off.',
+    remedy: 'Hand over the config entries and catalog sync, as docs/tasks/migrating.md shows, and turn the rest off.',
   };
 }
 
@@ -83,7 +83,7 @@ async function* clientsWithoutAutoEncrypt(
     cause:
       "their client agents have TLS without auto-encrypt, so ours would get no certificate until a server is replaced, and apps that trust only the servers' CA would then fail",
     remedy:
-      "Have those apps trust the mesh's CA too, and then upgrade the release of consul-k8s with global.tls.enableAutoEncrypt=true, as docs/migrating.md shows.",
+      "Have those apps trust the mesh's CA too, and then upgrade the release of consul-k8s with global.tls.enableAutoEncrypt=true, as docs/tasks/migrating.md shows.",
   };
 }
 

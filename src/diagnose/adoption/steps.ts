@@ -52,7 +52,7 @@ function saveStep(theirs: TheirServers, settings: ServerSettings): Step {
 export const STEP_NAMES = ['save', 'release', 'adopt', 'compare', 'roll', 'uninstall'] as const;
 export type StepName = (typeof STEP_NAMES)[number];
 
-/** The steps by which the Helm release `ours` takes the servers over. docs/migrating.md explains each. */
+/** The steps by which the Helm release `ours` takes the servers over. docs/tasks/migrating.md explains each. */
 export function adoptionSteps(theirs: TheirServers, settings: ServerSettings, ours: string): Record<StepName, Step> {
   const { namespace, name, release } = theirs;
   const kubectl = `kubectl -n ${namespace}`;

@@ -62,7 +62,7 @@ export function couldNotCheck(what: string, error: unknown): Verdict {
   if (right) {
     return unknown(
       `could not check ${what}: you lack the right to ${right}`,
-      "Ask for that right. docs/diagnosis.md says which rights the chart's roles have.",
+      "Ask for that right. docs/tasks/troubleshooting.md says which rights the chart's roles have.",
     );
   }
   const remedy = isConsulError(error, 'permission-denied')

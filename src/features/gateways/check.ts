@@ -34,7 +34,7 @@ async function* checkInConsul(
   if (settings.consul.authMethod && !(await findRole(consul, role, signal))) {
     yield warning(
       `Consul has no role ${role}, by which gateway ${name} logs in`,
-      "Run the chart's ACL Job again, or give the gateway the rights in docs/gateways.md yourself.",
+      "Run the chart's ACL Job again, or give the gateway the rights in docs/tasks/gateways.md yourself.",
     );
   }
   const instances = (await consul.get<Instance[] | null>(`/v1/health/service/${name}`, signal)) ?? [];

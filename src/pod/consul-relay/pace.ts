@@ -1,6 +1,6 @@
 import type { ServerApi } from './server-api.ts';
 
-/** What all pods together ask of one server each second. docs/performance.md has what that costs it. */
+/** What all pods together ask of one server each second. docs/reference/performance.md has what that costs it. */
 const QUESTIONS_PER_SERVER = 200;
 
 const MIN_INTERVAL_MS = 1800;

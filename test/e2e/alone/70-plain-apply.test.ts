@@ -97,7 +97,7 @@ test('applying the same again writes to no object and restarts nothing', async (
 });
 
 test('with no replica up, the documented patch lets pods start, and applying the webhook closes it again', async () => {
-  const page = await readFile(new URL('../../../docs/recovery.md', import.meta.url), 'utf8');
+  const page = await readFile(new URL('../../../docs/tasks/recovery.md', import.meta.url), 'utf8');
   const [, patch] = new RegExp(`kubectl patch mutatingwebhookconfiguration ${RELEASE} -p '([^']+)'`).exec(page);
   await apps.kubectl('delete', 'pod', web, '--grace-period=1', '--wait=false');
   await home.kubectl('scale', `deployment/${NAME}`, '--replicas=0');

@@ -1,4 +1,4 @@
-// The steps of docs/uninstall.md. Nothing can run after this.
+// The steps of docs/tasks/uninstall.md. Nothing can run after this.
 import { expect } from 'vitest';
 import { eventually } from '../../support/eventually.ts';
 import { tryAdmission } from '../harness/admission-load.ts';

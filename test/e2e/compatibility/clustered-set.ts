@@ -4,7 +4,7 @@ import { account, podTemplate, service } from '../harness/workloads.ts';
 
 const PEER_PORT = 7800;
 
-/** A peer port that is excluded both ways, as docs/transparent-proxy.md advises where calls within a name cannot work. */
+/** A peer port that is excluded both ways, as docs/concepts/transparent-proxy.md advises where calls within a name cannot work. */
 export const PEER_EXCLUSIONS = {
   'consul.hashicorp.com/transparent-proxy-exclude-inbound-ports': `${PEER_PORT}`,
   'consul.hashicorp.com/transparent-proxy-exclude-outbound-ports': `${PEER_PORT}`,

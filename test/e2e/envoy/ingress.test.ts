@@ -20,7 +20,7 @@ test("the guide's Traefik carries a call from outside to a meshed pod, once an i
   };
   await loadImage(cluster, IMAGE, contents);
   const server = namespace.unique('server');
-  const [controller, routes] = yamlBlocksOf('ingress.md').map((block) =>
+  const [controller, routes] = yamlBlocksOf('tasks/ingress.md').map((block) =>
     block
       .replace(/image: .*/, `image: ${IMAGE}\n          resources: {requests: {cpu: 10m}}`)
       .replace('namespace: default', `namespace: ${namespace.name}`)

@@ -37,8 +37,8 @@ beforeAll(async () => {
   const readinessProbe = { httpGet: { port: APP_PORT }, periodSeconds: 1, timeoutSeconds: 30 };
   const container = { command: ['node', '-e', SLOW_SERVER], readinessProbe };
   const items = [
-    ...exampleOf('protocols.md'),
-    ...exampleOf('config-entries.md'),
+    ...exampleOf('tasks/protocols.md'),
+    ...exampleOf('tasks/config-entries.md'),
     resource('ServiceDefaults', plain, { protocol: 'http' }),
     ...[server, canary, plain].map(allowWeb),
   ];

@@ -1,4 +1,4 @@
-// docs/peering.md, followed in two clusters. The benchmark of gateways uses it too.
+// docs/tasks/peering.md, followed in two clusters. The benchmark of gateways uses it too.
 import { mkdir, symlink, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { parse } from 'yaml';
@@ -22,7 +22,7 @@ export type Reader = Awaited<ReturnType<typeof openReader>>;
 /** Links two empty clusters, and installs the chart in both with the guide's values. */
 export async function installBoth(east: Side, west: Side, { westHasNamespaces = false } = {}) {
   await linkClusters(east.cluster, west.cluster);
-  const { global, meshGateway } = parse(yamlBlocksOf('peering.md')[0]);
+  const { global, meshGateway } = parse(yamlBlocksOf('tasks/peering.md')[0]);
   const values = (enableConsulNamespaces: boolean) => ({
     global: { ...global, enableConsulNamespaces },
     meshGateway: { ...meshGateway, ...SMALL_GATEWAY },
@@ -54,7 +54,7 @@ export async function openReader(east: Cluster, west: Cluster, edit = (block: st
     /** Runs the commands under the headings that begin so. */
     async follow(...headings: string[]) {
       for (const heading of headings) {
-        for (const block of await blocksOf('sh', 'peering.md', heading)) await shell(edit(block));
+        for (const block of await blocksOf('sh', 'tasks/peering.md', heading)) await shell(edit(block));
       }
     },
   };

@@ -21,10 +21,10 @@ for (const port of [443, 5443, 8443])
   https.createServer({ cert: process.env.CERT, key: process.env.KEY }, (_, response) => response.end('${OUTSIDE}')).listen(port)`;
 const HTTPS_GET = `https.get(process.argv[1], { ca: process.argv[2], signal: AbortSignal.timeout(10000) }, (response) => response.pipe(process.stdout))`;
 
-/** Follows docs/terminating-gateways.md. Its outside hosts are one server on the node's own address, inside the harness. */
+/** Follows docs/tasks/terminating-gateways.md. Its outside hosts are one server on the node's own address, inside the harness. */
 export async function terminatingGuide(cluster: Cluster, namespace: TestNamespace) {
   const hostname = `outside.${namespace.name}.svc.cluster.local`;
-  const [values, ...blocks] = yamlBlocksOf('terminating-gateways.md').map((block) =>
+  const [values, ...blocks] = yamlBlocksOf('tasks/terminating-gateways.md').map((block) =>
     block.replace(/192\.0\.2\.\d+/g, NODE_IP).replace('payments.example.com', hostname),
   );
   const [[mesh], declared, [gateway], [intention]] = blocks.map(parseObjects);

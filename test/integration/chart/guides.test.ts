@@ -51,7 +51,7 @@ async function readersShell(cp: ControlPlane) {
   await symlink(THEIR_CHART, join(cwd, 'hashicorp/consul'));
   await symlink(resolve('manifests'), join(cwd, 'manifests'));
   for (const name of ['helm', 'kubectl'] as const) await symlink(programPath(name), join(cwd, 'bin', name));
-  const [narrowed, ours] = await blocksOf('yaml', 'migrating.md', 'The steps');
+  const [narrowed, ours] = await blocksOf('yaml', 'tasks/migrating.md', 'The steps');
   await writeFile(join(cwd, 'narrowed.yaml'), narrowed);
   await writeFile(join(cwd, 'my-values.yaml'), ours);
   const env = { PATH: `${cwd}/bin:${process.env.PATH}`, HOME: cp.dir, KUBECONFIG: cp.kubeconfig };
@@ -129,13 +129,13 @@ test.for([
     const upgrade = 'helm upgrade consul hashicorp/consul -n consul --reuse-values';
 
     const generations = () => kubectl(['get', 'crd', '-ojsonpath={.items[*].metadata.generation}']);
-    await follow(...(await blocksOf('sh', 'migrating.md', 'The steps')));
+    await follow(...(await blocksOf('sh', 'tasks/migrating.md', 'The steps')));
     expect(await generations(), 'our install rewrote a CRD').toBe(crds.map(() => 1).join(' '));
 
-    await follow(...(await blocksOf('sh', 'catalog-sync.md', 'Take over from consul-k8s')));
+    await follow(...(await blocksOf('sh', 'tasks/catalog-sync.md', 'Take over from consul-k8s')));
     await follow(`${upgrade} --set syncCatalog.enabled=false`);
 
-    const handover = await blocksOf('sh', 'migrating.md', 'Hand over the config entries');
+    const handover = await blocksOf('sh', 'tasks/migrating.md', 'Hand over the config entries');
     const stopsController = handover.findIndex((block) => block.includes('connectInject.enabled=false'));
     await follow(...handover.slice(0, stopsController));
     if (turnOff) {
@@ -149,8 +149,8 @@ test.for([
     const saved = parseObjects((await shell('cat consul-k8s-objects.yaml')).stdout)[0].items;
     expect(saved.map(({ kind }) => kind).sort()).toEqual(objects.map(({ kind }) => kind).sort());
 
-    await follow(...(await blocksOf('sh', 'migrating.md', 'The way back')));
-    const uninstall = await blocksOf('sh', 'uninstall.md', 'Uninstall');
+    await follow(...(await blocksOf('sh', 'tasks/migrating.md', 'The way back')));
+    const uninstall = await blocksOf('sh', 'tasks/uninstall.md', 'Uninstall');
     await follow(...uninstall.map((block) => block.replaceAll('-n consul-injector', '-n consul')));
     await annotate(`${rendered} CRDs left the release, and all stayed, with their ${objects.length} objects`);
   },
@@ -185,7 +185,7 @@ test("the guide takes over consul-k8s's gateways, with their Services and Replic
   const [before, theirSets] = [await kept(), await list('apis/apps/v1', 'replicasets')];
 
   const steps = await Promise.all(
-    ['The steps', 'Take over the gateways'].map((part) => blocksOf('sh', 'migrating.md', part)),
+    ['The steps', 'Take over the gateways'].map((part) => blocksOf('sh', 'tasks/migrating.md', part)),
   );
   for (const block of [...steps[0].slice(1, 3), ...steps[1]]) {
     await cp.kubectl(['-nconsul', 'delete', 'job', '--selector=release=consul']);

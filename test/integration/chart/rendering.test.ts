@@ -284,8 +284,8 @@ describe.concurrent("consul-k8s's values", () => {
   });
 });
 
-describe.concurrent('the values that docs/platforms.md gives', async () => {
-  const sections = (await readFile('docs/platforms.md', 'utf8')).split(/^## /m).slice(1);
+describe.concurrent('the values that docs/tasks/platforms.md gives', async () => {
+  const sections = (await readFile('docs/tasks/platforms.md', 'utf8')).split(/^## /m).slice(1);
   const platforms = Object.fromEntries(
     await Promise.all(
       sections.map(async (section) => {
@@ -376,7 +376,7 @@ describe.concurrent('objects', () => {
   );
 
   test('each alert has a runbook entry', async () => {
-    const runbook = await readFile('docs/alerts.md', 'utf8');
+    const runbook = await readFile('docs/reference/monitoring.md', 'utf8');
     const chart = await renderChart({
       ...WITH_OPERATORS,
       syncCatalog: { enabled: true },

@@ -199,7 +199,7 @@ describe.skipIf(!atLeast(1, 16))('with namespaces', () => {
   });
 
   it("the guide's example lets in the callers that it says", async () => {
-    const [example] = parseObjects(yamlBlocksOf('config-entries.md').find((block) => block.includes('reports'))!);
+    const [example] = parseObjects(yamlBlocksOf('tasks/config-entries.md').find((block) => block.includes('reports'))!);
     await m.cp.createNamespace('reports');
     await applySynced(example);
     await m.runPod('reports', 'monthly');

@@ -50,17 +50,20 @@ describe('an HTTP protocol', () => {
     expect(await dryRun(defaults)).toMatch(/every service.*database.*after 15s/);
   });
 
-  it.skipIf(!IS_CURRENT).for(['protocols.md', 'config-entries.md'])('draws no warning as %s sets it', async (page) => {
-    await register('shop-canary');
-    const flatExamples = yamlBlocksOf(page).filter((block) => !block.includes('namespace'));
-    const objects = flatExamples.flatMap(parseObjects);
-    expect(objects.map(({ kind }) => kind)).toContain('ServiceDefaults');
-    for (const object of objects) {
-      await eventually(async () => expect(await dryRun(object)).toBe(''));
-      await m.apply(object);
-    }
-    await m.synced(...objects);
-  });
+  it.skipIf(!IS_CURRENT).for(['tasks/protocols.md', 'tasks/config-entries.md'])(
+    'draws no warning as %s sets it',
+    async (page) => {
+      await register('shop-canary');
+      const flatExamples = yamlBlocksOf(page).filter((block) => !block.includes('namespace'));
+      const objects = flatExamples.flatMap(parseObjects);
+      expect(objects.map(({ kind }) => kind)).toContain('ServiceDefaults');
+      for (const object of objects) {
+        await eventually(async () => expect(await dryRun(object)).toBe(''));
+        await m.apply(object);
+      }
+      await m.synced(...objects);
+    },
+  );
 });
 
 describe.concurrent('an entry with nothing behind it', () => {

@@ -91,7 +91,7 @@ afterAll(() => cp?.stop());
 
 test("doctor prints the guide's steps, and only for the servers that the injector uses", async () => {
   const oneLine = (block: string) => block.replaceAll('\\\n', ' ').replaceAll(/\s+/g, ' ').trim();
-  const [, ...steps] = await blocksOf('sh', 'migrating.md', 'Adopt the servers');
+  const [, ...steps] = await blocksOf('sh', 'tasks/migrating.md', 'Adopt the servers');
   const { status, findings } = await check();
   expect([status, findings.map(({ remedy }) => remedy)]).toEqual(['passed', steps.map(oneLine)]);
   expect(await check('--consul-address=https://consul-server.other.svc:8501')).toMatchObject({

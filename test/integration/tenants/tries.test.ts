@@ -1,4 +1,4 @@
-// Each test is one thing that the tenant of `staging` tries against `prod`. docs/security.md lists the outcomes.
+// Each test is one thing that the tenant of `staging` tries against `prod`. docs/concepts/security.md lists the outcomes.
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { RECORD_ANNOTATION } from '../../../src/mesh/keys.ts';
 import { configMapNameOf } from '../../../src/mesh/routing/stored-route.ts';

@@ -302,7 +302,7 @@ describe.skipIf(!IS_CURRENT)("a gateway's right", () => {
     );
 
     await m.cp.ok('DELETE', '/api/v1/namespaces/shop/services/api');
-    const [mesh, ...rest] = yamlBlocksOf('terminating-gateways.md').slice(1, 4).flatMap(parseObjects);
+    const [mesh, ...rest] = yamlBlocksOf('tasks/terminating-gateways.md').slice(1, 4).flatMap(parseObjects);
     await m.apply({ ...mesh, metadata: { ...mesh.metadata, namespace: HOME } });
     for (const object of rest.filter(({ kind }) => kind !== 'Registration')) {
       const name = object.kind === 'TerminatingGateway' ? 'egress' : object.metadata.name;
@@ -333,7 +333,7 @@ describe.skipIf(!IS_CURRENT)("a gateway's right", () => {
 
 it.skipIf(!IS_CURRENT)('the guide to uninstalling releases a Registration, and its instance stays', async () => {
   await m.installation.stopReplicas();
-  const release = (await blocksOf('sh', 'uninstall.md')).find((block) => block.includes('finalizers'));
+  const release = (await blocksOf('sh', 'tasks/uninstall.md')).find((block) => block.includes('finalizers'));
   const PATH = `${dirname(programPath('kubectl'))}:${process.env.PATH}`;
   await promisify(execFile)('sh', ['-ec', release], { env: { PATH, HOME: m.cp.dir, KUBECONFIG: m.cp.kubeconfig } });
   await deregister('billing');

@@ -12,6 +12,8 @@ function filesIn(folder: string, ending: RegExp) {
 }
 
 const DOCS = filesIn('docs', /\.md$/);
+/** The addresses that the alerts and messages of an earlier release print. Each is a page that only points on. */
+const MOVED = ['alerts', 'catalog-sync', 'diagnosis', 'migrating', 'platforms'].map((name) => `docs/${name}.md`);
 const PAGES = ['README.md', 'CHANGELOG.md', 'test/e2e/README.md', ...DOCS];
 
 const withoutCodeBlocks = (page: string) => read(page).replace(/^ *```[^]*?^ *```/gm, '');
@@ -45,14 +47,18 @@ it.for(PAGES)('every link in %s leads somewhere', (page) => {
 
 it('the README links to every page', () => {
   const linked = linksOf('README.md');
-  expect(DOCS.filter((page) => !linked.includes(page))).toEqual([]);
+  expect(DOCS.filter((page) => !linked.includes(page) && !MOVED.includes(page))).toEqual([]);
+});
+
+it.for(MOVED)('%s, which an earlier release prints, leads to the page that took its place', (page) => {
+  expect(linksOf(page)[0]).toMatch(/^docs\/\w+\/[\w-]+\.md$/);
 });
 
 it('every page that the chart, the examples or the source name exists', () => {
   const files = [...filesIn('manifests', /\.(yaml|tpl|txt|json)$/), ...filesIn('src', /\.(ts|sh)$/)];
   const links = files.flatMap((file) => read(file).match(/(?<![\w/])docs\/[\w/-]+\.md(#[\w-]+)?/g) ?? []);
-  expect(links).toContain('docs/alerts.md');
-  expect(links.filter(isBroken)).toEqual([]);
+  expect(links).toContain('docs/reference/monitoring.md');
+  expect(links.filter((link) => isBroken(link) || MOVED.includes(link.split('#')[0]))).toEqual([]);
 });
 
 it("every alert's runbook link leads to its entry", () => {

@@ -3,7 +3,7 @@ import { describe, expect, it } from 'vitest';
 import { CHECKS } from '../../../src/features/wiring.ts';
 import { HOLE, messagesIn, messagesInSource } from '../../support/source-messages.ts';
 
-const PAGE = readFileSync(new URL('../../../docs/troubleshooting.md', import.meta.url), 'utf8');
+const PAGE = readFileSync(new URL('../../../docs/tasks/troubleshooting.md', import.meta.url), 'utf8');
 const MESSAGES = messagesInSource();
 
 /** Ends a quote that gives only the start of its message. */

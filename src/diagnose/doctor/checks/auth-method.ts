@@ -48,7 +48,7 @@ function* checkRules(
 ): Generator<Finding> {
   const { consulNamespaces, sharedNames } = settings;
   const remedy = (rule: string): string =>
-    isOwnedBy(method, clusterId) ? RUN_ACL_INIT : `Give it a rule of ${rule} instead, as in docs/acls.md.`;
+    isOwnedBy(method, clusterId) ? RUN_ACL_INIT : `Give it a rule of ${rule} instead, as in docs/tasks/acls.md.`;
   const isOpen = rules.some(
     ({ BindType, BindName, Selector }) =>
       BindType === 'service' && BindName === ACCOUNT_NAME && !/serviceaccount\.namespace\s*==/.test(Selector),

@@ -65,7 +65,7 @@ async function* checkServices(installation: Installation, signal: AbortSignal): 
     const remedy =
       direction === 'to-consul'
         ? `See kubectl --namespace ${service.replace('/', ' describe service ')}`
-        : 'See docs/catalog-sync.md, also for how to take over a Service that the sync of consul-k8s made.';
+        : 'See docs/tasks/catalog-sync.md, also for how to take over a Service that the sync of consul-k8s made.';
     const about = (message: string): string => oneLine(`catalog sync of Service ${service}: ${message}`);
     for (const problem of problems) yield warning(about(problem), remedy);
     for (const note of notes) yield info(about(note), remedy);
@@ -77,7 +77,7 @@ async function* checkConsulK8s(installation: Installation, node: string, signal:
   if (!theirs?.length) return;
   yield warning(
     `node ${node} has ${theirs.length} instance(s) from the sync of consul-k8s`,
-    'While that sync runs, it deletes ours. Take over from it as docs/catalog-sync.md says.',
+    'While that sync runs, it deletes ours. Take over from it as docs/tasks/catalog-sync.md says.',
   );
 }
 

@@ -140,7 +140,7 @@ export const configEntries: Check = {
     if (!lease) return yield* checkConsul(installation, resources, signal);
     yield info(
       `consul-k8s runs in the namespace ${lease.metadata?.namespace}, so config entries are left to it`,
-      'To hand them over, follow docs/migrating.md.',
+      'To hand them over, follow docs/tasks/migrating.md.',
     );
   },
 };

@@ -53,7 +53,7 @@ function isRefusedPod(cause: unknown): cause is KubeError {
 
 function remedyFor({ message }: KubeError, transparentProxy: boolean): string {
   if (message.includes('failed calling webhook')) {
-    return "Check that the injector is ready, and that no firewall or NetworkPolicy keeps the API server from its pods' webhook port. For private GKE, and EKS with an overlay network, see docs/platforms.md.";
+    return "Check that the injector is ready, and that no firewall or NetworkPolicy keeps the API server from its pods' webhook port. For private GKE, and EKS with an overlay network, see docs/tasks/platforms.md.";
   }
   if (/(failed|exceeded) quota/.test(message)) return 'Raise the quota, or see what the check resource-quotas finds.';
   if (!transparentProxy) return 'Change the policy that refused the pod, or the values that it objects to.';

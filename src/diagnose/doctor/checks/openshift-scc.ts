@@ -14,7 +14,7 @@ const PRIVILEGED_SCC = {
 };
 
 const remedyFor = (namespace: string, account: string): string =>
-  `Run oc adm policy add-scc-to-user privileged -n ${namespace} -z ${account}, set nodeAgent.enabled, or turn transparent proxy off and list the upstreams. See docs/platforms.md#openshift.`;
+  `Run oc adm policy add-scc-to-user privileged -n ${namespace} -z ${account}, set nodeAgent.enabled, or turn transparent proxy off and list the upstreams. See docs/tasks/platforms.md#openshift.`;
 
 const hasPrivilegedInit = ({ spec }: V1Pod): boolean =>
   spec?.initContainers?.find(({ name }) => name === INIT_CONTAINER)?.securityContext?.privileged === true;

@@ -8,7 +8,7 @@ const LONGEST_NOTICE_MS = 30 * 24 * 3600_000;
 const REMEDIES = {
   server:
     "The chart renews its own when a third of its life is left: see the log of the secret keeper's Deployment. Renew one of your own in its Secret. consul-k8s renews only at `helm upgrade`, and its servers then need `consul reload`.",
-  ca: 'Change the CA, as docs/servers.md shows. Pods must be restarted on the way, so begin now.',
+  ca: 'Change the CA, as docs/tasks/servers.md shows. Pods must be restarted on the way, so begin now.',
 };
 
 function expiresSoon({ notBefore, notAfter }: ServedCertificate, now: number): boolean {

@@ -42,7 +42,7 @@ function whyNotImported(peering: Peering, { peer, name }: PeerTarget): Verdict {
   const shortName = (each: string): string => splitName(each)?.name ?? each;
   const near = peering.StreamStatus?.ImportedServices?.find((each) => shortName(each) === shortName(name));
   const remedy = near
-    ? `It exports ${near}. Write that name; docs/peering.md shows how, with namespaces on.`
+    ? `It exports ${near}. Write that name; docs/tasks/peering.md shows how, with namespaces on.`
     : `In the cluster ${peer}, add ${name} to the ExportedServices, with this cluster among its consumers.`;
   return fail(`the peer ${peer} does not export ${name} to this cluster`, remedy);
 }
@@ -128,7 +128,7 @@ export async function followToPeer(call: Call, target: PeerTarget): Promise<Verd
   const peering = peerings.find(({ Name }) => Name === peer);
   if (!peering) {
     const known = peerings.map(({ Name }) => Name).join(', ') || 'none';
-    const remedy = `Correct the peer's name, or peer with it as docs/peering.md shows.`;
+    const remedy = `Correct the peer's name, or peer with it as docs/tasks/peering.md shows.`;
     return { route: fail(`this cluster has no peering named ${peer}; it has ${known}`, remedy) };
   }
   const path = `/v1/health/connect/${encodeURIComponent(name)}`;

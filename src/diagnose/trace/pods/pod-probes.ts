@@ -9,7 +9,7 @@ import { parseSocketTable, type Listener } from './socket-table.ts';
 import type { Sources } from '../sources.ts';
 import type { TracedPod } from './traced-pod.ts';
 
-/** All that a trace sends into a pod is in this file, and docs/diagnosis.md lists it. */
+/** All that a trace sends into a pod is in this file, and docs/tasks/troubleshooting.md lists it. */
 
 const ADMIN_TIMEOUT_MS = 15_000;
 /** How long an app has to answer. */

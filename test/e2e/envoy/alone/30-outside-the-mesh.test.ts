@@ -13,7 +13,7 @@ test("calls outside the mesh pass through, until the guide's Mesh allows only th
   namespace,
   expect,
 }) => {
-  const [mesh, exclusions] = yamlBlocksOf('outside-the-mesh.md');
+  const [mesh, exclusions] = yamlBlocksOf('tasks/outside-the-mesh.md');
   const ports = [80, DATABASE_PORT].map((port) => ({ name: `port-${port}`, port, targetPort: APP_PORT }));
   const plain = pod('plain', {
     annotations: { 'consul.hashicorp.com/connect-inject': 'false' },

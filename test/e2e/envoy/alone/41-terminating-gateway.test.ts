@@ -1,4 +1,4 @@
-// Follows docs/terminating-gateways.md with flat names. Each test goes on from where the last one left off.
+// Follows docs/tasks/terminating-gateways.md with flat names. Each test goes on from where the last one left off.
 import { afterAll, beforeAll, expect } from 'vitest';
 import { doctor } from '../../../../src/cli/commands/doctor.ts';
 import { edges } from '../../../../src/cli/commands/edges.ts';

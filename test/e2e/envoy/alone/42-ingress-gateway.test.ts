@@ -36,7 +36,7 @@ const namespace = await fileNamespace();
 const consul = await openConsul(cluster);
 const laptop = await openLaptop(cluster);
 const { inOrder, inPod, untilArrives } = traceKit(namespace, laptop);
-const [values, intentions, guidesListener] = yamlBlocksOf('ingress-gateways.md');
+const [values, intentions, guidesListener] = yamlBlocksOf('tasks/ingress-gateways.md');
 const gatewayValues = {
   global: { metrics: { enabled: true } },
   ingressGateways: { ...parse(values).ingressGateways, defaults: SMALL_GATEWAY },

@@ -1,4 +1,4 @@
-// The steps of docs/operations.md. The same workloads, and one caller, live through all of this.
+// The steps of docs/tasks/operations.md. The same workloads, and one caller, live through all of this.
 import { afterAll, beforeAll, describe, expect } from 'vitest';
 import { eventually } from '../../../support/eventually.ts';
 import { listeningOn, podOf } from '../../harness/answers.ts';

@@ -1,4 +1,4 @@
-// Follows docs/namespaces.md. The first test turns namespaces on, and the second needs them on.
+// Follows docs/tasks/namespaces.md. The first test turns namespaces on, and the second needs them on.
 import { mkdtemp, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { afterAll, expect } from 'vitest';
@@ -18,7 +18,7 @@ const UPSTREAM = new URL(UPSTREAM_URL).host;
 const MOST_LOST_CALLS = 10;
 
 const [running, staging, prod] = [await fileNamespace(), await fileNamespace(), await fileNamespace()];
-const [ownIntention, intentionForStaging, failover] = yamlBlocksOf('namespaces.md');
+const [ownIntention, intentionForStaging, failover] = yamlBlocksOf('tasks/namespaces.md');
 
 afterAll(async () => {
   for (const namespace of [running, staging, prod]) {

@@ -10,7 +10,9 @@ import { PATIENCE, type TestNamespace } from '../../harness/test-namespace.ts';
 import { account, deployment, service } from '../../harness/workloads.ts';
 
 const [shop, reports] = [await fileNamespace(), await fileNamespace()];
-const withinNamespace = parse(yamlBlocksOf('config-entries.md').find((block) => block.includes('within-namespace'))!);
+const withinNamespace = parse(
+  yamlBlocksOf('tasks/config-entries.md').find((block) => block.includes('within-namespace'))!,
+);
 
 afterAll(async () => {
   for (const namespace of [shop, reports]) await namespace.kubectl('delete', 'deployments,serviceintentions', '--all');

@@ -1,4 +1,4 @@
-// Follows docs/terminating-gateways.md with namespaces on.
+// Follows docs/tasks/terminating-gateways.md with namespaces on.
 import { afterAll, expect } from 'vitest';
 import { eventually } from '../../../support/eventually.ts';
 import { openLaptop } from '../../diagnosis/laptop.ts';

@@ -61,7 +61,7 @@ async function readersShell() {
   for (const name of ['helm', 'kubectl'] as const) await symlink(programPath(name), join(folder, 'bin', name));
   const program = `#!/bin/sh\nexec '${resolve('node_modules/.bin/tsx')}' '${resolve('src/cli/main.ts')}' "$@"\n`;
   await writeFile(join(folder, 'bin/consul-injector'), program, { mode: 0o755 });
-  await writeFile(join(folder, 'my-values.yaml'), (await blocksOf('yaml', 'migrating.md', 'The steps'))[1]);
+  await writeFile(join(folder, 'my-values.yaml'), (await blocksOf('yaml', 'tasks/migrating.md', 'The steps'))[1]);
   await writeFile(join(folder, 'harness.json'), JSON.stringify(injectorValues(own.image)));
   return (script: string) => {
     console.log(`${new Date().toISOString()} $ ${script}`);

@@ -1,4 +1,4 @@
-// Follows docs/edges.md and docs/dashboard.md, in a mesh of ten services on default allow. Each test goes on from the one before.
+// Follows docs/tasks/edges.md and docs/tasks/dashboard.md, in a mesh of ten services on default allow. Each test goes on from the one before.
 import { beforeAll, expect, test } from 'vitest';
 import { parseAllDocuments } from 'yaml';
 import { edges } from '../../../../src/cli/commands/edges.ts';
@@ -244,7 +244,7 @@ test('with the printed intentions, default deny fails no call that was seen, and
 
   const unseen = async () => failedHosts(await call('front', [{ protocol: 'tcp', host: 'audit' }]));
   expect(await unseen()).toEqual([]);
-  const denyAll = yamlBlocksOf('edges.md').find((block) => block.includes('action: deny'));
+  const denyAll = yamlBlocksOf('tasks/edges.md').find((block) => block.includes('action: deny'));
   const failed = await duringTraffic(async () => {
     await applyAndSync(cluster, stdout);
     await applyAndSync(cluster, denyAll.replace('namespace: consul-injector', `namespace: ${RELEASE_NAMESPACE}`));

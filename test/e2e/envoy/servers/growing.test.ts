@@ -1,4 +1,4 @@
-// Servers with no TLS and no ACLs, changed as docs/servers.md shows. Each test goes on from the one before.
+// Servers with no TLS and no ACLs, changed as docs/tasks/servers.md shows. Each test goes on from the one before.
 import { expect, test } from 'vitest';
 import { eventually } from '../../../support/eventually.ts';
 import { RELEASE_NAMESPACE, upgradeMesh } from '../../harness/installation.ts';

@@ -1,4 +1,4 @@
-// The renewal and the two changes of docs/servers.md. Each test goes on from the one before.
+// The renewal and the two changes of docs/tasks/servers.md. Each test goes on from the one before.
 import { randomBytes, X509Certificate } from 'node:crypto';
 import { once } from 'node:events';
 import { connect } from 'node:tls';

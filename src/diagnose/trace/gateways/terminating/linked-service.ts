@@ -26,7 +26,7 @@ export async function gatewaysFor(sources: Sources, name: string): Promise<Proxy
   if (instances.length > 0) return instances;
   const howToLink = own
     ? `List ${shown} under spec.services of the TerminatingGateway ${namespace}/${own}.`
-    : `Set terminatingGateways.enabled=true in the chart, and link ${shown} as docs/terminating-gateways.md shows.`;
+    : `Set terminatingGateways.enabled=true in the chart, and link ${shown} as docs/tasks/terminating-gateways.md shows.`;
   if (linking.length === 0) return fail(`${shown} is outside the mesh, and no terminating gateway links it`, howToLink);
   return fail(
     `${shown} is linked to the gateway ${linking.join(' and ')}, and no terminating gateway of that name is running`,
