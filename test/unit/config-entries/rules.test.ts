@@ -83,6 +83,9 @@ it.for([
     policy: NO_POLICY,
     resources: { all: () => [before], naming: () => [] },
     routing: { forResource: () => [] },
+    // Every name has a pod, so that none is looked up in Consul's catalog.
+    mesh: { index: { membersNamed: () => [{}] } },
+    entryHooks: [],
     consul: { request: async () => ({ body: false }) },
   };
   expect((await validateConfigEntry(request, options as any)).kind).toBe(verdict);
