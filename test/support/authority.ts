@@ -12,8 +12,6 @@ const lifetime = (ms: number) => ({
   notAfter: new Date(Date.now() + ms),
 });
 
-export type Authority = Awaited<ReturnType<typeof createAuthority>>;
-
 /** A throw-away CA. `issue` gives a certificate and key, in PEM, for host names and IP addresses. */
 export async function createAuthority() {
   const keys = await newKeys();

@@ -1,4 +1,3 @@
-import { BlockList, isIP } from 'node:net';
 import type { V1Node } from '@kubernetes/client-node';
 import { decodeJwt } from 'jose';
 import type { CatalogNode, StoredService } from '../../consul/catalog.ts';
@@ -6,6 +5,7 @@ import { isConsulError } from '../../consul/errors.ts';
 import { SERVICE_ACCOUNTS } from '../../kube/resources.ts';
 import { quote } from '../../runtime/errors.ts';
 import type { ClusterClients } from '../context.ts';
+import { isInRange } from '../../runtime/ip-range.ts';
 
 /** The entries of consul-k8s name no cluster. These are the signs by which one is known to be this cluster's. */
 
@@ -48,15 +48,6 @@ export async function proveAuthMethod(
   throw new Error(
     `the auth method ${quote(name)} does not use a service account of the cluster at ${kube.server}, so its tokens may be another cluster's; name this cluster's method`,
   );
-}
-
-function isInRange(address: string, cidr: string): boolean {
-  const [network = '', bits] = cidr.split('/');
-  if (isIP(address) === 0 || isIP(address) !== isIP(network)) return false;
-  const family = isIP(address) === 6 ? 'ipv6' : 'ipv4';
-  const range = new BlockList();
-  range.addSubnet(network, Number(bits), family);
-  return range.check(address, family);
 }
 
 /** Two clusters may have Nodes of one name, which then share a node in Consul, so the addresses must agree as well. */

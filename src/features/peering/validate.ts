@@ -27,7 +27,7 @@ import {
 /** Less than the chart gives the webhook, so that the user is told why a resource was not checked. */
 const TIMEOUT_MS = 3000;
 
-export const NOT_THROUGH_GATEWAYS =
+const NOT_THROUGH_GATEWAYS =
   "the Mesh does not set peering.peerThroughMeshGateways, so the other cluster must reach this one's servers at their own addresses; set it on both sides before the token is copied";
 
 async function review(resource: PeeringResource, { kube, consul, policy }: PeeringContext): Promise<AdmissionResponse> {

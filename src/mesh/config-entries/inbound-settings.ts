@@ -4,7 +4,7 @@ import type { ConfigResource } from './resource.ts';
 import { textAt, valuesAt } from './spec-fields.ts';
 
 /** The kinds that hold the settings, the name's own first. */
-export const INBOUND_KINDS = ['ServiceDefaults', 'ProxyDefaults'].flatMap((wanted) =>
+const INBOUND_KINDS = ['ServiceDefaults', 'ProxyDefaults'].flatMap((wanted) =>
   CONFIG_KINDS.filter(({ kind }) => kind === wanted),
 );
 

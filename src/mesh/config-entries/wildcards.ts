@@ -12,7 +12,7 @@ export type Source = Record<string, unknown>;
 /** The description of each source that nobody wrote. By it they are told from the others when an entry is read back. */
 export const ADDED_SOURCE = 'Added by consul-injector';
 
-export const isAdded = (source: Source): boolean => textIn(source, 'description') === ADDED_SOURCE;
+const isAdded = (source: Source): boolean => textIn(source, 'description') === ADDED_SOURCE;
 export const nameOfSource = (source: Source): string => textIn(source, 'name') ?? '';
 export const sourcesIn = (specOrEntry: unknown): Source[] => valuesAt(specOrEntry, 'sources').filter(isObject);
 export const writtenSourcesIn = (specOrEntry: unknown): Source[] =>

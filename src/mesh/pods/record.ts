@@ -94,7 +94,6 @@ export type PodRecord = z.infer<typeof recordSchema>;
 export type Undo = PodRecord['undo'];
 export type NamedBy = PodRecord['namedBy'];
 export type RecordedService = PodRecord['services'][number];
-export type ExposedProbe = NonNullable<PodRecord['exposed']>[number];
 
 const REMEDY = 'create the pod from its original manifest';
 

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Cluster, openCluster } from '../../e2e/harness/cluster.ts';
-import { stopConsul } from '../../e2e/harness/consul-server.ts';
+import { stopConsul } from '../../e2e/harness/consul-faults.ts';
 import { prepareMeshCluster } from '../../e2e/harness/mesh-cluster.ts';
 import { openConsul } from '../../e2e/harness/mesh-consul.ts';
 import { untilSwept } from '../../e2e/harness/operator.ts';
@@ -51,9 +51,9 @@ async function measure(cluster: Cluster): Promise<Figure[]> {
     rollout.push(await timeNewPod({ template: { metadata: { annotations: { 'bench.test/round': `${round}` } } } }));
   }
   for (let round = 0; round < ROUNDS; round++) {
-    const outage = await stopConsul(cluster, consul);
+    const startConsul = await stopConsul(cluster, consul);
     await sleep(OUTAGE_MS);
-    await outage.start();
+    await startConsul();
     afterOutage.push(await timeNewPod({ replicas: 2 }));
   }
   const beside = { what: 'a usual scale-up', value: percentile(usual, 0.5) };

@@ -3,9 +3,11 @@ import { eventually } from '../../support/eventually.ts';
 import { PAUSE_IMAGE } from './addresses.ts';
 import type { Cluster } from './cluster.ts';
 import { CONSUL_SERVICE, RELEASE_NAMESPACE } from './installation.ts';
+import type { MeshConsul } from './mesh-consul.ts';
 import { containerStatus, PATIENCE } from './test-namespace.ts';
 
-const POD = `/api/v1/namespaces/${RELEASE_NAMESPACE}/pods/${CONSUL_SERVICE}-0`;
+const POD_NAME = `${CONSUL_SERVICE}-0`;
+const POD = `/api/v1/namespaces/${RELEASE_NAMESPACE}/pods/${POD_NAME}`;
 const CONFIG = `/api/v1/namespaces/${RELEASE_NAMESPACE}/configmaps/${CONSUL_SERVICE}`;
 
 /** Signals all of a container's processes from its node. From inside, PID 1 cannot be stopped or killed. */
@@ -40,15 +42,19 @@ export async function freezeConsul(cluster: Cluster) {
   };
 }
 
-/** Consul's ports close. An image that lacks the program keeps it down, with its pod and data. Gives what starts it. */
-export async function stopConsul(cluster: Cluster) {
+/**
+ * Closes Consul's ports: an image that lacks the program keeps it down, with its pod and data. Returns a function that
+ * starts it again and waits until its container is ready or, given `consul`, just until its API answers.
+ */
+export async function stopConsul(cluster: Cluster, consul?: MeshConsul) {
   const setImage = (image: string) => cluster.ok('PATCH', POD, { spec: { containers: [{ name: 'consul', image }] } });
   const [{ image }] = (await cluster.ok('GET', POD)).spec.containers;
   await setImage(PAUSE_IMAGE);
   await untilConsul(cluster, ({ state }) => !state.running);
   return async () => {
     await setImage(image);
-    await untilConsul(cluster, ({ ready }) => ready);
+    if (consul) await eventually(() => consul.ok('GET', '/v1/acl/tokens'), PATIENCE);
+    else await untilConsul(cluster, ({ ready }) => ready);
   };
 }
 
@@ -86,4 +92,25 @@ export async function addRecursor(cluster: Cluster, server: string, expectRecurs
   const changed = JSON.stringify({ ...JSON.parse(original), recursors: [server] });
   await reconfigure(cluster, changed, () => expectRecursion(true));
   return () => reconfigure(cluster, original, () => expectRecursion(false));
+}
+
+/** Has Consul refuse every write for its rate, as when another writer uses up the limit. */
+export async function exhaustWriteLimit(cluster: Cluster, consul: MeshConsul) {
+  async function mount(config: string) {
+    await cluster.ok('PATCH', CONFIG, { data: { 'server.json': config } });
+    await eventually(async () => {
+      // A change to the pod makes the kubelet refresh its volumes.
+      await cluster.ok('PATCH', POD, { metadata: { annotations: { 'e2e.test/refreshed': `${Date.now()}` } } });
+      const read = ['exec', `--namespace=${RELEASE_NAMESPACE}`, POD_NAME, '--', 'cat', '/consul/config/server.json'];
+      if ((await cluster.kubectl(read)) !== config) throw new Error('the pod still has the earlier configuration');
+    }, PATIENCE);
+  }
+  const reload = () => consul.ok('PUT', '/v1/agent/reload');
+  const original: string = (await cluster.ok('GET', CONFIG)).data['server.json'];
+  const limits = { request_limits: { mode: 'enforcing', write_rate: 0.001 } };
+  await mount(JSON.stringify({ ...JSON.parse(original), limits }));
+  await reload();
+  // The original is put in place now, so that lifting the limit takes only a moment.
+  await mount(original);
+  return { lift: reload };
 }

@@ -64,7 +64,7 @@ export async function readEnvoyListeners(sources: Sources, pod: TracedPod, names
 }
 
 /** Envoy narrows by port, then address, then server name. It never goes back to a chain that it has passed over. */
-export function chainFor(listener: EnvoyListener, { port, ip, serverName }: Connection): FilterChain | undefined {
+function chainFor(listener: EnvoyListener, { port, ip, serverName }: Connection): FilterChain | undefined {
   type Match = NonNullable<FilterChain['filter_chain_match']>;
   /** Each is undefined for a chain that does not ask. */
   const criteria: ((match: Match) => boolean | undefined)[] = [

@@ -1,5 +1,5 @@
 import { eventually } from '../../../support/eventually.ts';
-import { exhaustWriteLimit } from '../../harness/consul-server.ts';
+import { exhaustWriteLimit } from '../../harness/consul-faults.ts';
 import { cluster, test } from '../../harness/fixtures.ts';
 import { PATIENCE } from '../../harness/test-namespace.ts';
 import { account, deployment, service } from '../../harness/workloads.ts';

@@ -1,7 +1,6 @@
 import { gateOf } from '../../../../src/mesh/pods/gate.ts';
 import { eventually } from '../../../support/eventually.ts';
-import { freezeConsul } from '../../harness/consul-faults.ts';
-import { stopConsul } from '../../harness/consul-server.ts';
+import { freezeConsul, stopConsul } from '../../harness/consul-faults.ts';
 import { cluster, test } from '../../harness/fixtures.ts';
 import { leaderPod, RELEASE_NAMESPACE } from '../../harness/installation.ts';
 import { containerStatus, isTrue, PATIENCE } from '../../harness/test-namespace.ts';
@@ -29,8 +28,8 @@ test('a rollout that begins in an outage of Consul fails no call, although our l
   for (const caller of callers) await eventually(() => namespace.call(caller, url), PATIENCE);
   const loads = await Promise.all(callers.map((caller) => namespace.startLoad(caller, url)));
 
-  const outage = await stopConsul(cluster, consul);
-  onTestFinished(() => outage.start());
+  const startConsul = await stopConsul(cluster, consul);
+  onTestFinished(() => startConsul());
   await namespace.kubectl('rollout', 'restart', `deployment/${name}`);
   await eventually(
     async () => {
@@ -41,7 +40,7 @@ test('a rollout that begins in an outage of Consul fails no call, although our l
   );
   const { metadata } = await leaderPod(cluster);
   await cluster.ok('DELETE', `/api/v1/namespaces/${RELEASE_NAMESPACE}/pods/${metadata.name}`);
-  await outage.start();
+  await startConsul();
   const [replacement] = await namespace.untilRolledOut(name);
   for (const { answeredBy } of loads) {
     await eventually(() => expect(answeredBy.at(-1)).toBe(replacement.metadata.name), PATIENCE);
