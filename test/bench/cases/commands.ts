@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import type { BenchCase, Figure } from '../case.ts';
 import { type App, appsOf, SEED, SMALL } from '../commands/apps.ts';
 import { type Cost, costOf, costOfStart, growthFigures, type Run } from '../commands/cost.ts';
+import { REQUESTS } from '../commands/kubelet.ts';
 import { type Mesh, startMesh } from '../commands/mesh.ts';
 import { insistOnCurrentConsul, step } from '../controller/test-bed.ts';
 
@@ -11,7 +12,22 @@ function runsIn({ cp, consul, counts }: Mesh, apps: App[]): Record<string, Run> 
   const onCluster = (...args: string[]) => [...args, `--kubeconfig=${cp.kubeconfig}`];
   const inNamespace = (...args: string[]) => onCluster(...args, `--namespace=${caller.namespace}`, '--output=json');
   const workloadChecks = ['refused-workloads', 'upstreams', 'held-pods', 'stale-proxies', 'orphans'];
+  const calls = apps.flatMap(({ name, callees, deployment }) =>
+    callees.map((to) => `${name} ${to} ${REQUESTS * deployment.spec.replicas}`),
+  );
   return {
+    'edges -A': {
+      args: onCluster('edges', '-A', '--output=json'),
+      check(stdout) {
+        const rows = JSON.parse(stdout).map(({ from, to, requests }) => `${from} ${to} ${requests}`);
+        assert.deepEqual(new Set(rows), new Set(calls));
+      },
+    },
+    'edges -A --intentions': {
+      args: onCluster('edges', '-A', '--intentions'),
+      check: (stdout) =>
+        assert.equal(stdout.match(/^kind: /gm)?.length, new Set(apps.flatMap(({ callees }) => callees)).size),
+    },
     'status -A': {
       args: onCluster('status', '-A'),
       check: (stdout) => assert.equal(stdout.match(/^team-\d+ +deployment.*default-allow$/gm)?.length, apps.length),

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
+import { FINALIZER } from '../../../src/mesh/config-entries/resource.ts';
 import { collectionPath, installCrds, resource } from '../../support/config-entries.ts';
 import type { BenchCase, Figure } from '../case.ts';
 import { type Catalog, NAMESPACE, withTestBed, type Replica, type TestBed, until } from '../controller/test-bed.ts';
@@ -49,6 +50,25 @@ const untilAllSynced = (replica: Replica) =>
     1000,
   );
 
+const writeStraightTo =
+  (catalog: Catalog) =>
+  ({ Kind, Name, Protocol, Meta }) =>
+    catalog.ok('PUT', '/v1/config?cas=0', { Kind, Name, Protocol, Meta }, { token: catalog.controllerToken });
+
+/** The least that a safe import can do: with no finalizer yet, a resource that is deleted would leave its entry behind. */
+async function secondsOfDirectImport(bed: TestBed, resources: any[], entries: any[]) {
+  const { cp } = bed;
+  const path = collectionPath(resources[0], await cp.createNamespace());
+  await inParallel(resources, (each) => cp.ok('POST', path, each));
+  const write = writeStraightTo(await bed.startCatalog());
+  return secondsOf(() =>
+    inParallel(entries, async (entry) => {
+      await cp.ok('PATCH', `${path}/${entry.Name}`, { metadata: { finalizers: [FINALIZER] } });
+      await write(entry);
+    }),
+  );
+}
+
 async function measure(bed: TestBed): Promise<Figure[]> {
   const { cp } = bed;
   await installCrds(cp);
@@ -83,9 +103,7 @@ async function measure(bed: TestBed): Promise<Figure[]> {
   const [direct, coldStarts]: number[][] = [[], []];
   for (let round = 0; round < ROUNDS; round++) {
     const bare = await bed.startCatalog();
-    const write = ({ Kind, Name, Protocol, Meta }) =>
-      bare.ok('PUT', '/v1/config?cas=0', { Kind, Name, Protocol, Meta }, { token: bare.controllerToken });
-    direct.push(await secondsOf(() => inParallel(entriesBefore, write)));
+    direct.push(await secondsOf(() => inParallel(entriesBefore, writeStraightTo(bare))));
     await bare.stop();
     const empty = await bed.startCatalog();
     replica = await bed.startReplica(empty, []);
@@ -96,10 +114,18 @@ async function measure(bed: TestBed): Promise<Figure[]> {
   }
   const beside = { what: 'the same writes sent straight to Consul', value: percentile(direct, 0.5) };
   const coldStart = percentile(coldStarts, 0.5);
+  const directImport = await secondsOfDirectImport(bed, resources, entriesBefore);
 
   return [
     { what: `${COUNT} resources into an empty Consul`, ours: coldStart, unit: 's', beside, atMost: 1.5 },
     { what: `${COUNT} new resources, each of which first gets its finalizer`, ours: firstImport, unit: 's', beside },
+    {
+      what: 'the same import',
+      ours: firstImport,
+      unit: 's',
+      beside: { what: 'its finalizers and entries sent straight to the API server and Consul', value: directImport },
+      atMost: 1.5,
+    },
     {
       what: 'entries written in a restart and an idle minute',
       ours: changedEntries.length,

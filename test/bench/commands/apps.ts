@@ -53,6 +53,7 @@ export function appsOf(count: number) {
       const sources = [nameOf(first), ...neighbours].filter((other, at, all) => all.indexOf(other) === at);
       return {
         ...metadata,
+        callees: neighbours,
         account: { apiVersion: 'v1', kind: 'ServiceAccount', metadata },
         service: { ...serviceNamed(name, { selector }), apiVersion: 'v1', kind: 'Service', metadata },
         deployment: {

@@ -6,6 +6,7 @@ import { installChart } from '../../support/installation.ts';
 import { scrape } from '../../support/scrape.ts';
 import { until } from '../controller/test-bed.ts';
 import type { App } from './apps.ts';
+import { startKubelet } from './kubelet.ts';
 
 const IN_FLIGHT = 8;
 const PODS_PER_NODE = 50;
@@ -13,18 +14,21 @@ const HASH = '7d9c6b5f48';
 
 export type Mesh = Awaited<ReturnType<typeof startMesh>>;
 
-/** A real API server, Consul and `serve`. There is no kubelet, so each pod's status is written for it. */
+/** A real API server, Consul and `serve`. No pod runs, so each one's status is written for it. */
 export async function startMesh() {
   const [cp, consul] = await Promise.all([startControlPlane(), startConsul()]);
   await installCrds(cp);
   const installation = await installChart(cp, { consul });
   const counts = { pods: 0, resources: 0 };
   const namespaces = new Set<string>();
+  const calleesByPod = new Map<string, string[]>();
+  const kubelet = await startKubelet((pod) => calleesByPod.get(pod));
 
-  async function addPod({ name, namespace, deployment }: App, uid: string, replica: number) {
+  async function addPod({ name, namespace, callees, deployment }: App, uid: string, replica: number) {
     const n = counts.pods++;
     const nodeName = `node-${Math.floor(n / PODS_PER_NODE)}`;
-    if (n % PODS_PER_NODE === 0) await cp.ok('POST', '/api/v1/nodes', { metadata: { name: nodeName } });
+    if (n % PODS_PER_NODE === 0)
+      await cp.ok('POST', '/api/v1/nodes', { metadata: { name: nodeName }, status: kubelet.nodeStatus });
     const { metadata, spec } = deployment.spec.template;
     const pods = `/api/v1/namespaces/${namespace}/pods`;
     const pod = await cp.ok('POST', pods, {
@@ -38,6 +42,7 @@ export async function startMesh() {
       },
       spec: { ...spec, nodeName },
     });
+    calleesByPod.set(pod.metadata.name, callees);
     const ready = ({ name: container, image }) => ({
       name: container,
       image,
@@ -87,6 +92,7 @@ export async function startMesh() {
     async stop() {
       await Promise.all([installation.stop(), consul.stop()]);
       await cp.stop();
+      kubelet.stop();
     },
   };
 }
