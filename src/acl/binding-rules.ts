@@ -8,7 +8,10 @@ import { NotYet, type Run } from './progress.ts';
 
 export const DEFAULT_SELECTOR = 'serviceaccount.name!=default';
 
-/** An annotation on the account replaces this, so its namespace can make it any text. */
+/**
+ * Consul's template for the name of a service account. An annotation on the account overrides the name, so a tenant can
+ * make it any text.
+ */
 export const ACCOUNT_NAME = '${serviceaccount.name}';
 const NAMESPACE = '${serviceaccount.namespace}';
 export const NAMESPACED_NAME = ACCOUNT_NAME + NAMESPACE_SEPARATOR + NAMESPACE;
@@ -22,16 +25,16 @@ export interface LoginSettings {
   /** Which accounts may log in at all. */
   selector: string;
   namespaces: ConsulNamespaces | undefined;
-  /** `--shared-names always`. It has no say with namespaces on. */
+  /** `--shared-names always`. It is ignored with Consul namespaces on. */
   sharesAllNames: boolean;
   /** Undefined leaves the gateways' rules as they are. */
   gateways: readonly Gateway[] | undefined;
 }
 
-/** Its description tells it from our other rules. */
+/** A binding rule that should exist. We recognise each of our rules by its description. */
 type WantedRule = Pick<BindingRule, 'Description' | 'Selector' | 'BindType' | 'BindName'>;
 
-/** Lets an account of any namespace have the name. */
+/** The binding rule that lets a service account of any namespace log in under the account's own name. */
 function openRule({ clusterId, selector, gateways = [] }: LoginSettings): WantedRule {
   const Description = `Names a pod's service after its service account. ${ownerMark(clusterId)}`;
   const others = gateways.map(({ name }) => `serviceaccount.name != ${JSON.stringify(name)}`);
@@ -64,7 +67,8 @@ function ownersRule({ clusterId, selector }: LoginSettings): WantedRule {
 
 function namespacedRules({ clusterId, selector }: LoginSettings, { flatNamespace }: ConsulNamespaces): WantedRule[] {
   const flat = JSON.stringify(flatNamespace);
-  // Once it has a namespace, `default` is a name like any other.
+  // The default selector keeps out the account `default`. With a namespace in its name, that account needs no keeping
+  // out.
   const chosen = selector === DEFAULT_SELECTOR ? [] : [`(${selector})`];
   return [
     {
@@ -85,10 +89,10 @@ function namespacedRules({ clusterId, selector }: LoginSettings, { flatNamespace
 /** Few rules, since Consul parses the selector of each at every login. */
 function bindingRulesFor(settings: LoginSettings): WantedRule[] {
   const { namespaces, sharesAllNames, gateways = [], clusterId } = settings;
-  // These are made first, so that no gateway logs in and gets only its account's name.
+  // The gateways' rules are made first, so that no gateway logs in and gets only its account's name.
   const ofGateways = gateways.map((gateway) => gatewayRule(gateway, clusterId));
   if (!namespaces) return [...ofGateways, sharesAllNames ? openRule(settings) : ownersRule(settings)];
-  // The owners' rule stays for the pods that still run under flat names.
+  // The owners' rule stays, for pods that still run under flat names (names without a namespace).
   return [...ofGateways, ownersRule(settings), ...namespacedRules(settings, namespaces)];
 }
 

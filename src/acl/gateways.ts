@@ -16,7 +16,7 @@ const RULES: Record<Gateway['kind'], string> = {
   'terminating-gateway': '',
 };
 
-/** It has the name of the role that holds it. */
+/** The policy that lets a pod be the gateway. It is named like the role that holds it. */
 function gatewayPolicy({ name, kind }: Gateway, clusterId: string): PolicySpec {
   return {
     name: gatewayRoleName(name, clusterId),

@@ -2,7 +2,7 @@ import type { Clock } from '../runtime/clock.ts';
 
 const CLEAR_LINE = '\r\x1b[K';
 const REDRAW_MS = 100;
-/** A log gets a line this often, and none from a run that is over sooner. */
+/** When the output is not a terminal, progress is printed this often, so a shorter run prints none. */
 const LOG_LINE_MS = 5000;
 
 /** Shows how many `things` are read. On a terminal it is one line, which goes when all are. */

@@ -59,7 +59,7 @@ export const ANONYMOUS_ACCESSOR = '00000000-0000-0000-0000-000000000002';
 
 const pathOf = (kind: AclKind, id?: string): string => `/v1/acl/${kind}${id ? `/${encodeURIComponent(id)}` : ''}`;
 
-/** Undefined if there is no such object. */
+/** Reads an ACL object. Undefined if there is no such object. */
 export async function readAcl<K extends AclKind>(
   consul: ConsulClient,
   kind: K,

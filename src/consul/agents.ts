@@ -26,13 +26,16 @@ export interface Member {
 
 const MEMBER_ALIVE = 1;
 
-/** Finds a server that answers now, with no token. The client's next call goes to that server. */
+/** Finds a server that answers now, without a token. The client's next call goes to that server. */
 export async function answeringServer(consul: ConsulClient, signal: AbortSignal): Promise<ConsulServer> {
   const anonymous = consul.with({ token: () => undefined });
   return (await anonymous.request({ method: 'GET', path: '/v1/status/leader' }, signal)).server;
 }
 
-/** Needs no token. The leader is empty when there is none; the peers may include dead servers. */
+/**
+ * Raft's leader and peers. It needs no token. The leader is empty when there is none; the peers may include dead
+ * servers.
+ */
 export async function raftStatus(
   consul: ConsulClient,
   signal: AbortSignal,
@@ -41,7 +44,7 @@ export async function raftStatus(
   return { leader, peers: leader ? await consul.get<string[]>('/v1/status/peers', signal) : [] };
 }
 
-/** Needs operator:read. */
+/** The servers in Raft's configuration. Needs operator:read. */
 export async function raftServers(consul: ConsulClient, signal: AbortSignal): Promise<RaftServer[]> {
   type Configuration = { Servers: { Node: string; Address: string }[] };
   const { Servers } = await consul.get<Configuration>('/v1/operator/raft/configuration', signal);

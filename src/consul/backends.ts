@@ -11,7 +11,9 @@ interface ChainTarget {
   Peer?: string;
 }
 
-/** What runs behind config entries, at one moment: each question is put to Consul once, however many entries ask. */
+/**
+ * Checks whether anything runs behind config entries. Each question is put to Consul once, however many entries ask it.
+ */
 export class BackendSnapshot {
   readonly #consul: ConsulClient;
   readonly #signal: AbortSignal;
@@ -22,7 +24,10 @@ export class BackendSnapshot {
     this.#signal = signal;
   }
 
-  /** Undefined if all that the resource sends calls to is there. Most resources need nothing, and cost no call. */
+  /**
+   * The problem of a resource that sends calls to something that does not run, if so. Most resources need nothing, and
+   * cost no call.
+   */
   async problemOf(resource: ConfigResource): Promise<Problem | undefined> {
     const backends = backendsOf(resource);
     const areThere = await Promise.all(backends.map((backend) => this.#isThere(backend)));

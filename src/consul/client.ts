@@ -26,7 +26,7 @@ export interface CallPolicy {
 }
 
 export interface ConsulClientOptions extends TlsSettings, Partial<CallPolicy> {
-  /** URLs. */
+  /** The URLs of Consul's servers. */
   addresses: readonly string[];
   clock: Clock;
   resolve?: ResolveHost;

@@ -43,7 +43,10 @@ async function read<T>(
   });
 }
 
-/** False if the entry's index is no longer `cas`. Throws `EntryRefused` for what Consul will not accept. */
+/**
+ * Writes or deletes an entry. False if its index is no longer `cas`. Throws `EntryRefused` for what Consul will not
+ * accept.
+ */
 async function change(
   consul: ConsulClient,
   request: ConsulRequest,
@@ -58,7 +61,10 @@ async function change(
   }
 }
 
-/** With `after`, waits for the entries to change from that index. Undefined if the servers do not know the kind. */
+/**
+ * Lists the entries of a kind. With `after`, it first waits for them to change from that index. Undefined if the
+ * servers do not know the kind.
+ */
 export async function listEntries(
   consul: ConsulClient,
   kind: string,
@@ -83,7 +89,7 @@ export async function readEntry(
   return (await ignoring(read<StoredEntry>(consul, request, signal), 'not-found'))?.body;
 }
 
-/** A `cas` of 0 only creates. */
+/** Writes the entry if its index is still `cas`. With a `cas` of 0 the write succeeds only if there is no entry yet. */
 export function writeEntry(consul: ConsulClient, body: EntryBody, cas: number, signal: AbortSignal): Promise<boolean> {
   return change(consul, { method: 'PUT', path: '/v1/config', body }, cas, signal);
 }

@@ -25,7 +25,9 @@ interface CatalogNames {
   near: NearNames;
 }
 
-/** Which names and subsets have something behind them, at one moment. A name of this cluster's pods costs no call. */
+/**
+ * Checks whether the names and subsets in config entries exist. A name of this cluster's pods costs no call to Consul.
+ */
 export class NameSnapshot {
   readonly #consul: ConsulClient;
   readonly #cluster: ClusterNames;
@@ -38,7 +40,7 @@ export class NameSnapshot {
     this.#signal = signal;
   }
 
-  /** Undefined if something has each name and subset that the resource is about. */
+  /** The problem of a resource that is about a name or a subset that nothing has, if so. */
   async problemOf(resource: ConfigResource): Promise<Problem | undefined> {
     const found = await Promise.all([this.#unknownNames(resource), this.#emptySubsets(resource)]);
     return unmatchedProblem([...found.flat(), ...misspeltSubsets(resource, this.#cluster.resourceAt)], resource);
@@ -69,7 +71,7 @@ export class NameSnapshot {
     return empty.map((subset) => emptySubset(subset, all, getsCalls(resource, subset.name, this.#cluster.resourceAt)));
   }
 
-  /** Of the name's proxies, healthy or not. */
+  /** The meta of each of the name's proxies, healthy or not. */
   async #metasOf(name: string, filter?: string): Promise<Record<string, string>[]> {
     const path = `/v1/health/connect/${encodeURIComponent(name)}`;
     const instances = await this.#consul.get<{ Service: StoredService }[] | null>(path, this.#signal, { filter });

@@ -33,7 +33,10 @@ async function peerMayCall(get: Get, { name, peer }: PeerBackend): Promise<boole
   return verdicts.includes(true);
 }
 
-/** False only for the first thing that is missing, and true where Consul will not tell of its peerings. */
+/**
+ * Whether the peering, export or intention that `backend` needs exists. Only the first missing link in that chain gives
+ * false. It is true if Consul refuses to list its peerings.
+ */
 export async function isPeerBackendThere(get: Get, backend: PeerBackend): Promise<boolean> {
   const { needs, peer, name } = backend;
   const peerings = await get<Peering[]>('/v1/peerings').catch((error: unknown) => {

@@ -26,7 +26,7 @@ export const FEATURES = {
 
 export type Feature = keyof typeof FEATURES;
 
-/** From text such as `1.7.3`, `v1.21.0-rc1+ent` or a member's `1.16.2:68f81912`. */
+/** Reads a version from text such as `1.7.3`, `v1.21.0-rc1+ent` or a member's `1.16.2:68f81912`. */
 export function parseVersion(text: string | undefined): ConsulVersion | undefined {
   const match = /^v?(\d+)\.(\d+)\.(\d+)/.exec(text ?? '');
   return match ? [Number(match[1]), Number(match[2]), Number(match[3])] : undefined;

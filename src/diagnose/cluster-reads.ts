@@ -108,7 +108,7 @@ export class ClusterReads extends Memo {
     );
   }
 
-  /** None where the kind has no CRD. */
+  /** The config resources of a kind. There are none if it has no CRD. */
   configResources(
     kind: ConfigKind,
     consulNamespaces: ConsulNamespaces | undefined,

@@ -30,7 +30,7 @@ interface Backend {
 /** `SERVICE.NAMESPACE.svc`, with a pod's name before it or the cluster's domain after it. */
 const CLUSTER_NAME = /^(?:([^.]+)\.)?([^.]+)\.([^.]+)\.svc(?:\.(.*))?$/;
 
-/** Undefined if the cluster's Services and pods do not say where the host leads. */
+/** Finds the pods behind a host name. Undefined if the cluster's Services and pods do not say where the host leads. */
 async function findBackend(kube: KubeClient, host: string, signal: AbortSignal): Promise<Backend | undefined> {
   const [, podName, name = '', namespace, domain] = CLUSTER_NAME.exec(host) ?? [];
   if (!namespace) return undefined;
@@ -45,7 +45,10 @@ async function findBackend(kube: KubeClient, host: string, signal: AbortSignal):
   return { host, serviceName, service, pods: running.filter(({ spec }) => !podName || spec?.hostname === podName) };
 }
 
-/** Throws if the Service lacks the port: a port-forward would reach the pod there, but no proxy would. */
+/**
+ * The pod's port behind a Service's port. Throws if the Service lacks the port: a port-forward would reach the pod
+ * there, but no proxy would.
+ */
 function podPortOf({ service, serviceName }: Backend, pod: V1Pod, port: number): number {
   // A headless Service gives out the pods' addresses, so its own ports translate nothing.
   if (service?.headless) return port;
@@ -55,7 +58,10 @@ function podPortOf({ service, serviceName }: Backend, pod: V1Pod, port: number):
   return target;
 }
 
-/** Undefined if no address names a Service, and all are dialled as they are. Forwards end with `signal`. */
+/**
+ * Opens port-forwards to Consul's pods, which end with `signal`. Undefined if no address names a Service, and all are
+ * dialled as they are.
+ */
 export async function forwardToConsul(
   kube: KubeClient,
   addresses: string[],

@@ -18,7 +18,7 @@ export async function consulReader(installation: Installation, signal: AbortSign
   throw new Error(`found no token that Consul knows, in CONSUL_HTTP_TOKEN or else ${source}`);
 }
 
-/** Throws if ACLs hid part of the list. */
+/** Reads a list from Consul. Throws if ACLs hid part of it. */
 export async function listWhole<T>(consul: ConsulClient, path: string, signal: AbortSignal): Promise<T[]> {
   const { body, filtered } = await consul.request<T[] | null>({ method: 'GET', path }, signal);
   if (filtered) throw hiddenByAcls();

@@ -18,7 +18,7 @@ export interface ClusterReading extends Pick<Pending, 'settingsOf'> {
   pods: V1Pod[];
   services: ServiceFacts[];
   routes: StoredRoutes;
-  /** Give them only with all the injected pods that they lead to. */
+  /** Pass EndpointSlices only together with all the injected pods that they list. */
   slices?: V1EndpointSlice[];
   policies?: V1NetworkPolicy[];
   sharedNames: SharedNames;
@@ -37,13 +37,13 @@ function indexOf({ pods, services, routes, slices = [], policies = [] }: Cluster
   const holders = services.flatMap(clusterIpsOf).flatMap((ip) => routes.holding(ip)?.name ?? []);
   for (const name of new Set([...index.names(), ...holders])) {
     const stored = routes.get(name);
-    // The leader has seen all namespaces, so its choice of a home stands.
+    // The leader sees all namespaces and this command may not, so the stored home is taken as established.
     if (stored) index.setStored({ ...stored, home: stored.home && { ...stored.home, isEstablished: true } }, undefined);
   }
   return index;
 }
 
-/** The hold that the reason of the pod's condition gives. */
+/** Why the pod is held out of rotation, read from the reason of its routing condition. */
 function holdInCondition(pod: V1Pod, services: ServiceFacts[]): Notice | undefined {
   const { reason, message = '' } = routingConditionOf(pod) ?? {};
   const code = HOLD_CODES.find((hold) => hold.replaceAll('-', '') === reason?.toLowerCase());
@@ -79,7 +79,7 @@ export class LiveRouting extends Forecast {
     const [only, ...others] = outcomes;
     if (!only || others.length > 0 || this.index.storedRoute(only.consulName) || !takesCalls(only.placement))
       return outcomes;
-    // A forecast from one namespace cannot know that another has the name.
+    // A forecast that sees one namespace cannot know that another owns the name, so the pod's condition is believed.
     const hold = holdInCondition(pod, only.placement.services);
     return hold
       ? [{ ...only, placement: { ...only.placement, role: 'held', notices: [hold] }, addresses: [] }]

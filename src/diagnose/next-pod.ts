@@ -23,7 +23,7 @@ export interface Admission {
 /** What would become of a workload's next pod. `pod` makes it, as it would be before it has a node or an address. */
 export type NextPod = { kind: 'admitted'; pod(): V1Pod } | { kind: 'refused'; reason: string };
 
-/** For the pods of one namespace, or of all. */
+/** Reads what admission would know for the pods of one namespace, or of all. */
 export async function readAdmission(
   installation: Installation,
   only: string | undefined,

@@ -38,7 +38,7 @@ function unlessDamaged(map: V1ConfigMap): StoredRoute[] {
   }
 }
 
-/** Reads them in one call, from the injector's namespace. */
+/** Reads the stored routes in one call, from the injector's namespace. */
 export async function readStoredRoutes(
   { kube, namespace }: { kube: KubeClient; namespace: string },
   signal: AbortSignal,

@@ -45,7 +45,10 @@ function routedBy(service: ServiceFacts, name: string, placement: Placement, for
   return takesCalls(placement) || form === 'direct' ? routedByOf(form) : 'nobody';
 }
 
-/** Only clustered apps ask for the addresses of pods that are not ready. */
+/**
+ * A headless Service by which replicas find each other while no intention lets them call each other. Only clustered
+ * apps set `publishNotReadyAddresses`.
+ */
 function unreachablePeers(member: Member, { services }: Placement, settings: NameSettings): ServiceFacts | undefined {
   if (!member.transparent || settings.callsItself || settings.isPermissive) return undefined;
   return services.find((each) => each.headless && each.publishesNotReady && !bypassesMesh(each, member));

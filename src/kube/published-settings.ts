@@ -15,7 +15,7 @@ interface Injector {
 const KEY = 'flags.json';
 const nameOf = ({ name }: Injector): string => `${name}-settings`;
 
-/** The roles that may list ConfigMaps there may not all get one. */
+/** Finds the ConfigMap with a list call, since a role that may list ConfigMaps may lack `get`. */
 async function find(kube: KubeClient, injector: Injector, signal: AbortSignal): Promise<V1ConfigMap | undefined> {
   const selection = { namespace: injector.namespace, fieldSelector: `metadata.name=${nameOf(injector)}` };
   return (await kube.list(CONFIG_MAPS, selection, signal))[0];

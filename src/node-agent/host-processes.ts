@@ -66,7 +66,7 @@ export class HostProcesses {
     }
   }
 
-  /** Undefined for any process but the one by which an init asks for rules. */
+  /** What the process asks for. Undefined for any process but the one by which an init asks for rules. */
   async claimOf(pid: string): Promise<Claim | undefined> {
     try {
       const [, , command, json = ''] = (await this.#read(pid, 'cmdline')).split('\0');

@@ -17,7 +17,10 @@ function isWaiting({ status }: V1Pod): boolean {
   return status?.initContainerStatuses?.find(({ name }) => name === INIT_CONTAINER)?.state?.terminated?.exitCode !== 0;
 }
 
-/** Undefined for a pod that needs nothing of the agent now. No annotation is read, as those can be edited. */
+/**
+ * What the agent must know of a waiting pod. Undefined for one that needs nothing of the agent now. No annotation is
+ * read, as those can be edited.
+ */
 export function waitingPod(pod: V1Pod): WaitingPod | undefined {
   const config = isWaiting(pod) ? initConfigOf(pod) : undefined;
   if (!config?.redirection?.byNodeAgent) return undefined;

@@ -80,7 +80,7 @@ export const denied = (message: string): AdmissionResponse => ({
   warnings: [],
 });
 
-/** Undefined for other kinds, subresources and deletions. */
+/** The config resource in a request. Undefined for other kinds, subresources and deletions. */
 function resourceUnderReview(
   request: AdmissionRequest,
   { consulNamespaces }: ValidateOptions,

@@ -32,7 +32,9 @@ function tell({ stderr }: Terminal, lines: string[]): void {
   stderr.write(lines.map((line) => `consul-injector: ${oneLine(line)}\n`).join(''));
 }
 
-/** Why there is no row, unless that is for want of readable pods. */
+/**
+ * The message that explains an empty table. There is none if some pods could not be read, which is reported elsewhere.
+ */
 function whyEmpty({ edges, total, unread }: Survey, { namespace, labelSelector }: Scope): string[] {
   if (edges.length > 0 || unread.length > 0) return [];
   const where = `${namespace ? `namespace ${namespace}` : 'any namespace'}${labelSelector ? ` with ${labelSelector}` : ''}`;

@@ -127,7 +127,7 @@ function meshParts(
   };
 }
 
-/** Has the kubelet bring our Consul token as soon as its Secret is filled. */
+/** Makes the kubelet refresh our pod's volumes until the Secret with our Consul token has arrived. */
 function refreshTokenVolume(
   token: () => string | undefined,
   parts: Cluster & Runtime,

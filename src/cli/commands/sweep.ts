@@ -102,7 +102,7 @@ async function find(flags: SweepFlags, clients: ClusterClients, { stdout, signal
   return { orphans: [...own.orphans, ...consulK8s.orphans], failures: [...own.failures, ...consulK8s.failures] };
 }
 
-/** Goes on past failures, and gives them. */
+/** Removes the orphans, going on past failures, and returns the failures. */
 async function remove(
   orphans: Orphan[],
   acls: ClusterAcl[],

@@ -90,7 +90,8 @@ export const INJECTION_FLAGS = {
 };
 
 function defaultsOf(flags: Record<string, unknown>): PodOptions {
-  // Options with no default get a key too. Every pod's options then have one shape, which is quick to copy and read.
+  // Options with no default get a key too, so that every pod's options have one object shape, which V8 copies and reads
+  // fast.
   const given = ANNOTATION_ENTRIES.map(([name]) => [name, flags[defaultFlagKey(name)]]);
   const defaults = Object.fromEntries(given) as PodOptions;
   for (const role of ['sidecarProxy', 'init', 'lifecycle'] as const) {

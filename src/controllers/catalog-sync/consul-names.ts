@@ -32,7 +32,7 @@ export class ConsulNames {
     });
   }
 
-  /** False if the last list failed, or ACLs hid a part of it. */
+  /** Whether the list of names is whole. False if the last list failed, or ACLs hid a part of it. */
   get isComplete(): boolean {
     return this.#isComplete;
   }
@@ -41,7 +41,7 @@ export class ConsulNames {
     return [...this.#tags.keys()];
   }
 
-  /** Undefined if there is no such name. */
+  /** The tags of a name. Undefined if there is no such name. */
   tagsOf(name: string): string[] | undefined {
     return this.#tags.get(name);
   }

@@ -43,7 +43,7 @@ export class ServiceReconciler {
   readonly #sources: SourceCache;
   readonly #names: ConsulNames;
   readonly #enqueue: (key: string) => void;
-  /** The versions of Services that the others of their name have been told of. */
+  /** The versions of Services for which the other Services of the same name have already been queued. */
   readonly #announced = new WeakSet<SyncedService>();
   #hasNamedPorts = false;
 
@@ -181,7 +181,10 @@ export class ServiceReconciler {
     return isForPods ? 'pending' : undefined;
   }
 
-  /** A pod that is refused the name does not count, or a forged record could keep a Service from being synced. */
+  /**
+   * Whether the name is reserved for injected pods. A pod that is refused the name does not count, or a forged record
+   * could keep a Service from being synced.
+   */
   #isForPods(name: string, namespace: string): boolean {
     const { mesh, settings } = this.#context;
     if (!mesh) return false;

@@ -26,7 +26,7 @@ export function addSyncToConsul(builder: Builder, context: SyncContext, names: C
   const proxies = names.watch((name) =>
     name.endsWith(PROXY_SUFFIX) ? owners.keysNamed(name.slice(0, -PROXY_SUFFIX.length)) : [],
   );
-  // Events count only from the first reading of Consul on, which queues every Service in the background.
+  // Watch events are ignored until Consul has been read once. That first read queues every Service in the background.
   let hasRead = false;
   const onceRead =
     (watch: Watch): Watch =>

@@ -9,7 +9,10 @@ interface OngoingEvent {
   isWarning: boolean;
 }
 
-/** For what holds until someone acts. Every drift pass finds it again, and most of those times write no Event. */
+/**
+ * Records Events about states that last until someone acts. Every resync finds such a state again, so repeats are
+ * dropped until the Event is about to expire.
+ */
 export class OngoingEvents {
   readonly #events: EventRecorder;
   readonly #recorded = new Map<string, (OngoingEvent & { uid: string | undefined; at: number })[]>();
@@ -23,7 +26,7 @@ export class OngoingEvents {
     return [...this.#recorded.values()].filter((events) => events.some(({ isWarning }) => isWarning)).length;
   }
 
-  /** Tells whether the Event was due. */
+  /** Records the Event unless it was recorded recently, and returns whether it did. */
   add(key: string, about: ObjectReference, { reason, message, isWarning }: OngoingEvent): boolean {
     const now = this.#events.now();
     const recent = (this.#recorded.get(key) ?? []).filter(
@@ -35,7 +38,7 @@ export class OngoingEvents {
     return true;
   }
 
-  /** Adds these and forgets the key's others, which are then recorded at once if they return. */
+  /** Records these Events, and forgets the key's other ones, which are then recorded at once if they come back. */
   set(key: string, about: ObjectReference, events: OngoingEvent[]): void {
     const kept = this.#recorded.get(key)?.filter((was) => events.some(({ message }) => message === was.message));
     if (kept?.length) this.#recorded.set(key, kept);

@@ -8,12 +8,12 @@ const MAX_NODES = 10_000;
 /** Few are enough, as a snapshot has the instances of a name one after another. */
 const MAX_NAMES = 64;
 
-/** What some writes have left, by `instanceKey`. Undefined stands for an instance that was removed. */
+/** The result of some writes to Consul, by `instanceKey`. Undefined stands for an instance that was removed. */
 export type Changes = Map<string, RegisteredInstance | undefined>;
 
 export interface OwnerHost extends Pick<Owners<Owner>, 'touch' | 'isTouched' | 'compact'> {}
 
-/** A Kubernetes object, and what Consul holds for it as far as we know. */
+/** A Kubernetes object that owns instances in Consul, with those instances as far as we know them. */
 export class Owner<Name extends OwnerName = OwnerName, Host extends OwnerHost = OwnerHost> {
   readonly identity: Name;
   protected readonly host: Host;
@@ -38,7 +38,7 @@ export class Owner<Name extends OwnerName = OwnerName, Host extends OwnerHost = 
     this.setInstances([...all.values()].filter((instance) => instance !== undefined));
   }
 
-  /** Takes what a snapshot has, except for the instances that were written while it was read. */
+  /** Replaces the known instances by those of a snapshot, except for any that were written while it was being read. */
   applySnapshot(found: RegisteredInstance[], _readNodes: Set<string>): void {
     const isNewer = (instance: RegisteredInstance): boolean => this.host.isTouched(instanceKey(instance));
     this.setInstances([...found.filter((instance) => !isNewer(instance)), ...this.#instances.filter(isNewer)]);
@@ -71,7 +71,7 @@ export abstract class Owners<O extends Owner> {
     this.byKey.delete(ownerKey(owner.identity));
   }
 
-  /** Notes that we know more of an owner or instance than a snapshot that is under way. */
+  /** Marks an owner or instance as written just now, so that a snapshot that is being read does not overwrite it. */
   touch(key: string): void {
     this.#touched?.add(key);
   }
@@ -80,13 +80,17 @@ export abstract class Owners<O extends Owner> {
     return this.#touched?.has(key) ?? false;
   }
 
-  /** The drift pass: learns what others have changed in Consul, which each owner's next `apply` mends. One at a time. */
+  /**
+   * The resync: reads Consul to learn what others have changed there, which each owner's next `apply` corrects. Calls
+   * must not overlap.
+   */
   async refresh(read: () => Promise<CatalogSnapshot<O['identity']>>): Promise<Omit<CatalogSnapshot, 'owners'>> {
     this.#touched = new Set();
     try {
       // The owners are not returned, so that their memory is free for what the caller does next.
       const { owners, ...rest } = await read();
-      // Unknown owners come first. One that appears between two turns is then in one of the two passes.
+      // Unknown owners are added first. Both loops yield to the event loop, and an owner that appears meanwhile is then
+      // seen by one of them.
       await inTurns(owners, ([key, { identity, instances }]) => this.byKey.has(key) || this.adopt(identity, instances));
       await inTurns(this.byKey, ([key, owner]) =>
         owner.applySnapshot(owners.get(key)?.instances ?? [], rest.readNodes),

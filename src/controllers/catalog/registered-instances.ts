@@ -147,7 +147,7 @@ export function claimsOf(instances: readonly RegisteredInstance[]): AddressClaim
   return instances.flatMap(({ claims }) => claims);
 }
 
-/** Whatever their order and repeats. */
+/** Whether two lists hold the same claims, whatever their order and repeats. */
 export function areSameClaims(these: AddressClaim[], those: AddressClaim[]): boolean {
   const isIn = (claims: AddressClaim[], { ip, name }: AddressClaim): boolean =>
     claims.some((claim) => claim.ip === ip && claim.name === name);

@@ -25,7 +25,7 @@ export interface Source<Name> {
   filter?: string;
   checksFilter?(services: StoredService[]): string;
   ownerOf(service: StoredService): Name | undefined;
-  /** If not, the weights are left to Consul and its users. */
+  /** Whether this source writes its instances' weights. If not, they are left to Consul and its users. */
   setsWeights: boolean;
 }
 

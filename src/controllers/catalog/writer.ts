@@ -22,8 +22,9 @@ type Call = (node: string, instances: RegisteredInstance[]) => Promise<void>;
 export class CatalogWriter {
   protected readonly consul: ConsulClient;
   /**
-   * Something else removes these instances too. A change of health then writes only checks, which bring nothing back.
-   * And a failure records nothing, as the owner must read Consul again anyway.
+   * True if something else also removes these instances, as a pod's preStop hook does. A change of health then writes
+   * only checks, so that a removed instance is not registered again. A failed write records nothing, as the owner must
+   * read Consul again anyway.
    */
   protected readonly hasSecondWriter: boolean = false;
   readonly #writes: Counter<'operation'>;

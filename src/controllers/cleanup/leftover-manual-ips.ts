@@ -100,14 +100,17 @@ export class LeftoverManualIps {
     for (const ip of unused) found.delete(ip);
   }
 
-  /** No stored route tells the next leader of this withdrawal, so an entry beside the name's does. */
+  /**
+   * Removes a name's manual virtual IPs. These have no stored route, so a temporary resolver records the work for the
+   * next leader, in case this one stops halfway.
+   */
   async #withdraw(name: string, ips: string[], signal: AbortSignal): Promise<void> {
     await addTemporaryResolver(this.#context, name + NOTE_SUFFIX, signal);
     await withdrawManualIps(this.#context, this.#version, { name, ips }, signal);
     await removeTemporaryEntry(this.#context, RESOLVER, name + NOTE_SUFFIX, signal);
   }
 
-  /** Ends a refresh of callers that an earlier leader began. */
+  /** Finishes a withdrawal that an earlier leader began, and deletes the temporary entry that it left. */
   async #finish(entry: StoredEntry, signal: AbortSignal): Promise<void> {
     const { clusterId } = this.#context;
     if ((entry.Meta?.[MARK.clusterId] ?? clusterId) !== clusterId) return;

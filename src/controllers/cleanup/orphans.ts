@@ -148,7 +148,7 @@ async function remove(consul: ConsulClient, orphan: Orphan, signal: AbortSignal)
   return true;
 }
 
-/** Goes on past failures, and returns them. Nodes come last, as only an empty one is removed. */
+/** Removes the orphans, going on past failures, which it returns. Nodes come last, as only an empty one is removed. */
 export async function removeOrphans(
   consul: ConsulClient,
   orphans: Orphan[],

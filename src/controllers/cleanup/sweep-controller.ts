@@ -40,7 +40,9 @@ class Sweeper {
   readonly #context: ControllerContext;
   readonly #parts: SweepParts;
   readonly #lostTokens: LostTokens;
-  /** Caches that are being listed as the term begins need no audit before the first sweep. */
+  /**
+   * True if the caches are first listed as this replica becomes leader. They then need no audit before the first sweep.
+   */
   readonly #areCachesFresh: boolean;
   #isFirst = true;
 
@@ -93,7 +95,7 @@ class Sweeper {
       await inTurns(states.all(), ({ node }) => node !== undefined && nodes.add(node));
       return takeSnapshot(consul, podSource(clusterId), { nodes, known: states }, signal);
     });
-    // An address on a node that could not be read may belong to any name.
+    // If a node could not be read, an address on it may belong to any name, so the catalog counts as only partly read.
     states.addresses.noteSnapshot(snapshot.failures.length === 0);
     return snapshot;
   }
@@ -124,7 +126,7 @@ class Sweeper {
       if (token.hasNoRights) voided.push(token.AccessorID);
       else logins.add(uid, token);
     });
-    // A pod logs in again only once Consul no longer knows its token.
+    // Tokens with no rights left are deleted, because a pod logs in again only once Consul no longer knows its token.
     const failures = await collectFailures(voided, (id) => deleteToken(this.#context.consul, id, signal), signal);
     return failuresOf(
       Promise.resolve(failures),

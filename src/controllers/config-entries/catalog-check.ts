@@ -25,7 +25,10 @@ export class CatalogCheck {
     this.#takeSnapshot = takeSnapshot;
   }
 
-  /** If Consul cannot say, what the status says stands. The entry is in Consul all the same. */
+  /**
+   * The resource's problem, if any. If Consul cannot be asked, the condition in its status is kept: the entry is in
+   * Consul all the same.
+   */
   async problemOf(resource: ConfigResource): Promise<Problem | undefined> {
     const { clock, logger } = this.#context;
     if (!this.#current || clock.now() - this.#current.takenAt > SNAPSHOT_MS) {

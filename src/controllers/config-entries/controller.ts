@@ -49,7 +49,10 @@ function isSameRequest(now: ConfigResource, before: ConfigResource): boolean {
 
 function addController(builder: Builder, context: ConfigEntryContext): Wildcards | undefined {
   const { resources, consulK8s, consulNamespaces, mesh } = context;
-  /** Those of the resources, and of the entries that follow a namespace's names with no resource of their own. */
+  /**
+   * The keys to reconcile: each resource's, and those of intentions that were expanded from a namespace's `*` and have
+   * no resource.
+   */
   function keysOf(only?: ConfigKind): string[] {
     const named = [...resources.all()].filter(({ kind }) => !only || kind === only).map(({ key }) => key);
     const listed = !only || only === INTENTIONS_KIND ? entries.listed(INTENTIONS_KIND) : [];
@@ -65,7 +68,8 @@ function addController(builder: Builder, context: ConfigEntryContext): Wildcards
     reset: addAll,
   });
 
-  // A namespace's `*` destination waits for the entries of its names, so it must not take their place in a queue.
+  // A namespace's `*` destination waits for the entries of that namespace's names. It has its own queue, so that it
+  // cannot take the slots that those entries need.
   const queueOf = (key: string): Controller => (namespaceOfWildcard(destinationOf(key) ?? '') ? spreading : plain);
   const queue: EntryQueue = {
     add: (key) => queueOf(key).add(key),
@@ -92,10 +96,12 @@ function addController(builder: Builder, context: ConfigEntryContext): Wildcards
   for (const key of keysOf()) queueOf(key).add(key, 'background');
   const stops = [
     resources.onChange((now, before) => {
-      // Having written one entry gives a resource no right to another that it comes to name.
+      // Forget what the resource wrote if it was replaced or now names another entry: that write gives no right to the
+      // new one.
       if (before && (before.uid !== now?.uid || before.key !== now.key)) reconciler.forget(before);
       wildcards?.names.noteResource(now, before);
-      // Our own finalizer comes back as a change too, and must not put its resource's status ahead of others' entries.
+      // Adding our finalizer also causes a watch event. It is queued in the background, so that writing this resource's
+      // status does not delay other resources' entries.
       if (now && before && isSameRequest(now, before)) return queueOf(now.key).add(now.key, 'background');
       for (const resource of [before, now]) if (resource) queue.add(resource.key);
     }),

@@ -20,7 +20,7 @@ export interface ListedEntry {
   name: string;
   modifyIndex: number;
   marker?: Marker;
-  /** It is this cluster's, and has sources that stand for a namespace's names. */
+  /** The entry is this cluster's, and has sources that were expanded from a namespace's `*`. */
   followsNames?: boolean;
 }
 
@@ -52,7 +52,7 @@ export class EntryCache {
     this.#listener = listener;
   }
 
-  /** Undefined until the kind has been listed. */
+  /** What is known of Consul's servers. Undefined until the kind has been listed. */
   factsFor(kind: ConfigKind): ConsulFacts | undefined {
     return this.#kinds.get(kind)?.facts;
   }

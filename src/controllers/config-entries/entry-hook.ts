@@ -4,7 +4,7 @@ import type { Problem } from '../../mesh/config-entries/problem.ts';
 
 /** How another feature takes part in writing entries. It is asked about every resource. */
 export interface EntryHook {
-  /** Gives the keys of the entries that `prepare` would now have otherwise. */
+  /** Queues the keys of the entries for which `prepare` would now give a different result. */
   watch?: Watch;
   /** Awaited before the entry is written. Gives the resource as it is to be written. */
   prepare?(resource: ConfigResource, signal: AbortSignal): Promise<ConfigResource>;

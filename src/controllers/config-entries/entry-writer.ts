@@ -45,7 +45,10 @@ export class EntryWriter {
   readonly #written = new Map<string, Written>();
   /** The UIDs of the resources whose entry this leader has tried to write. */
   readonly #tried = new Set<string>();
-  /** The UIDs of the resources that are going and whose entry has gone. A later entry is theirs only if it has our mark. */
+  /**
+   * The UIDs of terminating resources whose entry we have deleted. An entry that appears later is theirs only if it has
+   * our mark.
+   */
   readonly #deleted = new Set<string>();
   /** The kinds that were listed before this replica led. Their watch may lag behind an earlier leader's deletions. */
   readonly #inheritedKinds: ConfigKind[];
@@ -95,7 +98,8 @@ export class EntryWriter {
 
     const isFirstTry = !this.#written.has(resource.uid) && !this.#tried.has(resource.uid);
     this.#tried.add(resource.uid);
-    // The API server has just shown that the resource is live, by taking the finalizer or in this leader's own list.
+    // The resource is known not to be deleted: the API server has just accepted its finalizer, or this leader listed it
+    // itself.
     const isJustSeen = isFirstTry && (isNew || !this.#inheritedKinds.includes(resource.kind));
     // A new entry needs no read first, since its write fails if there is one after all.
     const mayCreateAtOnce = isJustSeen && cachedIndex === undefined;
@@ -103,7 +107,8 @@ export class EntryWriter {
     const stored = await this.#read(resource, signal);
     if (stored) {
       const owner = otherOwnerOf(stored, clusterId, facts, last !== undefined);
-      // A resource adopts only once, or two clusters with the same files would take the entry in turns.
+      // A resource adopts an entry only once, or two clusters with the same manifests would keep taking it from each
+      // other.
       if (owner && !(resource.migrates && !last)) {
         this.#entries.note(resource, stored.ModifyIndex);
         return ownedByOther(owner, last !== undefined);

@@ -34,7 +34,10 @@ export class FormerEntries {
     return this.#nameOf(resource) !== undefined;
   }
 
-  /** Whether the entry may be waiting for nothing but another entry's deletion. */
+  /**
+   * Whether the resource has a former entry that no pod uses any more, so that it can be deleted unless another entry
+   * needs it.
+   */
   isDue(resource: ConfigResource): boolean {
     return this.has(resource) && !this.#pods.hasFormerNames;
   }
@@ -77,7 +80,10 @@ export class FormerEntries {
       await this.#remove(INTENTIONS_KIND, name, marker, signal);
   }
 
-  /** Lets the callers that have their new names reach the callee's pods that have not. */
+  /**
+   * Adds the callers' new names to the intentions under the former name, so that restarted callers still reach the
+   * callee's pods that have not been restarted.
+   */
   async #bridge(resource: ConfigResource, name: string, signal: AbortSignal): Promise<void> {
     const { kind, namespace, writtenSpec, entryName, consulNamespaces } = resource;
     if (kind !== INTENTIONS_KIND || !consulNamespaces || !this.#pods.runsUnderFormerName(entryName)) return;

@@ -53,7 +53,10 @@ export class NamespaceNames implements MeshNames {
     return this.#byNamespace.get(namespace) ?? new Set();
   }
 
-  /** The name that Consul takes this one for, as it ignores case. Undefined if no namespace has it. */
+  /**
+   * The name as its namespace spells it, found by its lower case, since Consul ignores case. Undefined if there is no
+   * such name.
+   */
   spellingOf(lowerCaseName: string): string | undefined {
     const names = this.namesIn(namespacedNameOf(lowerCaseName, this.consulNamespaces).namespace);
     return names.has(lowerCaseName) ? lowerCaseName : [...names].find((name) => name.toLowerCase() === lowerCaseName);
@@ -99,7 +102,10 @@ export class NamespaceNames implements MeshNames {
     for (const resource of [before, now]) if (configures(resource)) this.review(resource.entryName);
   }
 
-  /** Call it when one of the three may have gained or lost the name. */
+  /**
+   * Updates the index for one name. Call it when the pods, the resources or the catalog may have gained or lost that
+   * name.
+   */
   review(name: string): void {
     if (!PLAIN_NAME.test(name) || isReservedName(name) || namespaceOfWildcard(name)) return;
     const { namespace } = namespacedNameOf(name, this.consulNamespaces);

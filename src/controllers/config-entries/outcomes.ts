@@ -64,7 +64,10 @@ export function refused(resource: ConfigResource, refusal: EntryRefused, hints: 
   return { reason: WAITING, message };
 }
 
-/** The message names no server, so that the status is not written again as the tries go round the servers. */
+/**
+ * The problem for a failed call to Consul. Its message names no server, so that the status is not rewritten as retries
+ * go round the servers.
+ */
 export function failed(error: unknown): Problem {
   const reason = 'ConsulAgentError';
   if (isConsulError(error, 'permission-denied', 'token-not-found')) {

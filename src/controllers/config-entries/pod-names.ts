@@ -7,14 +7,14 @@ import { addTo, removeFrom } from '../../runtime/sets-by-key.ts';
 interface PodName {
   uid: string;
   name: string;
-  /** The pod has another name, which the other mode gives. */
+  /** The pod runs under the name that it got before `global.enableConsulNamespaces` was changed. */
   isFormer: boolean;
-  /** Its status shows that it was registered under that, which a forged record cannot. */
+  /** The pod's status shows that it was registered under that former name. A forged record cannot show this. */
   isProvenFormer: boolean;
 }
 
 export interface PodNamesListener {
-  /** The name's first pod has come, or its last has gone; or the same under its former name. */
+  /** Called when a name gains its first pod or loses its last, under its present or its former name. */
   changed(name: string): void;
   /** The last pod under a former name has gone. */
   switched(): void;
@@ -37,7 +37,7 @@ export class PodNames {
     this.#namespaces = namespaces;
   }
 
-  /** Also true while that is not known. */
+  /** Whether any pod still runs under a former name. Also true while that is not known. */
   get hasFormerNames(): boolean {
     return !this.#pods.isSynced || this.#underFormerName.size > 0;
   }
@@ -51,7 +51,7 @@ export class PodNames {
     return this.#provenUnderFormerName.has(name);
   }
 
-  /** Returns a function that stops. */
+  /** Tells the listener of changes. Returns a function that unsubscribes. */
   follow(listener: PodNamesListener): () => void {
     const note = (now: WatchedPod | undefined, before: WatchedPod | undefined): void => {
       const names = [...this.#namesOf(before), ...this.#namesOf(now)].map(({ name }) => name);
@@ -80,7 +80,7 @@ export class PodNames {
     const { namespace, uid, mesh } = pod;
     return mesh.record.services.flatMap(({ name: recorded }) => {
       const shortName = shortNameIn(recorded, namespace);
-      // A record is its namespace's to edit, so it is not believed about another's names.
+      // A tenant can edit its pods' records, so a name that claims to be in another namespace is ignored.
       if (splitName(shortName)) return [];
       const name = consulNameOf({ name: shortName, namespace }, this.#namespaces);
       const isFormer = name !== recorded;

@@ -34,7 +34,10 @@ import type { Wildcards } from './wildcards.ts';
 const AFTER_REFUSAL: Requeue = { requeueAfterMs: 30_000 };
 /** Nothing tells us when a gateway or a service that an entry needs comes or goes. */
 const AFTER_BACKEND_CHECK: Requeue = { requeueAfterMs: 15_000 };
-/** Nor when a name or a subset does. Nearly every resource has one, so this look is rarer. */
+/**
+ * Nothing tells us when a name or a subset comes or goes. Nearly every resource refers to one, so this is checked less
+ * often.
+ */
 const AFTER_NAME_CHECK: Requeue = { requeueAfterMs: 30_000 };
 const AFTER_OUTDATED: Requeue = { requeueAfterMs: 500 };
 
@@ -49,7 +52,7 @@ export interface ReconcilerParts {
 export class ConfigEntryReconciler {
   /** Keys whose write may need another entry to change first. Any change in Consul is a reason to try them again. */
   readonly waiting = new Set<string>();
-  /** Keys whose last reconcile came to no verdict, although it did not fail. */
+  /** Keys whose last reconcile ended without an error, but could not yet decide anything. */
   readonly unsettled = new Set<string>();
   readonly #context: ConfigEntryContext;
   readonly #entries: EntryCache;
@@ -114,7 +117,10 @@ export class ConfigEntryReconciler {
     return requeue ?? (naming.length > 1 ? AFTER_REFUSAL : undefined);
   }
 
-  /** What wildcards put into an entry follows the names, whether or not a resource has the entry and may write it. */
+  /**
+   * Updates an entry that no resource has just written. Its sources that come from wildcards must still follow the
+   * names that exist.
+   */
   async #reconcileUnwritten(key: string, signal: AbortSignal): Promise<void> {
     if (!this.#wildcards) return this.#former.retireInherited(key, signal);
     const destination = destinationOf(key);
@@ -144,18 +150,21 @@ export class ConfigEntryReconciler {
     else await this.#kubernetes.report(resource, duplicateProblem(resource, owner), signal);
   }
 
-  /** Lets go of a resource that has no entry now. It may have one from before the change of namespaces. */
+  /**
+   * Removes the finalizer of a resource that owns no entry now, after deleting any entry that it wrote before
+   * `global.enableConsulNamespaces` was changed.
+   */
   async #release(resource: ConfigResource, signal: AbortSignal): Promise<void> {
     // The key comes back with Consul's first answer.
     if (resource.formerName !== undefined && !this.#entries.factsFor(resource.kind)) return;
-    if (this.#former.has(resource) && !(await this.#isCrdGoing(resource, signal)))
+    if (this.#former.has(resource) && !(await this.#isDeletedWithCrd(resource, signal)))
       await this.#former.remove(resource, signal);
     await this.#kubernetes.removeFinalizer(resource, signal);
   }
 
   async #reconcileOwner(resource: ConfigResource, signal: AbortSignal): Promise<Requeue> {
     const { kind, key, isDeleting } = resource;
-    if (isDeleting && (await this.#isCrdGoing(resource, signal))) {
+    if (isDeleting && (await this.#isDeletedWithCrd(resource, signal))) {
       await this.#kubernetes.removeFinalizer(resource, signal);
       return undefined;
     }
@@ -202,8 +211,11 @@ export class ConfigEntryReconciler {
     }
   }
 
-  /** For a resource that is being deleted, which then goes without its entries. No answer comes from a cache. */
-  async #isCrdGoing(resource: ConfigResource, signal: AbortSignal): Promise<boolean> {
+  /**
+   * Whether a terminating resource is being deleted with its CRD, in which case its entries stay in Consul. It asks the
+   * API server, not a cache.
+   */
+  async #isDeletedWithCrd(resource: ConfigResource, signal: AbortSignal): Promise<boolean> {
     await this.#kubernetes.confirm(resource, signal);
     if (!(await this.#kubernetes.isCrdBeingDeleted(resource, signal))) return false;
     const about = { resource: describeResource(resource) };
@@ -234,7 +246,8 @@ export class ConfigEntryReconciler {
     let resource = (await this.#wildcards?.entries.expand(written, signal)) ?? written;
     for (const hook of entryHooks) resource = (await hook.prepare?.(resource, signal)) ?? resource;
     const outcome = await this.#consul.sync(resource, facts, signal);
-    // A status costs more than an entry, so a new entry's status waits in the background for other entries' writes.
+    // Writing a status is slower than writing an entry, so a new entry's status is requeued behind other entries'
+    // writes.
     if (outcome === 'created') return { requeueAfterMs: 0 };
     if ('reason' in outcome) {
       await this.#kubernetes.report(resource, outcome, signal);
@@ -255,7 +268,10 @@ export class ConfigEntryReconciler {
     return namesMentionedBy(written).length > 0 ? AFTER_NAME_CHECK : undefined;
   }
 
-  /** A namespace's `*` destination counts as synced, or as deleted, only once each of its names has followed. */
+  /**
+   * For a namespace's `*` destination: waits until the entry of each name in that namespace is updated. Only then does
+   * the resource count as synced, or as deleted.
+   */
   async #spread({ entryName }: ConfigResource, signal: AbortSignal): Promise<void> {
     const namespace = namespaceOfWildcard(entryName);
     if (namespace) await this.#wildcards?.spread(namespace, signal);

@@ -91,7 +91,8 @@ export class ResourceWriter {
 
     const now = new Date(this.#context.clock.now()).toISOString().replace(/\.\d+/, '');
     const lastTransitionTime = before?.status === said.status ? before.lastTransitionTime : now;
-    // The CRDs of consul-k8s drop the fields that we add, so under them this write repeats and must change nothing.
+    // The CRDs of consul-k8s drop the status fields that we add. Under them this write repeats, and must then change
+    // nothing.
     const isRepeat = saysSo && stored.observedGeneration === undefined;
     const degraded = 'degraded' in outcome ? outcome.degraded : undefined;
     const unmatched = 'unmatched' in outcome ? outcome.unmatched : undefined;

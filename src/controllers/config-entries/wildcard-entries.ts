@@ -25,10 +25,13 @@ const { consulKind } = INTENTIONS_KIND;
 
 export const intentionsKey = (name: string): string => entryKey(INTENTIONS_KIND, name);
 
-/** Undefined for the key of another kind, and for a trespasser's. The name is in lower case. */
+/**
+ * The destination, in lower case, of an intentions entry's key. Undefined for the key of another kind or of a foreign
+ * entry.
+ */
 export function destinationOf(key: string): string | undefined {
-  const [kind, name, trespasser] = key.split('/');
-  return kind === consulKind && trespasser === undefined ? name : undefined;
+  const [kind, name, foreignSuffix] = key.split('/');
+  return kind === consulKind && foreignSuffix === undefined ? name : undefined;
 }
 
 /** Gives an intentions entry these sources, unless it has them. With none, it is deleted. */
@@ -66,7 +69,7 @@ export class WildcardEntries {
   readonly #context: ConfigEntryContext;
   readonly #entries: EntryCache;
   readonly #names: NamespaceNames;
-  /** By key, the sources from which it was last expanded, and the same by source. */
+  /** By an entry's key, the callers from which it was last expanded. `keysByCaller` is the reverse index. */
   readonly #callers = new Map<string, string[]>();
   readonly #keysByCaller = new Map<string, Set<string>>();
   /** By namespace, the names that its `*` does not reach, as their entries are someone else's or Consul refuses them. */
@@ -93,7 +96,7 @@ export class WildcardEntries {
     return this.#mayHaveWildcard(namespace) || this.#callers.has(ownKey) ? [ownKey, ...callees] : callees;
   }
 
-  /** The keys of the entries that a namespace's `*` destination has, or may have had, a say in. */
+  /** The keys of the entries that a namespace's `*` destination affects, or may have affected. */
   keysIn(namespace: string): string[] {
     const stored = this.#entries.listed(INTENTIONS_KIND).filter(({ marker }) => marker?.namespace === namespace);
     const names = [...this.#names.namesIn(namespace), ...stored.map(({ name }) => name)];
@@ -115,9 +118,9 @@ export class WildcardEntries {
   }
 
   /**
-   * Brings up to date an entry that no resource has just written: one that only its namespace's `*` gives a name, or
-   * one whose resource is refused or gone. The entry of a resource that is `leaving` turns into the first kind in one
-   * write, so that the namespace's intentions never lapse for the name.
+   * Updates an intentions entry that no resource has just written: one that exists only because of its namespace's `*`
+   * destination, or one whose resource is refused or gone. If the resource is `leaving`, one write replaces its sources
+   * by the inherited ones, so that the namespace's intentions never lapse for the name.
    */
   async refresh(key: string, signal: AbortSignal, leaving?: ConfigResource): Promise<void> {
     const destination = destinationOf(key);
@@ -153,7 +156,10 @@ export class WildcardEntries {
     return { Kind: consulKind, Name, Meta: markOf(marker, this.#context.clusterId, { storesMeta: true }) };
   }
 
-  /** Notes the callers in the same step as it reads the names, so that no name can come between the two unnoticed. */
+  /**
+   * Expands the wildcards. The callers are indexed and the names are read with no `await` between, so that no new name
+   * is missed.
+   */
   async #expand(destination: string, own: Source[], inherited: Source[], signal: AbortSignal): Promise<Source[]> {
     const callers = [...own, ...inherited].map(nameOfSource);
     if (callers.some(namespaceOfWildcard)) await this.#names.ready(signal);

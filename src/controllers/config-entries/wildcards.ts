@@ -14,14 +14,17 @@ import type { PodNames } from './pod-names.ts';
 import { Outdated } from './resource-writer.ts';
 import { intentionsKey, WildcardEntries } from './wildcard-entries.ts';
 
-/** Any namespace may write `*` about another's names, so its entries must not keep that one's pods waiting for good. */
+/**
+ * How long a new pod waits for wildcard intentions. Any namespace may write a `*` about another's names, and must not
+ * be able to block that one's pods.
+ */
 const MAX_POD_WAIT_MS = 10_000;
 const MAX_NAMES_SHOWN = 5;
 
 /** The controller's queues, by an entry's key. */
 export interface EntryQueue {
   add(key: string): void;
-  /** Reconciles the key, and tells whether that came to a verdict, be it a refusal. */
+  /** Reconciles the key, and returns whether that led to a decision. A refusal counts as one. */
   settle(key: string): Promise<boolean>;
 }
 
@@ -31,9 +34,12 @@ export class Wildcards {
   readonly names: NamespaceNames;
   readonly #context: ConfigEntryContext;
   readonly #queue: EntryQueue;
-  /** By namespace, the index of its `*` destination that all its names' entries have. Undefined if it has none. */
+  /**
+   * By namespace, the modify index of the `*` destination that has been copied to all its names. Undefined if it has
+   * none.
+   */
   readonly #spread = new Map<string, number | undefined>();
-  /** By name, the wait that its pods share. */
+  /** By name, the pending `cover` call, which all the name's pods share. */
   readonly #covered = new Map<string, Promise<void>>();
   #firstPass?: Promise<void>;
 
@@ -59,7 +65,10 @@ export class Wildcards {
     );
   }
 
-  /** The name's pods may have come or gone only under its former name, which leaves the namespace's names as they are. */
+  /**
+   * Updates the name's intentions. Pods that come or go under its former name matter too, although the set of names
+   * stays the same.
+   */
   podsChanged(name: string): void {
     this.names.review(name);
     this.#nameChanged(name);
@@ -70,7 +79,7 @@ export class Wildcards {
     for (const key of this.entries.keysConcerning(name)) this.#queue.add(key);
   }
 
-  /** Has each name of a namespace take in its `*` destination as Consul has that now. */
+  /** Copies a namespace's `*` destination, as Consul now has it, into the intentions of each name in that namespace. */
   async spread(namespace: string, signal: AbortSignal): Promise<void> {
     const modifyIndex = (await this.entries.readWildcard(namespace, signal))?.ModifyIndex;
     if (this.#spread.has(namespace) && this.#spread.get(namespace) === modifyIndex) return;
@@ -92,7 +101,10 @@ export class Wildcards {
     };
   }
 
-  /** Resolves once each wildcard that stands for the name has it, as a caller and as a destination. */
+  /**
+   * Resolves once the name has been added to every wildcard intention that matches it, as a caller and as a
+   * destination.
+   */
   cover(name: string, signal: AbortSignal): Promise<void> {
     const wait = (limit: AbortSignal): Promise<void> => this.#cover(name, limit);
     const covered =

@@ -31,14 +31,17 @@ export class OutageTracker {
   readonly #parts: TrackerParts;
   readonly #listeners = new Set<() => void>();
   #isDown = false;
-  /** Undefined from a failed try until the next answer. Also at first, as an outage may have ended just before our start. */
+  /**
+   * Since when Consul has answered without a failure. Undefined from a failed try until the next answer, and at first,
+   * as an outage may have ended just before our start.
+   */
   #steadySince?: number;
 
   constructor(parts: TrackerParts) {
     this.#parts = parts;
   }
 
-  /** At the last check, no server that we asked knew a leader. */
+  /** Whether Consul is down: at the last check, no server that we asked knew a leader. */
   get isDown(): boolean {
     return this.#isDown;
   }

@@ -21,7 +21,7 @@ function shareWithProblems({ shareWith }: Holder): string[] {
   ];
 }
 
-/** The Events on the account or Service of a name's owner. */
+/** Records Events on the service account or Service of a name's owner. */
 export class OwnerWarnings {
   readonly #context: ControllerContext;
   readonly #ongoing: OngoingEvents;

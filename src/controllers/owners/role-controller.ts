@@ -11,7 +11,7 @@ import type { ControllerContext } from '../context.ts';
 import type { PodStates } from '../pods/pod-states.ts';
 import type { Routes } from '../routes/routes.ts';
 
-/** How soon to look again whether every name has its stored owner, while acl-init may be waiting for that. */
+/** How often to check whether every name has its owner stored. acl-init may be waiting for that. */
 const UNTIL_READY_MS = 1000;
 
 interface RoleParts {
@@ -34,7 +34,8 @@ class RoleReconciler {
 
   rolesOf({ name = '', owner }: { name?: string; owner?: Owner } = {}): string[] {
     const { mesh, clusterId } = this.#context;
-    // A namespace that had the name before the gateway came would otherwise keep the gateway's identity.
+    // A gateway's name gets no role, or a namespace that had the name before the gateway came would keep the gateway's
+    // identity.
     if (gatewayNamed(mesh.gateways, name)) return [];
     return grantsOf(name, owner, mesh.consulNamespaces).map((grant) => roleNameOf(grant, clusterId));
   }
@@ -101,7 +102,7 @@ class RoleReconciler {
   }
 }
 
-/** Has Consul's roles follow the stored owners. Keys are the roles' names. */
+/** Keeps Consul's ACL roles in line with the stored owners of names. Keys are the roles' names. */
 export function addRoleController(builder: Builder, context: ControllerContext, parts: RoleParts): void {
   const { mesh, authMethod, sweepIntervalMs } = context;
   if (authMethod === undefined) return;

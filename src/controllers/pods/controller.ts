@@ -62,7 +62,7 @@ export function addPodController(
     if (now) states.observe(now, pods.isSynced);
     // The pods of the first list are left to the first sweep too.
     if (now && pods.isSynced) yield now.uid;
-    // Pods that call their own name list their peers' addresses.
+    // Pods that call their own name list their replicas' addresses, so they are reconciled when one of those changes.
     const names = now?.mesh?.podIp === before?.mesh?.podIp ? [] : ((now ?? before)?.mesh?.record.services ?? []);
     for (const { name } of names) yield* routes.podsCallingOwnName(name);
   }

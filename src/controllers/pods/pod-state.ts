@@ -93,14 +93,17 @@ export class PodState extends Owner<OwnPod, PodStateHost> {
     this.#phase = 'pending';
   }
 
-  /** The pod is dead and Consul holds no instance of it. Tells whether that is news. */
+  /** Records that the pod is dead and that Consul holds no instance of it. Returns whether that is a change. */
   markGone(): boolean {
     const hasChanged = this.#phase !== 'gone';
     this.#phase = 'gone';
     return hasChanged;
   }
 
-  /** Takes nothing if we have handled the pod since the sweep began. Only a new read then shows what its hook did. */
+  /**
+   * Ignores the snapshot if the pod was reconciled while it was being read. If the two differ, the pod's instances are
+   * read again, since its preStop hook may have changed them.
+   */
   override applySnapshot(found: RegisteredInstance[], readNodes: Set<string>): void {
     if (this.#node === undefined || !readNodes.has(this.#node)) return;
     if (this.#isReconciling || this.host.isTouched(this.identity.uid)) {

@@ -8,7 +8,7 @@ import { isNamedLike, shortNameIn } from '../../mesh/namespaces/names.ts';
 import type { PodState } from './pod-state.ts';
 import { referenceTo } from '../../mesh/pods/watched-pod.ts';
 
-/** The Events of a pod that hold until someone acts. */
+/** Records a pod's Warning Events about problems that last until someone acts. */
 export class PodWarnings {
   readonly #events: EventRecorder;
   readonly #ongoing: OngoingEvents;

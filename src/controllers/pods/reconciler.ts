@@ -100,7 +100,8 @@ export class PodReconciler {
     // These are awaited here, so that the pod is read from the cache as late as possible before the writes.
     if (state.pod?.mesh?.podIp && state.pod.deletedAt === undefined) {
       await Promise.all([this.#parts.version.get(signal), this.#parts.routes.ready(signal)]);
-      // Init waits for the registration, so the pod makes no call before the wildcards cover its name.
+      // Init waits for the registration, so delaying it keeps the app from calling before wildcard intentions include
+      // its name.
       if (state.instances.length === 0)
         await this.#context.awaitIntentions?.(state.pod?.mesh?.record.services ?? [], signal);
     }
@@ -190,7 +191,10 @@ export class PodReconciler {
     await this.#dropLostAddresses(state, signal);
   }
 
-  /** An address that the stored route does not know of stays until the route has taken it in, and so can move it safely. */
+  /**
+   * Whether the stored route lists this address of the pod. If not, the pod keeps the address until the route has
+   * adopted it, and can move it safely.
+   */
   #isKnownToRoute({ ip, name }: AddressClaim): boolean {
     const { addresses = [] } = this.#context.mesh.index.storedRoute(name) ?? {};
     return addresses.some((address) => address.ip === ip && mayBeOnPods(address));
@@ -226,7 +230,9 @@ export class PodReconciler {
     return { ...placement, otherPorts: undefined };
   }
 
-  /** A pod under another namespace's name has no entries, also if it had some while the owner consented. */
+  /**
+   * Deregisters a pod that runs under another namespace's name, also if that namespace once shared the name with it.
+   */
   async #refuse(state: PodState, pod: MeshPod, routed: RoutedName[], signal: AbortSignal): Promise<Requeue> {
     for (const { placement } of routed) {
       const [notice] = placement.isRefused ? placement.notices : [];

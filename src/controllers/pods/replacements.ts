@@ -12,7 +12,10 @@ const REVISION_LABELS = ['pod-template-hash', 'rollouts-pod-template-hash', 'con
 export class Replacements {
   readonly #index: MeshIndex;
   readonly #routes: Routes;
-  /** Pods that started while a replica was leaving, which is soon gone. A drain evicts the next once they are ready. */
+  /**
+   * Pods that started while another replica was terminating. A node drain evicts the next replica as soon as they are
+   * ready.
+   */
   readonly #successors = new WeakSet<PodState>();
 
   constructor(index: MeshIndex, routes: Routes) {
@@ -20,7 +23,10 @@ export class Replacements {
     this.#routes = routes;
   }
 
-  /** False in a first deployment and in a scale-up, and for a workload that takes no calls. */
+  /**
+   * Whether Kubernetes will remove a serving pod once this one is ready. False in a first deployment, in a scale-up,
+   * and for a workload that takes no calls.
+   */
   wouldReplace(state: PodState, pod: MeshPod): boolean {
     // The index has no gateways. Their pods are few and seldom start, so each is taken for a replacement.
     if (pod.record.gateway) return true;

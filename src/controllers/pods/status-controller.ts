@@ -28,7 +28,7 @@ export class StatusController {
   readonly #routes: Routes;
   readonly #replacements: Replacements;
   readonly #queue: Controller;
-  /** For each pod whose status is to be written, the version of it that Consul's entries show. */
+  /** For each pod whose status is to be written, the version of the pod that its entries in Consul reflect. */
   readonly #inConsul = new WeakMap<PodState, MeshPod>();
 
   constructor(builder: Builder, context: ControllerContext, { states, routes }: { states: PodStates; routes: Routes }) {
@@ -74,7 +74,10 @@ export class StatusController {
     return pod.gate === 'unset' && !wouldReplace() && !outages.isDown ? 'early' : undefined;
   }
 
-  /** Those that differ from the pod's. The routing condition is first written with the open gate. */
+  /**
+   * The conditions to write: those that differ from the pod's. The routing condition is first written with the open
+   * gate.
+   */
   #conditions(pod: MeshPod, step: GateStep): object[] {
     if (step === 'early') return [GATE_CONDITIONS.early];
     if (step !== 'open' && pod.gate !== 'open') return [];
@@ -90,7 +93,8 @@ export class StatusController {
     const { kube, clock, events } = this.#context;
     const inConsul = state && this.#inConsul.get(state);
     if (!state || !inConsul) return undefined;
-    // This may be a late try. A pod that has changed meanwhile comes by `update` again, once Consul has followed.
+    // This may be a retry, and the pod may have changed since. `update` is then called again, once Consul has the
+    // change.
     const pod = state.pod?.mesh ?? inConsul;
     const isCurrent = state.isRegistered && pod.healthy === inConsul.healthy && pod.deletedAt === undefined;
     const step = isCurrent ? this.#gateStep(state, pod) : undefined;

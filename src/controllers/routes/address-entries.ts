@@ -52,7 +52,7 @@ export class AddressEntries extends Owners<Owner> {
     return [...(this.#namesRead.get(ip) ?? [])].filter((name) => this.of(name).some((entry) => entry.ip === ip));
   }
 
-  /** Nothing is known of the entries before this resolves. */
+  /** Reads the entries, if they have not been read yet. Nothing is known of them before this resolves. */
   async ready(signal: AbortSignal): Promise<void> {
     if (!this.#isRead) await this.read(signal);
   }

@@ -66,7 +66,7 @@ export async function withdrawManualIps(
 ): Promise<void> {
   const { consul, metrics } = context;
   if (!supports(await version.get(signal), 'manualVirtualIps')) return;
-  // The passing entry comes first, so that the next leader finds it if this one stops after the change.
+  // The temporary resolver is written first, so that the next leader finds it if this one stops after the change.
   await addTemporaryResolver(context, name, signal);
   const listed = await manualVirtualIps(context, name, signal);
   const kept = listed.filter((ip) => !ips.includes(ip));

@@ -43,7 +43,7 @@ export interface RouteParts {
   renderPod(uid: string): Promise<boolean>;
   /** When the pod's proxy can be taken to know the ports that it was last given. */
   portsKnownAt(uid: string): number;
-  /** Undefined for a pod that is registered. */
+  /** The pod, if it is waiting to be registered. */
   waitingPod(uid: string): PodName | undefined;
 }
 
@@ -52,7 +52,7 @@ interface Progress {
   /** The stored route that the catalog was last made to match. */
   rendered?: StoredRoute;
   claims?: OtherClaims;
-  /** The stored route for whose owner the API server has confirmed what the caches say. */
+  /** The stored route for which the API server has confirmed the cached account and Service of the name's owner. */
   confirmedFor?: StoredRoute;
   /** The addresses that have been taken off the name's manual virtual IPs. */
   withdrawn: string[];
@@ -91,7 +91,7 @@ export class RouteReconciler {
     const { mesh, clock } = this.#context;
     const { routes } = this.#parts;
     await Promise.all([routes.ready(signal), this.#parts.entries.ready(signal)]);
-    // Only time tells that a vacant home has lapsed.
+    // A home with no Service or no pods expires with time and not by an event, so its route is computed again.
     if (mesh.index.storedRoute(name)?.home?.vacantSince !== undefined) routes.markOutdated(name);
     const progress: Progress = { withdrawn: [], isAudit };
     while (await this.#step(name, progress, signal));
@@ -231,7 +231,7 @@ export class RouteReconciler {
     } finally {
       for (const ip of taken) this.#beingTaken.delete(ip);
     }
-    // Deciding again tells the pods that the stored route concerns.
+    // Computing the route again notifies the pods that the newly stored route affects.
     this.#parts.routes.get(name);
   }
 
@@ -240,7 +240,10 @@ export class RouteReconciler {
     return index.membersNamed(name).flatMap((member) => [...index.podsOf(member)]);
   }
 
-  /** Pods come first: an entry may rely on their listeners, on who is in rotation, and on their giving up its address. */
+  /**
+   * Writes the stored route to the catalog. Pods are written before address entries, because an entry may need the
+   * pods' listeners, their health, or that they have given up its address.
+   */
   async #render(name: string, route: StoredRoute | undefined, signal: AbortSignal): Promise<void> {
     const { onPods, entries } = this.#parts;
     const addresses = route?.addresses ?? [];
@@ -260,14 +263,19 @@ export class RouteReconciler {
     if (withheld.length > 0) throw new Error('a new address waits for a pod whose entries cannot be updated');
   }
 
-  /** A caller that heard of a new address before its pods did would reach their main port. */
+  /**
+   * Waits until the pods' proxies know their ports. A caller that learnt of a new address sooner would reach the pods'
+   * main port.
+   */
   async #untilPortsAreKnown(pods: string[], signal: AbortSignal): Promise<void> {
     const { clock } = this.#context;
     const waitMs = pods.reduce((last, uid) => Math.max(last, this.#parts.portsKnownAt(uid)), 0) - clock.now();
     if (waitMs > 0) await clock.sleep(waitMs, signal);
   }
 
-  /** A manual virtual IP that agrees with the route does no harm, so it waits for an audit. */
+  /**
+   * Removes the name's manual virtual IPs. One that agrees with the route does no harm, so it is left until an audit.
+   */
   async #withdrawManualIps(
     route: Route,
     stored: StoredRoute | undefined,
@@ -289,7 +297,10 @@ function isClaimed({ ip, form }: Address, claims: OtherClaims | undefined): bool
   return form === 'direct' && Boolean(claims?.onInstances.includes(ip));
 }
 
-/** Consul is asked before an address turns direct or leaves the name. */
+/**
+ * Whether to ask Consul who else has the name's addresses: before an address becomes directly dialled, or leaves the
+ * name.
+ */
 function needsOtherClaims({ addresses: wanted }: Route, stored: StoredRoute | undefined, isAudit: boolean): boolean {
   const known = stored?.addresses ?? [];
   const isSettledDirect = (ip: string): boolean =>

@@ -4,7 +4,7 @@ import type { RouteParts } from './reconciler.ts';
 import type { SettingsCache } from './settings-cache.ts';
 
 /** An audit asks Consul about one name at a time, so a sweep audits only this many, in turn. */
-const AUDITS_A_SWEEP = 50;
+const AUDITS_PER_SWEEP = 50;
 /** Several times what the queue runs at once, so that it stays full. */
 const MAX_QUEUED_NAMES = 512;
 /** A sweep in which no name has ended for this long has only hanging calls left. */
@@ -52,7 +52,7 @@ export class RouteSweep {
     this.#changed.add(name);
   }
 
-  /** Tells whether an audit of the name is due, once. */
+  /** Returns whether an audit of the name is due, and clears that flag. */
   takeAudit(name: string): boolean {
     return this.#auditsDue.delete(name);
   }
@@ -62,7 +62,7 @@ export class RouteSweep {
     await Promise.all([routes.ready(signal), entries.read(signal)]);
     this.#chooseAudits();
     const withEntries = new Set(entries.names());
-    // Events tell of all that can go wrong with a route that has only an address on its pods.
+    // A route whose only address is on its pods needs no sweep: watch events report all that can go wrong with it.
     const isQuiet = (name: string): boolean => {
       const stored = this.#index.storedRoute(name);
       const isDue = [withEntries, this.#auditsDue, this.#changed].some((names) => names.has(name));
@@ -70,7 +70,7 @@ export class RouteSweep {
     };
     const remaining = [...this.allNames()].filter((name) => !this.#hasSweptAll || !isQuiet(name)).values();
     this.#hasSweptAll = onPods.catalog === 'read';
-    // The pods' turn comes after this, and one name must not keep them all waiting.
+    // Pods are swept after the routes. If one route hangs, they are swept without waiting for it.
     const stall = setTimeout(() => this.#parts.renderAllPods(), STALL_MS);
     const attemptRemaining = async (): Promise<void> => {
       for (const name of remaining) await attempt(name).then(() => stall.refresh());
@@ -88,7 +88,7 @@ export class RouteSweep {
       .sort();
     const last = this.#lastAudited;
     const inTurn = [...names.filter((name) => name > last), ...names.filter((name) => name <= last)];
-    for (const name of inTurn.slice(0, AUDITS_A_SWEEP)) {
+    for (const name of inTurn.slice(0, AUDITS_PER_SWEEP)) {
       this.#auditsDue.add(name);
       this.#lastAudited = name;
     }

@@ -10,7 +10,7 @@ import { shortNameIn } from '../../mesh/namespaces/names.ts';
 const CATALOG_UNREAD =
   "Its address is withheld until the whole catalog has been read, as another name may have it; if this lasts, see the leader's log for why the sweep fails";
 
-/** The Events of a Service whose address is not in Consul as its route has decided. */
+/** Records Events on a Service whose address is not in Consul as its route wants. */
 export class RouteWarnings {
   readonly #events: EventRecorder;
   readonly #ongoing: OngoingEvents;

@@ -10,19 +10,22 @@ import { isOnPods, isVirtual, type StoredAddress, type StoredRoute } from '../..
 import type { Clock } from '../../runtime/clock.ts';
 import type { SettingsCache } from './settings-cache.ts';
 
-/** A route as it was decided, beside the stored one that it went on from. */
+/** A computed route, with the stored route that it was computed from. */
 interface Decision {
   route: Route;
   stored: StoredRoute | undefined;
   central: CentralConfig;
-  /** Some pod has asked for it, and so must be told of a change. */
+  /** A pod has read this route, so its pods must be notified when it changes. */
   isUsed: boolean;
 }
 
 /** A pod under one of its names. */
 export interface RoutedName extends Omit<PlacedName, 'ownAddresses'> {
   home?: string;
-  /** The pod must not enter rotation yet: a virtual address that does not lead to it has still to be withdrawn. */
+  /**
+   * The pod's checks must stay critical for now: the name still has a virtual address whose Service does not select the
+   * pod.
+   */
   keepCritical: boolean;
 }
 
@@ -31,7 +34,10 @@ export function addressOnPods(stored: StoredRoute | undefined): StoredAddress | 
   return addresses.find(({ form }) => form === 'pods') ?? addresses[0];
 }
 
-/** Undefined until the route's owner and home are stored, as a pod must not act on a choice that the next leader might not know of. */
+/**
+ * The pod's view of its route. Undefined until the route's owner and home are stored, as a pod must not act on a choice
+ * that the next leader might not know of.
+ */
 function routedName({ route, stored, central }: Decision, member: Member): RoutedName | undefined {
   const { name, home, settings } = route;
   const placement = route.placements.get(member);
@@ -42,7 +48,7 @@ function routedName({ route, stored, central }: Decision, member: Member): Route
     (isVirtual(form) || isVirtual(from)) &&
     !placement.services.some((service) => clusterIpsOf(service).includes(ip)) &&
     !route.addresses.some((wanted) => wanted.ip === ip && (wanted.form !== 'direct' || wanted.fallback));
-  // Held pods have the address too, so that it never leaves the catalog while the home turns to them.
+  // Held pods carry the address too, so that it stays in the catalog when the home Service is switched to them.
   const address = member.transparent && placement.role !== 'outbound-only' ? addressOnPods(stored) : undefined;
   const keepCritical = takesCalls(placement) && stored.addresses.some(misleads);
   return { name, home: home?.name, placement, address, settings, central, keepCritical };
@@ -73,7 +79,10 @@ function outcomeFor(decision: Decision, member: Member): string {
   ]);
 }
 
-/** The leader's decisions. Each is made when it is first needed after a change, and goes on from the stored route. */
+/**
+ * The leader's routes, by name. Each is computed from the caches and the stored route, when it is first needed after a
+ * change.
+ */
 export class Routes {
   readonly #mesh: MeshView;
   readonly #settings: SettingsCache;
@@ -113,7 +122,10 @@ export class Routes {
     return this.#decide(name).route;
   }
 
-  /** Empty for a pod that is not in the cache, and for one whose route has yet to be stored. */
+  /**
+   * The pod's routes, one for each of its names. Empty for a pod that is not in the cache, or whose route has yet to be
+   * stored.
+   */
   ofPod(uid: string): RoutedName[] {
     const names = this.#mesh.index.membersOfPod(uid).map((member) => {
       const decision = this.#decide(member.name);

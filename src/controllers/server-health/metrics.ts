@@ -1,6 +1,9 @@
 import { Gauge, type Registry } from 'prom-client';
 
-/** All have labels, so that a replica that does not lead serves no value, where it would otherwise serve 0. */
+/**
+ * The metrics about Consul's servers. All have labels, so that a replica that does not lead serves no value, where it
+ * would otherwise serve 0.
+ */
 export class ServerMetrics {
   readonly servers: Gauge<'state'>;
   readonly certificateStart: Gauge<'server' | 'role'>;

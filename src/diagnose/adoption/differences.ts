@@ -8,7 +8,7 @@ export interface Difference {
   what: string;
   running: string;
   planned: string;
-  /** The chart's values that decide it. */
+  /** The chart values that control this setting. */
   values: string;
 }
 

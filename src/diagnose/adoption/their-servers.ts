@@ -20,7 +20,7 @@ export interface TheirServers {
   /** The label `app`. */
   app: string;
   pods: [V1Pod, ...V1Pod[]];
-  /** Theirs before the adoption, missing during it, and then ours. */
+  /** The StatefulSet of consul-k8s before the adoption, none during it, and ours afterwards. */
   statefulSet: V1StatefulSet | undefined;
 }
 

@@ -42,7 +42,7 @@ export async function missingPermissions(
   return (await Promise.all(reviews)).flat();
 }
 
-/** Whether the caller itself may. Everyone may ask this. */
+/** Whether the user who runs the command may create pods. Everyone may ask this. */
 export async function mayCreatePods(kube: KubeClient, namespace: string, signal: AbortSignal): Promise<boolean> {
   const spec = { resourceAttributes: { verb: 'create', resource: 'pods', namespace } };
   const ownReviews = { ...ACCESS_REVIEWS, plural: 'selfsubjectaccessreviews' };

@@ -22,7 +22,7 @@ export interface Proxy {
   index: number;
   /** Undefined where consul-k8s injected the pod, which then has no record. */
   meshName?: string;
-  /** Why it is no use asking. */
+  /** Why this proxy's counters cannot be read, if that is known without trying. */
   obstacle?: string;
 }
 

@@ -60,7 +60,7 @@ function callsTo(
 
   const targets = groupBy(traffic, ({ position }) => position);
   let unassigned = requests;
-  // The first target comes last, and gets the requests that no other was sent.
+  // The primary target (position 0) is handled last, and gets the requests that went to no failover target.
   return [...new Set([0, ...targets.keys()])]
     .sort((a, b) => b - a)
     .map((position) => {

@@ -25,7 +25,10 @@ const NAME_PARTS = /^(?:(\w+)~)?(\w[\w.-]*)\.default\.([\w-]+)\.(internal|extern
 const DESTINATION = /^destination\.[^.]+\.(\w.*)$/;
 const SUBSET = /^([^.]+)\.(\w.*)$/;
 
-/** A resolver with a failover has one cluster for each target, named for the first. Any other cluster is its own first. */
+/**
+ * Parses the name of a failover's cluster. A resolver with a failover has one cluster for each target, named after the
+ * primary target's (`first`). Any other cluster has position 0.
+ */
 export function placeInFailover(cluster: string): { first: string; position: number } {
   const [, position = '0', first = cluster] = FAILOVER_MEMBER.exec(cluster) ?? [];
   return { first, position: Number(position) };

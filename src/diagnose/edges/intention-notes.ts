@@ -44,7 +44,10 @@ function coveringKeys(pairs: Pair[], names: NameSpelling): Set<string> {
   return keys;
 }
 
-/** A line for each present intention that allows what was not seen. A narrower scope speaks only of its own callers. */
+/**
+ * A line for each existing intention that allows calls that were not seen. With a namespace or a selector, only the
+ * callers in that scope are judged.
+ */
 export function unusedIntentions(
   entries: PresentIntentions['entries'],
   pairs: Pair[],

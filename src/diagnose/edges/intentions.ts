@@ -39,7 +39,7 @@ export function describePair({ namespaces }: NameSpelling, from: string, to: str
   return `${spelt(from)} => ${spelt(to)}`;
 }
 
-/** The manifest as it stands, with the callers that it names, or why there can be none. */
+/** The existing manifest of a destination, with the callers that it names, or why no manifest can be printed. */
 type Basis = { manifest: IntentionsManifest; callers: string[]; caveat?: string } | { obstacle: string };
 
 function basisFor(destination: string, { present, names, namespaceOf }: IntentionsContext): Basis {
@@ -77,8 +77,8 @@ function basisFor(destination: string, { present, names, namespaceOf }: Intentio
   return { manifest, callers: writtenSourcesIn(entry).filter(isLocal).map(nameOfSource) };
 }
 
-/** The pairs that get a source of their own, and what there is to say of each. */
-function sortOut(
+/** Picks the pairs that need a source of their own in an intention, and collects the notes and problems about them. */
+function pairsToAllow(
   pairs: Pair[],
   { present, names }: IntentionsContext,
 ): { allowed: Pair[]; notes: string[]; problems: string[] } {
@@ -116,7 +116,7 @@ export function intentionsAllowing(
   context: IntentionsContext,
 ): { manifests: IntentionsManifest[]; notes: string[]; problems: string[] } {
   const { names } = context;
-  const { allowed, notes, problems } = sortOut(pairs, context);
+  const { allowed, notes, problems } = pairsToAllow(pairs, context);
   const byDestination = groupBy(allowed, ({ to }) => to);
   const manifests = [...byDestination.keys()].sort().flatMap((destination) => {
     const callers = (byDestination.get(destination) ?? []).map(({ from }) => from);

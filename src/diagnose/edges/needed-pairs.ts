@@ -14,7 +14,7 @@ export interface Pair {
   from: string;
   to: string;
   peer?: string;
-  /** No call went there yet, but Consul may send there the calls to this name. */
+  /** Set if no call to `to` was seen, but Consul may route calls there: the name that the caller dials. */
   behind?: string;
 }
 

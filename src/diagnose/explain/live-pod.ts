@@ -97,7 +97,10 @@ function describe(subject: LivePod, settings: InjectionSettings): Description {
   };
 }
 
-/** Those that are in force, of all namespaces, or else of the pod's if only that may be read. None where a kind has no CRD. */
+/**
+ * The config resources in force: of all namespaces, or of the pod's if only that may be read. None where a kind has no
+ * CRD.
+ */
 async function readResources(
   kube: KubeClient,
   { namespace, consulNamespaces }: NameScope,
@@ -116,7 +119,7 @@ async function readResources(
   return (key) => synced.find((resource) => resource.key === key);
 }
 
-/** Those of every injector. Each stores a route for a name only if it has pods of that name. */
+/** The stored routes of every injector. Each stores a route for a name only if it has pods of that name. */
 async function readRoutes(
   kube: KubeClient,
   injectors: InjectorDeployment[],

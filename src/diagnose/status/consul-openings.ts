@@ -31,7 +31,10 @@ const DEFAULT_ALLOW: Opening = {
 const isWildcard = (name: string): boolean => name === '*' || namespaceOfWildcard(name) !== undefined;
 const originOf = ({ SourcePeer, SourceSamenessGroup }: Intention): string => SourcePeer || SourceSamenessGroup || '';
 
-/** Those that decide for some caller, of the intentions that are about a name. `tiers` go from its own to the widest. */
+/**
+ * Of the intentions about a name, those that are not overruled by a more specific one. `tiers` go from the name's own
+ * to the widest wildcard.
+ */
 function inForce(tiers: Intention[][]): Intention[] {
   const decided = new Set<string>();
   return tiers.flatMap((tier) => {

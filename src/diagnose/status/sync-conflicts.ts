@@ -27,7 +27,7 @@ export interface SyncReading {
   stored: CatalogSnapshot['owners'];
 }
 
-/** Consul is asked about the name only if the Service's instances are `stale`. */
+/** Gives the reason why a Service may not have its name. It asks Consul only if the Service's instances are stale. */
 type ConflictFinder = (name: string, namespace: string, isStale: boolean) => Promise<string | undefined>;
 
 /** Gives the controller's reason why a Service may not have its name. A user of one namespace may not see all rivals. */

@@ -77,7 +77,7 @@ function summarize(
 ): Omit<WorkloadStatus, keyof Workload | 'namespace'> {
   const placements = placed.flatMap(({ outcome }) => outcome?.placement ?? []);
   const pods = placed.map(({ pod }) => pod);
-  // Replicas that were injected alike have the same annotations of ours, and one of them stands for all.
+  // Replicas that were injected alike have the same Consul annotations, so only one of them is judged.
   const ourAnnotations = ({ metadata }: V1Pod): string =>
     JSON.stringify(Object.entries(metadata?.annotations ?? {}).filter(([key]) => hasConsulPrefix(key)));
   const samples = distinct(pods, ourAnnotations);

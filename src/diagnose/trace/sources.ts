@@ -89,7 +89,10 @@ export class Sources {
     return this.#memo.once(['routes'], async () => readStoredRoutes(await this.installation(), this.signal));
   }
 
-  /** Routing in one namespace. It has the pods `concerned` however many others there are, which `service` leads to. */
+  /**
+   * Computes the routing of one namespace. The pods `concerned`, which `service` leads to, are included even if the
+   * list of the namespace's pods is cut short.
+   */
   async routing(namespace: string, concerned: V1Pod[], service?: ServiceFacts): Promise<LiveRouting> {
     const labelSelector = `kubernetes.io/service-name=${service?.name}`;
     const [neighbours, services, slices, routes, { settings }] = await Promise.all([
@@ -109,7 +112,7 @@ export class Sources {
     });
   }
 
-  /** None where the kind has no CRD. */
+  /** The config resources of a kind. There are none if it has no CRD. */
   async resources(kind: ConfigKind): Promise<ConfigResource[]> {
     const objects = await this.list(apiOf(kind), {}).catch((error: unknown) => {
       if (hasStatus(error, 404)) return [];
@@ -118,7 +121,7 @@ export class Sources {
     return objects.map((object) => readResource(kind, object, this.names.namespaces));
   }
 
-  /** Throws if ACLs hid part of the answer. */
+  /** Sends a GET to Consul. Throws if ACLs hid part of the answer. */
   fromConsul<T>(path: string, query?: ConsulRequest['query']): Promise<T> {
     return this.#ask({ method: 'GET', path, query });
   }

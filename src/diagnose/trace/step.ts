@@ -71,7 +71,7 @@ export function couldNotCheck(what: string, error: unknown): Verdict {
   return unknown(`could not check ${what}: ${messageOf(error)}`, remedy);
 }
 
-/** A check that throws is `unknown`. */
+/** Awaits a check. One that throws gets the verdict `unknown`. */
 export function checking(what: string, check: Promise<Verdict>): Promise<Verdict> {
   return check.catch((error: unknown) => couldNotCheck(what, error));
 }

@@ -14,7 +14,10 @@ const MENDED_BY: Partial<Record<ListenerFault['kind'], string>> = {
   intention: 'ServiceIntentions',
 };
 
-/** An earlier document of the same file may have mended the fault, and not have reached Consul yet. */
+/**
+ * Whether a resource that would mend the fault exists and is not synced yet, as with an earlier document of the same
+ * file.
+ */
 function mayBeMended({ kind: fault, service = '' }: ListenerFault, { resources }: MeshParts): boolean {
   const kind = CONFIG_KINDS.find((each) => each.kind === MENDED_BY[fault]);
   return kind !== undefined && (resources?.naming(entryKey(kind, service)).some((each) => !isSynced(each)) ?? false);

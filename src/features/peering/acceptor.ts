@@ -26,7 +26,7 @@ export const BEING_DELETED: Problem = {
   message: 'Consul is deleting the earlier peering of this name',
 };
 
-/** Undefined unless peers are to dial the mesh gateways. */
+/** The addresses of the mesh gateways. Undefined unless peers are to dial them. */
 async function gatewaysToDial({ consul }: PeeringContext, signal: AbortSignal): Promise<string[] | undefined> {
   return (await peersThroughGateways(consul, signal)) ? meshGatewayAddresses(consul, signal) : undefined;
 }

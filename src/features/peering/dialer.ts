@@ -40,7 +40,10 @@ function remember(writer: ResourceWriter, used: UsedTokens): Promise<void> {
   return writer.annotate(USED_TOKENS_ANNOTATION, JSON.stringify(used), { despiteEdits: true });
 }
 
-/** Gives what kept the token from being taken. The resource says that it is sent before it is, for the next leader. */
+/**
+ * Sends the token to Consul, and returns the problem if it is not accepted. The resource is annotated first, so that
+ * the next leader knows of the attempt.
+ */
 async function send(
   { consul, clock, policy }: PeeringContext,
   writer: ResourceWriter,

@@ -24,7 +24,7 @@ import {
 const POLL: Requeue = { requeueAfterMs: 3000 };
 const AFTER_CONFLICT: Requeue = { requeueAfterMs: 500 };
 
-/** Undefined for an error that is not Consul's. */
+/** The problem for a failed call to Consul. Undefined for any other error. */
 function consulProblem(error: unknown): Problem | undefined {
   const reason = 'ConsulAgentError';
   if (error instanceof PeeringRefused) {
@@ -95,7 +95,10 @@ async function reconcileOwner(
   await writer.report(outcome, ownershipProblem(writer.resource, now, context.policy) ? undefined : now);
 }
 
-/** A resource that has no say is shown nothing of the peering, and takes nothing along when it goes. */
+/**
+ * Reports why a resource may not manage the peering. Its status shows nothing of the peering, and deleting it deletes
+ * nothing else.
+ */
 function rejectResource(writer: ResourceWriter, problem: Problem): Promise<void> {
   return writer.resource.isDeleting ? writer.setFinalizer(false) : writer.report(problem, undefined);
 }

@@ -10,13 +10,13 @@ import { type PeeringResource, type PeeringStatus, readResource } from './resour
 /** The type of the condition that says whether the clusters are connected. Its reason is the peering's state. */
 export const ACTIVE = 'Active';
 
-/** What a reconcile came to: what stands in its way, or what the status is to remember of the token. */
+/** The result of a reconcile: a problem, or what the status must remember about the token. */
 export type Outcome = Problem | Pick<PeeringStatus, 'secret' | 'latestPeeringVersion'>;
 
 /** Undefined where the resource has no peering, or no right to see it. */
-type Seen = Peering | undefined | 'unknown';
+type ObservedPeering = Peering | undefined | 'unknown';
 
-function activeCondition(seen: Seen): Condition {
+function activeCondition(seen: ObservedPeering): Condition {
   if (seen === 'unknown') return { type: ACTIVE, status: 'Unknown', reason: 'Unknown', message: 'Consul did not say' };
   if (!seen) return { type: ACTIVE, status: 'False', reason: 'NoPeering', message: 'this resource has no peering' };
   const reason = seen.State.charAt(0) + seen.State.slice(1).toLowerCase();
@@ -53,7 +53,10 @@ export class ResourceWriter {
     await this.#patch({ metadata: { resourceVersion, finalizers: wanted } });
   }
 
-  /** With `despiteEdits`, for what has happened already, the write fails only if the resource is another one now. */
+  /**
+   * Sets an annotation. With `despiteEdits`, for recording what has happened already, only the resource's UID must
+   * still match.
+   */
   async annotate(key: string, value: string, { despiteEdits = false } = {}): Promise<void> {
     const { uid, resourceVersion, annotations } = this.#resource;
     if (annotations[key] === value) return;
@@ -63,7 +66,7 @@ export class ResourceWriter {
   }
 
   /** Writes the status, unless it says so already. */
-  async report(outcome: Outcome, seen: Seen): Promise<void> {
+  async report(outcome: Outcome, seen: ObservedPeering): Promise<void> {
     const { status: stored, generation, resourceVersion } = this.#resource;
     const now = new Date(this.#context.clock.now()).toISOString().replace(/\.\d+/, '');
     const before = (type: string): Condition | undefined => stored.conditions?.find((each) => each.type === type);
@@ -117,7 +120,8 @@ export class ResourceWriter {
     const { kind, namespace, name } = this.#resource;
     const place = { namespace, name, subresource: patch.status && 'status' };
     const patched = readResource(kind, await this.#context.kube.patch(kind, place, 'merge', patch, this.#signal));
-    // An edit of the spec that a write has passed over is for the next reconcile.
+    // The answer may hold a newer spec. That is left to the next reconcile, so the spec that this one began with is
+    // kept.
     this.#resource = { ...patched, secret: this.#resource.secret, generation: this.#resource.generation };
   }
 }

@@ -98,7 +98,7 @@ export async function listResources(kube: KubeClient, signal: AbortSignal, name?
 export const describeResource = ({ kind, namespace, name }: PeeringResource): string =>
   `${kind.kind} ${namespace}/${name}`;
 
-/** Undefined without the annotation. */
+/** The resource's `peering-version` annotation, as a number. */
 export function versionOf({ annotations }: PeeringResource): number | undefined {
   const written = annotations[VERSION_ANNOTATION];
   return written === undefined ? undefined : Number(written);

@@ -92,7 +92,10 @@ export function ownershipProblem(
   };
 }
 
-/** Of the resources of one name in the allowed namespaces: the one that made the peering, then one that may have it, then the oldest. */
+/**
+ * Chooses among the resources of one name in the allowed namespaces: first the one that made the peering, then one that
+ * may adopt it, then the oldest.
+ */
 export function chooseOwner(
   resources: PeeringResource[],
   peering: Peering | undefined,

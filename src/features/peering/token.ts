@@ -22,7 +22,10 @@ const tokenSchema = z.object({
 
 const decode = (base64: string): string => Buffer.from(base64, 'base64').toString();
 
-/** Undefined if the key holds anything else, which is then sent nowhere and quoted nowhere. */
+/**
+ * The peering token under a Secret's key. Undefined if the key holds anything else, which is then sent nowhere and
+ * quoted nowhere.
+ */
 export function tokenIn(secret: V1Secret | undefined, key: string): PeeringToken | undefined {
   try {
     const text = decode(secret?.data?.[key] ?? '').replace(/\s/g, '');

@@ -25,7 +25,7 @@ const usedSchema = z.object({
 
 export type UsedTokens = z.infer<typeof usedSchema>;
 
-/** Undefined for a dialer that is new, or that consul-k8s has run so far. */
+/** The tokens that a dialer has used. Undefined for one that is new, or that consul-k8s has run so far. */
 export function usedTokensOf({ annotations }: PeeringResource): UsedTokens | undefined {
   try {
     return usedSchema.parse(JSON.parse(annotations[USED_TOKENS_ANNOTATION] ?? ''));

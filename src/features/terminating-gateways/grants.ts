@@ -29,8 +29,9 @@ export class Grants {
   }
 
   /**
-   * Only a resource gives a right. A right that none asks for stays until its link has left the entry, so a link never
-   * lacks its right, and a link that is written in Consul by hand gains none.
+   * Updates the gateway's ACL policy. Rules are added only for links that a resource asks for, so a link written in
+   * Consul by hand gains no right. A rule is removed only after its link has left the entry, so a link never lacks its
+   * right.
    */
   async sync(gateway: string, signal: AbortSignal): Promise<void> {
     const { consul, clusterId, logger } = this.#context;

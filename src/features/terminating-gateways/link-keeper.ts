@@ -48,7 +48,10 @@ export class LinkKeeper implements EntryHook {
     });
   }
 
-  /** The rights follow the resources also while consul-k8s writes the entries, so that our pods can stand in for its own. */
+  /**
+   * Keeps the gateways' ACL policies in line with the resources, also while consul-k8s writes the entries, so that our
+   * gateway pods can replace its own.
+   */
   readonly setUp: SetUp = (builder) => {
     const { gateways, resources, hasAcls } = this.#parts;
     if (!hasAcls) return;

@@ -73,7 +73,10 @@ export class Links {
     return [...named, ...added.sort().map((name) => ({ name, fields: withFields(wildcard.fields, { name }) }))];
   }
 
-  /** The pods of a name can register any address under it, to which the gateway would call with its client certificate. */
+  /**
+   * The namespace whose pods have the name in the mesh. Those pods could register any address under the name, which the
+   * gateway would then call with its client certificate.
+   */
   meshOwnerOf(name: string): string | undefined {
     return this.#sources.ownerOf(name.toLowerCase());
   }

@@ -120,7 +120,7 @@ function warnOfServices(planning: Planning, { names: [name = ''], namedBy, kuber
   if (only !== undefined && kubernetesServices.length === 0) {
     warnings.push(about('kubernetesService', `no Service ${quote(only)} selects this pod yet, or it is ignored`));
   }
-  // Several Services are no fault. It is one if nothing but the alphabet says which of them names the pod.
+  // Several Services are fine. Warn only if the pod's name was picked among them by alphabetical order alone.
   if (namedBy !== 'service' || only !== undefined || name === account) return;
   const [first, ...others] = namingServices(planning);
   const rivals = others.filter(({ headless }) => headless === first?.headless).map((service) => service.name);

@@ -22,7 +22,7 @@ export function usesNodeAgent({ settings, options, pod }: Planning): boolean {
   return settings.nodeAgent && !options.privilegedInit && pod.spec.hostUsers !== false;
 }
 
-/** What would let the node agent set the rules of a pod that it does not serve. */
+/** The remedy for a pod that the node agent does not serve: what to change so that it does. */
 function howToUseNodeAgent({ settings, options }: Planning): string {
   if (!settings.nodeAgent) return 'install the node agent with nodeAgent.enabled=true';
   if (options.privilegedInit) return `set ${ANNOTATIONS.privilegedInit.key} to "false" to use the node agent`;

@@ -3,7 +3,10 @@ import { splitName } from '../../mesh/namespaces/names.ts';
 import type { ConfigResources } from './config-resources.ts';
 import type { MeshView } from './mesh-view.ts';
 
-/** A name whose namespace keeps its account or Service counts as there, so a CronJob's does between two runs. */
+/**
+ * The names that this cluster has. A name with no pods counts while its account or Service exists, as a CronJob's does
+ * between runs.
+ */
 export function clusterNames(
   { index, holders }: Pick<MeshView, 'index' | 'holders'>,
   resources: ConfigResources,

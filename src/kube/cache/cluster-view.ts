@@ -72,13 +72,13 @@ export class ClusterView {
     return this.#namespaces.get(undefined, name);
   }
 
-  /** From a read that starts after this call. Undefined if there is no such namespace. */
+  /** Reads a Namespace, by a call that starts after this one. Undefined if there is no such namespace. */
   async liveNamespace(name: string, signal: AbortSignal): Promise<NamespaceFacts | undefined> {
     const live = await this.#liveNamespaces.get(name, signal);
     return live && namespaceFacts(live);
   }
 
-  /** From the cache. */
+  /** The bounds of the namespace's LimitRanges, from the cache. */
   resourceBounds(namespace: string): ResourceBound[] {
     return this.#limitRangesByNamespace.get(namespace)?.flatMap(({ bounds }) => bounds) ?? [];
   }
@@ -96,17 +96,20 @@ export class ClusterView {
     else this.#limitRangesByNamespace.delete(namespace);
   }
 
-  /** From the cache. */
+  /** A Service, from the cache. */
   service(namespace: string, name: string): ServiceFacts | undefined {
     return this.#services.get(namespace, name);
   }
 
-  /** From the cache. Ignored Services are included. */
+  /** The Services that select these labels, ignored ones included, from the cache. */
   servicesSelecting(namespace: string, labels: Record<string, string>): ServiceFacts[] {
     return this.#index.selecting(namespace, labels);
   }
 
-  /** From a list that starts after this call, so it has a Service that was created a moment before. */
+  /**
+   * The Services that select these labels, from a list that starts after this call, so it has one that was created a
+   * moment before.
+   */
   async liveServicesSelecting(
     namespace: string,
     labels: Record<string, string>,

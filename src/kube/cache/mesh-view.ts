@@ -28,7 +28,9 @@ export interface MeshViewOptions extends ClusterViewOptions {
   gateways?: readonly Gateway[];
 }
 
-/** Undefined for the slice of a Service that sends only to this injector's pods, so that the cache stays small. */
+/**
+ * The endpoints of a slice that are not this injector's pods. Undefined if it has none, so that the cache stays small.
+ */
 export function otherEndpointsIn(
   { metadata, endpoints, ports }: V1EndpointSlice,
   index: MeshIndex,
@@ -141,7 +143,10 @@ export class MeshView {
     return new Forecast(this.index, this.sharedNames, pending);
   }
 
-  /** A Service may hold a name that has no pods, and is not its own. Few changes concern that, so there is no index. */
+  /**
+   * The names whose stored owner is this Service, which may have no pods and another name. It scans all routes, as few
+   * changes to a Service get this far.
+   */
   #namesOwnedBy(now: ServiceFacts | undefined, before: ServiceFacts | undefined): string[] {
     if (now && now.shareWith === before?.shareWith) return [];
     const { namespace, name: service } = now ?? before ?? {};

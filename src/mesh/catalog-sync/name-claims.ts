@@ -29,7 +29,9 @@ function byPrecedence(a: NameClaim, b: NameClaim): number {
   );
 }
 
-/** The namespace that a name belongs to. The one that had it keeps it for as long as one of its Services asks for it. */
+/**
+ * The namespace that a name belongs to. The last owner keeps the name for as long as one of its Services asks for it.
+ */
 export function ownerAmong(claims: NameClaim[], lastOwner: string | undefined): string | undefined {
   const isKept = claims.some(({ service }) => service.namespace === lastOwner);
   return isKept ? lastOwner : claims.toSorted(byPrecedence)[0]?.service.namespace;
@@ -48,18 +50,21 @@ export function whyOthersName(
   return `the name ${quote(name)} belongs to Service ${owners[0].key}, so no instance is added; have that annotated with ${SHARE_WITH_ANNOTATION}=${namespace}, or ${WAYS_OUT}`;
 }
 
-/** Whether the name is kept for another namespace's pods, which it is also while there are none. */
+/** Whether the name is reserved for another namespace's pods, even if it has none just now. */
 export function isOthersInMesh(owner: Owner | undefined, namespace: string, settings: SyncSettings): boolean {
   return !settings.consulNamespaces && nameAccessOf(owner, { namespace }) === 'refused';
 }
 
-/** Whether a Service has to ask whose instances Consul has under its name, before it adds the first of this cluster. */
+/** Whether Consul must be asked who else has instances under the name, before this cluster adds its first. */
 export function needsOwnerCheck(namespace: string, claims: NameClaim[], settings: SyncSettings): boolean {
   const isTrusted = settings.sharedNames === 'always' || namespace === settings.ownNamespace;
   return !isTrusted && !claims.some(({ hasInstances }) => hasInstances);
 }
 
-/** Why a namespace may not join the instances that have this meta, if so. Other clusters' namespaces count by name. */
+/**
+ * Why a namespace may not add instances to a name whose existing instances have these `metas`, if so. A namespace of
+ * another cluster counts as the same if it has the same name.
+ */
 export function whyOutsidersName(name: string, namespace: string, metas: Record<string, string>[]): string | undefined {
   const letsIn = (meta: Record<string, string>): boolean =>
     meta[SYNC_META.namespace] === namespace || parseShareWith(meta[SHARE_WITH_META]).namespaces.includes(namespace);

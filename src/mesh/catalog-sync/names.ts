@@ -11,7 +11,10 @@ export function isNamespacesName(name: string, { consulNamespaces }: SyncSetting
   return consulNamespaces !== undefined && name.includes(NAMESPACE_SEPARATOR);
 }
 
-/** With namespaces on, an annotation gives a short name, which the namespace sets apart as it does the usual one. */
+/**
+ * The name in Consul that an annotation asks for. With Consul namespaces on, it gets the namespace as a suffix, as the
+ * default name does.
+ */
 function annotatedName(name: string, namespace: string, settings: SyncSettings): string {
   const { consulNamespaces, namespaceSuffix, sharedNames, ownNamespace } = settings;
   const isShort = consulNamespaces && namespaceSuffix && sharedNames !== 'always' && namespace !== ownNamespace;

@@ -47,7 +47,7 @@ interface Arrivals {
   behindProxy: number[];
   /** The Services whose calls arrive at their target ports, as they do with no mesh. */
   direct: ServiceFacts[];
-  /** Only callers that dial none of its Services come by way of the proxy's port. */
+  /** The proxy's port is used only by callers that dial the name itself, and none of the pod's Services. */
   isOnlyByName?: boolean;
 }
 

@@ -10,7 +10,7 @@ const REFUSED = "where the pod's proxy refuses callers from outside the mesh";
 
 /** Of these ports of the pod, those at which a plain connection meets the proxy's demand for mTLS. */
 function closedAmong(ports: number[], member: Member, { forecast, inboundSettingsOf }: Surroundings): number[] {
-  // Whoever is sent to one of our own listeners means to speak to it.
+  // Our own listeners are left out: a caller that is sent to one of them means to reach it.
   const ours = [member.proxyPort, member.scrapePort, PORTS.envoyReady, PORTS.probeRelay];
   const redirected = [...new Set(ports)].filter(
     (port) => !ours.includes(port) && !isWithin(member.excludedInbound, port),

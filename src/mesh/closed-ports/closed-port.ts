@@ -3,12 +3,12 @@ import type { ServiceFacts } from '../routing/cluster-facts.ts';
 import type { Forecast } from '../routing/forecast.ts';
 import type { NetworkPolicyFacts } from './network-policy.ts';
 
-/** A way into a pod that works with no mesh, and fails in it. */
+/** A port of a pod that callers can reach without the mesh, and cannot reach once the pod is injected. */
 export interface ClosedPort {
   cause: string;
   /** Says what each choice leaves open. It starts in lower case, to follow the cause. */
   remedy: string;
-  /** The object that offers the way in, unless the pod itself does. */
+  /** The Service or NetworkPolicy that exposes the port. Absent if the pod itself does. */
   offeredBy?: ServiceFacts | NetworkPolicyFacts;
 }
 

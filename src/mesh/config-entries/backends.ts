@@ -72,7 +72,7 @@ function describeMissing(backend: Backend): string {
   }[backend.type];
 }
 
-/** Undefined if no backend is missing. */
+/** The problem that names the missing backends. Undefined if none is missing. */
 export function missingBackendsProblem(missing: Backend[], scope: NameScope): Problem | undefined {
   if (missing.length === 0) return undefined;
   const types = missing.map(({ type }) => type).filter((type) => type !== 'service');

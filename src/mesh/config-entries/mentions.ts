@@ -40,7 +40,10 @@ function resourcesNamed(name: string, kinds: string[], resourceAt: ResourceLooku
   );
 }
 
-/** Whether the resource makes its name mean something with no instance: it sends the calls on, or out of the mesh. */
+/**
+ * Whether the resource's name works without any instance, because the resource sends its calls to another name or out
+ * of the mesh.
+ */
 function givesName({ kind, spec, entryName }: ConfigResource): boolean {
   if (kind.kind === 'ServiceDefaults') return valuesAt(spec, 'destination').length > 0;
   if (!ROUTING_KINDS.includes(kind.kind)) return !kind.isAboutService;
@@ -80,7 +83,7 @@ export function subsetsOf({ kind, spec }: ConfigResource): Subset[] {
   }));
 }
 
-/** Undefined if no resource is the name's resolver. */
+/** The subsets of a name. Undefined if no resource is the name's resolver. */
 export function subsetsOfName(name: string, resourceAt: ResourceLookup): Subset[] | undefined {
   const [resolver] = resourcesNamed(name, ['ServiceResolver'], resourceAt);
   return resolver && subsetsOf(resolver);

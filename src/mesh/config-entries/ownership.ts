@@ -26,7 +26,10 @@ export interface ConsulFacts {
   storesMeta: boolean;
 }
 
-/** Stands in the mark for the resource's name, which it cannot be, on an entry that is made from its namespace's `*`. */
+/**
+ * Takes the place of the resource's name in the mark of an entry that was made from its namespace's `*` destination. No
+ * resource can have this name.
+ */
 export const INHERITED = '*';
 
 export function isInherited({ Meta }: StoredEntry): boolean {
@@ -36,7 +39,10 @@ export function isInherited({ Meta }: StoredEntry): boolean {
 /** The resource that a mark names. */
 export type Marker = Pick<ConfigResource, 'namespace' | 'name'>;
 
-/** Undefined unless this cluster wrote the entry. Unlike a status, the mark is stored with the write itself. */
+/**
+ * The resource that wrote the entry. Undefined unless this cluster did. Unlike a status, the mark is stored with the
+ * write itself.
+ */
 export function markerOf({ Meta = {} }: StoredEntry, clusterId: string): Marker | undefined {
   const { [MARK.namespace]: namespace, [MARK.resourceName]: name } = Meta;
   return Meta[MARK.clusterId] === clusterId && namespace && name ? { namespace, name } : undefined;

@@ -76,15 +76,21 @@ export interface ConfigResource extends NameScope {
   status: ConfigStatus;
   /** The entry's name as the user wrote it, with no namespace. */
   writtenName: string;
-  /** The name in Consul that this comes to. */
+  /** The name in Consul that the spec asks for. */
   wantedName: string;
-  /** Once an entry is written, the resource stays with it whatever the spec says, so that no entry is abandoned. */
+  /**
+   * The name of the entry that the resource manages. Once an entry is written this no longer follows the spec, so that
+   * no entry is abandoned.
+   */
   entryName: string;
   /** The entry's name under the other setting of `global.enableConsulNamespaces`, if it differs. */
   formerName: string | undefined;
   /** With namespaces on, the entry is not one that the resource's namespace may have. */
   isForeignEntry: boolean;
-  /** Identifies the entry. A trespasser has a key of its own, so that it is never the rival of an entry's owner. */
+  /**
+   * Identifies the entry. A resource with a foreign entry gets a key of its own, so that it never competes with that
+   * entry's owner.
+   */
   key: string;
 }
 
@@ -118,7 +124,8 @@ function entryNamesOf(written: WrittenEntry, recordedName: string | undefined): 
     !consulNamespaces ||
     namespace ===
       (kind.isAboutService ? namespacedNameOf(consulName, consulNamespaces).namespace : consulNamespaces.flatNamespace);
-  // A tenant may be able to write the status, so it gives no right to another namespace's entry.
+  // The entry named in the status is trusted only if it is this namespace's, since a tenant may be able to write the
+  // status.
   const staysWithRecord = recordedName !== undefined && recordedName !== formerName && isOwn(recordedName);
   const entryName = staysWithRecord ? recordedName : wantedName;
   const isForeignEntry = !isOwn(entryName);

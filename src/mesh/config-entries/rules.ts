@@ -22,7 +22,10 @@ import type { Problem } from './problem.ts';
 
 /** The rules that Consul does not judge. The webhook and the controller both apply them, as the webhook may be down. */
 
-/** Whose flat names are whose. With namespaces on it has no say, as each name then says so itself. */
+/**
+ * Which namespace may configure which flat name. With Consul namespaces on, a name holds its namespace, and its owner
+ * is not looked up.
+ */
 export interface NamespacePolicy {
   /** Set if each team is kept to its own names: the one namespace whose resources may affect the whole mesh. */
   meshWideNamespace: string | undefined;
@@ -30,7 +33,7 @@ export interface NamespacePolicy {
   exportingNamespaces?: string[];
   terminatingGateways?: OwnTerminatingGateways;
   ownerOf: (name: string) => string | undefined;
-  /** Whether a name that has no owner is kept for `meshWideNamespace`, as those are that our gateways link. */
+  /** Whether a name that has no owner is reserved for `meshWideNamespace`, as the names that our gateways link are. */
   isInjectorsName?: (name: string) => boolean;
 }
 
@@ -111,7 +114,9 @@ export function specProblem(resource: ConfigResource): Problem | undefined {
   return fieldProblem(resource);
 }
 
-/** An intention's destination is always of the resource's own namespace, or else the whole mesh. */
+/**
+ * Refuses intentions whose destination is in another namespace than the resource, unless they are about the whole mesh.
+ */
 function destinationProblem(resource: ConfigResource): Problem | undefined {
   const written = destinationNamespaceOf(resource);
   if (written === undefined || written === resource.namespace || isMeshWide(resource)) return undefined;
@@ -131,7 +136,10 @@ function mirroredProblem(resource: ConfigResource, flatNamespace: string): Probl
     : undefined;
 }
 
-/** A flat name is one identity in all namespaces, so a caller that is said to be another's would let its owner in. */
+/**
+ * Refuses a source whose `namespace` is not that of the name's owner. A flat name is one identity in all namespaces, so
+ * the intention would let the owner in instead.
+ */
 function callerProblem({ kind, writtenSpec }: ConfigResource, policy: NamespacePolicy): Problem | undefined {
   for (const { place, path, name = '', namespace } of referencesIn(kind, writtenSpec)) {
     const owner = place.isCaller && namespace ? policy.ownerOf(name) : undefined;

@@ -27,7 +27,10 @@ export function accountHolder({ metadata }: V1ServiceAccount): Holder {
   return { kind: 'ServiceAccount', namespace, name, uid, shareWith: annotations?.[SHARE_WITH_ANNOTATION] };
 }
 
-/** Empty unless the namespace has what keeps the name with no pods: the account, or without ACLs a Service. */
+/**
+ * The objects that keep a name for a namespace while it has no pods: its service account or, without ACLs, its Service.
+ * Empty if there is none.
+ */
 export function holdersAmong(
   name: string,
   { namespace, service = name }: HolderPlace,

@@ -22,7 +22,7 @@ export interface OwnerInput {
 
 interface OwnerContext extends OwnerInput {
   previous: Owner | undefined;
-  /** The name's home so far, which is all that says whose the name is until it has an owner. */
+  /** The name's current home. Until an owner is stored, nothing else says which namespace has the name. */
   home: Home | undefined;
 }
 
@@ -35,7 +35,10 @@ export function nameAccessOf(
   return wasRegistered && owner.keptFor?.includes(namespace) ? 'kept' : 'refused';
 }
 
-/** Of several namespaces that are found with a name at once, the one that has been taking its calls, or else would. */
+/**
+ * Picks the first owner when several namespaces have pods of a name: the namespace that has been taking its calls, or
+ * else the one that would.
+ */
 function firstOf(members: readonly Member[], { name, home, services }: OwnerContext): string | undefined {
   if (members.some(({ namespace }) => namespace === home?.namespace)) return home?.namespace;
   const registered = members.filter(({ wasRegistered }) => wasRegistered);
@@ -65,7 +68,10 @@ function namespacedOwner(input: OwnerContext, namespaces: ConsulNamespaces): str
   return firstOf(running, input) ?? namespace;
 }
 
-/** Those whose running pods were let in under other terms than the owner's consent, and so are not cut off with it. */
+/**
+ * The namespaces whose running pods may stay although the owner does not share the name with them, because they were
+ * admitted before it had this owner or under `--shared-names always`.
+ */
 function keptNamespaces(owner: Owner, { members, previous }: OwnerContext): string[] {
   const termsChanged = !previous || previous.isOpen || previous.namespace !== owner.namespace;
   const isKept = (member: Member): boolean => {
@@ -78,7 +84,7 @@ function keptNamespaces(owner: Owner, { members, previous }: OwnerContext): stri
 const listOrNone = (items: string[]): string[] | undefined =>
   items.length > 0 ? [...new Set(items)].sort() : undefined;
 
-/** Decides whose a name is, going on from the stored owner. Undefined for a name that is free. */
+/** Chooses the namespace that owns a name, starting from the stored owner. Undefined for a name that is free. */
 export function chooseOwner(asked: OwnerInput): Owner | undefined {
   const { name, members, services, stored, namespaces } = asked;
   const [previous, home] = [stored?.owner, stored ? stored.home : recordedHome(members, services)];
@@ -91,13 +97,14 @@ export function chooseOwner(asked: OwnerInput): Owner | undefined {
   if (input.sharesAllNames && !namespaces) return { namespace, service, isOpen: true };
   const holders = input.holdersOf({ namespace, service });
   const consent = holders.flatMap(({ shareWith }) => parseShareWith(shareWith).namespaces);
-  // An account that is deleted and made again must not cut its sharers off in between.
+  // While the owner's account is missing, the stored sharers stay, so that deleting and making it again does not cut
+  // them off.
   const sharedWith = holders.length > 0 ? listOrNone(consent.filter((each) => each !== namespace)) : same?.sharedWith;
   const owner = { namespace, service, sharedWith };
   return { ...owner, keptFor: listOrNone(keptNamespaces(owner, input)) };
 }
 
-/** Whether going from one owner to the other takes the name from the owner or a sharer. */
+/** Whether this change of the stored owner takes the name away from the owner or from a namespace that shared it. */
 export function takesNameAway(before: Owner, now: Owner | undefined): boolean {
   const lost = (before.sharedWith ?? []).filter((namespace) => nameAccessOf(now, { namespace }) === 'refused');
   return before.namespace !== now?.namespace || lost.length > 0;

@@ -20,7 +20,10 @@ function reasonOf(code: string): string {
   return code.replace(/(?:^|-)(\w)/g, (_, letter: string) => letter.toUpperCase());
 }
 
-/** `prod/web` for a name that holds its namespace. It must differ from the flat `web`, to which a line gives a claim. */
+/**
+ * How the condition's message spells a name: `prod/web` if it holds its namespace. That must differ from the flat
+ * `web`, as a line of the message is read back as a claim to the name.
+ */
 function labelOf({ name, namespace }: NamespacedName): string {
   const short = shortNameIn(name, namespace);
   return short === name ? name : `${namespace}/${short}`;

@@ -12,24 +12,26 @@ function formTowards(form: AddressForm, wanted: AddressForm): AddressForm {
 }
 
 /**
- * Moves each address one form towards the wanted one. Callers keep a way to it in every form, and neighbouring forms
- * differ by one kind of write, so that the address is never both virtual and directly dialled.
+ * Moves each address one step along `ADDRESS_FORMS`, towards its wanted form. Callers can reach an address in every
+ * form, and each step is one kind of write, so the address is never both virtual and directly dialled.
  *
- * `isRendered` says that the catalog has an address's present form, without which the address stays as it is.
- * `hasHeldPods` says that some pods may have yet to leave rotation, so that no new address may come with a pod's write.
+ * `isRendered`: the catalog has the address's present form. Until then the address does not move.
+ *
+ * `hasHeldPods`: some pods may still have to leave rotation, so a new address starts as an address entry and not on the
+ * pods.
  */
 export function nextAddresses(
   current: StoredAddress[],
   wanted: WantedAddress[],
   { isRendered, hasHeldPods }: { isRendered: (address: StoredAddress) => boolean; hasHeldPods: boolean },
 ): StoredAddress[] {
-  // An instance has room for one virtual address.
+  // An instance has room for only one virtual address.
   const arePodsTaken = (ip: string): boolean =>
     current.some((other) => other.ip !== ip && (isOnPods(other.form) || isOnPods(other.from)));
   const moved = current.flatMap((address): StoredAddress[] => {
     if (address.from && !isRendered(address)) return [address];
     const { from: _, form, ...rest } = address;
-    // It has left the catalog, but running proxies may have yet to forget it as a manual virtual IP.
+    // A withdrawn address is dropped, unless running proxies may still have it as a manual virtual IP.
     if (!form) return rest.isManual ? [rest] : [];
     const goal = wanted.find(({ ip }) => ip === address.ip);
     if (!goal) return [{ ...rest, from: form }];
@@ -46,8 +48,8 @@ export function nextAddresses(
 }
 
 /**
- * Takes in the virtual addresses that the name's pods have in the catalog, where the route does not know them to. That
- * is how a route begins after an upgrade, and how it meets a restored snapshot. They leave in the usual steps.
+ * Adopts the virtual addresses that the name's pods have in the catalog and the stored route lacks, as after an upgrade
+ * or a restored snapshot. Those that are not wanted are then withdrawn in the usual steps.
  */
 export function withFoundOnPods(current: StoredAddress[], found: string[]): StoredAddress[] {
   const unknown = found.filter((ip) => !current.some((address) => address.ip === ip && mayBeOnPods(address)));
@@ -59,7 +61,7 @@ export function withFoundOnPods(current: StoredAddress[], found: string[]): Stor
   return [...current.filter(({ ip }) => !unknown.includes(ip)), ...taken];
 }
 
-/** Takes in the address entries that the route does not know of, as after a restored snapshot or the loss of the route. */
+/** Adopts the address entries that the stored route lacks, as after a restored snapshot or the loss of the route. */
 export function withFoundEntries(current: StoredAddress[], found: FoundEntry[]): StoredAddress[] {
   const taken = found.flatMap(({ ip, form }): StoredAddress[] => {
     const known = current.find((address) => address.ip === ip);

@@ -18,7 +18,10 @@ import { type Placement, takesCalls } from './placement.ts';
 import type { RouteInput } from './route-input.ts';
 import type { AddressForm, Home } from './stored-route.ts';
 
-/** A Service's ClusterIP as a way to a name. With `direct` Kubernetes picks the pod, and otherwise Consul does. */
+/**
+ * A Service's ClusterIP that leads to a name in Consul. With the form `direct` Kubernetes picks the pod, and otherwise
+ * Consul does.
+ */
 export interface Address {
   service: ServiceFacts;
   ip: string;
@@ -31,7 +34,7 @@ export interface Address {
 
 type PlacedMember = [member: Member, placement: Placement];
 
-/** A Service beside the name's pods. */
+/** One Service, with the name's pods that it selects and all the name's pods. */
 interface ServiceReach {
   service: ServiceFacts;
   /** The pods that the Service sends to, held ones included. */
@@ -50,8 +53,8 @@ const SIDE_LABELS = [
 ];
 
 /**
- * Whether the Service leaves out a pod that the name would send its calls to. Pods that share a name beyond its home
- * are meant to answer each other's calls, so between those and the home's pods that is no fault.
+ * Whether Consul would send the name's calls to a pod that the Service does not select. Pods that share the name on
+ * purpose are meant to answer each other's calls, so a difference between them and the home's pods does not count.
  */
 function leavesOutSome({ reached, all }: ServiceReach): boolean {
   const inRotation = new Set(reached.filter(([, placement]) => takesCalls(placement)));
@@ -71,7 +74,10 @@ function isIdleSide([member, { role }]: PlacedMember, { service, reached }: Serv
   return targetsOf(service, member.ports).some((target) => declared.includes(target));
 }
 
-/** Whether the home could turn to pods that the Service does not select. A slow proxy would then send its calls there. */
+/**
+ * Whether the Service selects only one side of a blue-green pair or of a rollout. If the home were switched to the
+ * other side, a proxy that heard of it late would send this Service's calls there.
+ */
 function selectsOneSide(reach: ServiceReach): boolean {
   const { service, reached, all, home, input } = reach;
   if (isHome(service, home) || input.sharedNames === 'always') return false;
@@ -118,15 +124,19 @@ function whyNotDirect({ service, reached, input }: ServiceReach): notice.DirectO
   return readyNamesBehind(service, input).some((other) => other !== name) ? 'other-pods' : undefined;
 }
 
-/** Whether Consul would do something else with the calls than Kubernetes does, though it keeps to the Service's pods. */
+/**
+ * Whether to dial the ClusterIP directly although Consul would pick among the right pods: Consul would use the wrong
+ * port, skip a pod, or ignore a setting such as session affinity.
+ */
 function isBetterDirect(
   { service, reached, input: { settings, services } }: ServiceReach,
   misroutesPorts: boolean,
 ): boolean {
-  // Consul would send the calls to the proxy's port.
+  // The NetworkPolicies admit only the app's ports, and a call that Consul routes arrives at the proxy's port.
   const isClosedToConsul = ([member]: PlacedMember): boolean =>
     admitsOnlyAppPorts(services.policiesIn(member.namespace), member, targetsOf(service, member.ports));
-  // An upgrade changes nothing for the pods that an earlier release injected.
+  // Settings that only Kubernetes honours. They do not count for pods of an earlier release, so that an upgrade
+  // reroutes nothing.
   const isOnlyKubernetes =
     reached.every(([{ routesPorts }]) => routesPorts) &&
     (service.hasAffinity || service.publishesNotReady || reached.some(isClosedToConsul));
@@ -142,11 +152,12 @@ function readyNamesBehind(service: ServiceFacts, { services }: RouteInput): stri
 }
 
 /**
- * An address stands for one name only. It stays with a name that has ready pods behind the Service, so that a move to
- * another name waits for that name's first ready pod. Among those the Service's own name comes first. A flat name
- * gives way to the same name with its namespace, under which its pods restart once namespaces are turned on.
+ * Chooses the one name that a Service's ClusterIP leads to, when the Service selects pods of several. Names with ready
+ * pods win, so a move to another name waits for that name's first ready pod. Among those, the name like the Service's
+ * comes first, then the current name with its namespace added (which its pods get once Consul namespaces are turned
+ * on), then the current name.
  */
-function ownerOf(service: ServiceFacts, input: RouteInput): string | undefined {
+function nameForAddress(service: ServiceFacts, input: RouteInput): string | undefined {
   const behind = input.services.membersBehind(service).filter((each) => each.transparent && sendsTo(service, each));
   const ready = behind.filter(({ isReady }) => isReady);
   const names = (ready.length > 0 ? ready : behind).map(({ name }) => name).sort();
@@ -165,12 +176,14 @@ function routeService(reach: ServiceReach): { isDirect: boolean; mayBeVirtual: b
   const tell = (noticeFor: (placed: PlacedMember) => notice.Notice | false): void => {
     for (const placed of redirected) placed[1].notices.push(...[noticeFor(placed)].filter((each) => each !== false));
   };
-  // Left alone, each excluded port gets its own calls. A pod with no redirection takes plain calls too.
+  // Do not claim the ClusterIP if it has several ports and all of them bypass the mesh: Envoy would send them all to
+  // one port. Pods with no transparent proxy take plain calls anyway, and are not asked.
   if (redirected.every(([member]) => bypassesMesh(service, member) && targetsOf(service, member.ports).length > 1))
     return undefined;
-  const owner = ownerOf(service, input) ?? name;
+  const owner = nameForAddress(service, input) ?? name;
   if (owner !== name) {
-    // A workload that is restarting under the other form of its name has nothing to mend.
+    // No warning if the two names differ only by the namespace: the workload is just restarting after Consul namespaces
+    // were toggled.
     const [shortName, shortOwner] = [shortNameIn(name, service.namespace), shortNameIn(owner, service.namespace)];
     tell(() => shortName !== shortOwner && notice.addressTaken(service, shortName, shortOwner));
     return undefined;
@@ -198,7 +211,8 @@ function routeService(reach: ServiceReach): { isDirect: boolean; mayBeVirtual: b
     });
     return { isDirect: false, mayBeVirtual: true };
   }
-  // A permissive proxy takes the plain call that passes through the caller's.
+  // The address stays unclaimed, so the caller's proxy passes the call through with no mTLS. A permissive proxy accepts
+  // that.
   if (settings.isPermissive && !hasOtherTargets) return undefined;
   tell(
     ([member]) =>
@@ -223,7 +237,7 @@ function servicesWithPods(input: RouteInput, home: Home | undefined, all: Placed
     const leadsToPort = ({ targetPort }: ServiceFacts['ports'][number]): boolean =>
       reached.some(([{ ports }, { port }]) => resolveTarget(targetPort, ports) === port);
     const port = (service.ports.find(leadsToPort) ?? service.ports[0])?.port ?? 0;
-    // When the last pod goes, a failover still needs the address.
+    // A failover needs the address after the last pod has gone, so it moves from terminating pods to an address entry.
     const outlivesPods = input.settings.routedFrom !== undefined && reached.every(([member]) => member.isTerminating);
     if (input.settings.hasFailover && !outlivesPods && (!isHome(service, home) || service.secondClusterIp)) {
       for (const [, { notices }] of reached)
@@ -238,14 +252,20 @@ function servicesWithPods(input: RouteInput, home: Home | undefined, all: Placed
   });
 }
 
-/** A name that has a namespace in it is that namespace's Service's, before any Service that spells it out. */
+/**
+ * The Services that are named like a name in Consul. For `db--shop`, the Service `db` in `shop` wins over any Service
+ * called `db--shop`.
+ */
 function servicesNamedLike(consulName: string, services: ServiceLookup): ServiceFacts[] {
   const joined = splitName(consulName);
   const own = joined && services.get(joined.namespace, joined.name);
   return own ? [own] : services.named(consulName);
 }
 
-/** A Service with no pods leads where the name's resolver, router or splitter says, if it is named so or was the home. */
+/**
+ * The addresses of Services that have no pods, for a name with a resolver, router or splitter. Such a Service counts if
+ * it is named like the name, or if the stored route has it as a virtual address.
+ */
 function servicesWithoutPods(
   { name, settings: { routedFrom }, services, stored }: RouteInput,
   home: Home | undefined,
@@ -253,7 +273,8 @@ function servicesWithoutPods(
   if (routedFrom === undefined) return [];
   const namespace = home?.namespace || routedFrom;
   const namesakes = servicesNamedLike(name, services);
-  // An entry that is no resource's has no namespace, and must not take an unrelated Service that has lost its pods.
+  // An entry that was not written from a resource has no namespace. It gets a Service only if just one has that name,
+  // so that it does not take an unrelated Service that has lost its pods.
   const named = namesakes.filter((service) => (namespace ? service.namespace === namespace : namesakes.length === 1));
   const earlier = (stored?.addresses ?? []).flatMap((address) =>
     address.form === 'direct' ? [] : (services.get(address.namespace, address.service) ?? []),

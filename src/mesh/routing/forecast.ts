@@ -85,7 +85,7 @@ export class Forecast {
     return [...new Map(known.map((policy) => [policy.name, policy])).values()];
   }
 
-  /** Ignored Services are included. */
+  /** The Services that select the pod, ignored ones included. */
   servicesSelecting({ namespace, labels }: Member): readonly ServiceFacts[] {
     return this.#services.selecting(namespace, labels);
   }
@@ -100,7 +100,7 @@ export class Forecast {
     const last = stored ?? { home: recordedHome(running, this.#services), addresses: [] };
     const route = routeName({
       name,
-      // Only the leader knows all that ends or changes an ownership.
+      // A stored owner is kept as it is, since only the leader knows enough to change it.
       owner: stored?.owner ?? this.#firstOwner(name, members, last),
       members,
       services: this.#services,
@@ -130,7 +130,7 @@ export class Forecast {
     )[0];
   }
 
-  /** Undefined for a member that neither the index nor `pending` has. */
+  /** How the pod would be routed. Undefined for a member that neither the index nor `pending` has. */
   placementOf(member: Member): Placement | undefined {
     return this.route(member.name).placements.get(member);
   }

@@ -10,12 +10,12 @@ import type { Home } from './stored-route.ts';
  */
 export const HOME_GRACE_MS = 60_000;
 
-/** What routing asks about the cluster's Services. */
+/** The look-ups of Services that routing needs. */
 export interface ServiceLookup {
   get(namespace: string, name: string): ServiceFacts | undefined;
-  /** Ignored Services are included. */
+  /** The Services that select these labels, ignored ones included. */
   selecting(namespace: string, labels: Record<string, string>): readonly ServiceFacts[];
-  /** In all namespaces. */
+  /** The Services of this name, in all namespaces. */
   named(name: string): ServiceFacts[];
   membersBehind(service: ServiceFacts): Member[];
   /** Whether the Service sends to anything but this injector's pods. */
@@ -73,8 +73,9 @@ export function recordedHome(members: readonly Member[], services: ServiceLookup
 }
 
 /**
- * The home to go on from. A route that outlived a rollback knows nothing of what the earlier release chose meanwhile,
- * so it gives way if no pod names its home, and ready pods serve the one that they name.
+ * The home that the route is computed from: normally the stored one. After a rollback and a new upgrade the stored home
+ * may be out of date, so the home in the pods' statuses wins if no pod names the stored one and ready pods serve
+ * theirs.
  */
 export function lastHome(
   stored: Home | undefined,
@@ -98,14 +99,15 @@ interface HomeInput {
   now: number;
 }
 
-/** The established home as it now is, or undefined if it has lapsed. */
+/** Updates an established home from the present Service and pods. Undefined if the home has expired. */
 function keptHome(home: Home, { name, members, services, now }: HomeInput): Home | undefined {
   const service = services.get(home.namespace, home.name);
   if (service) {
     const pods = members.filter((member) => sendsTo(service, member));
     const occupied = homeAt(service, true);
     if (pods.some(({ isTerminating }) => !isTerminating)) return occupied;
-    // No pod is coming back to a Service that its user has taken out of the mesh, or turned to another name.
+    // The home expires at once if its user has taken the Service out of the mesh, or has pointed it at another name's
+    // pods.
     const isLeftOut = members.some((member) => selectsMember(service, member) && !countsFor(service, member));
     if (service.ignored || isLeftOut || services.membersBehind(service).some((other) => other.name !== name))
       return undefined;
@@ -115,7 +117,7 @@ function keptHome(home: Home, { name, members, services, now }: HomeInput): Home
   return now - vacantSince < HOME_GRACE_MS ? { ...(service ? homeAt(service, true) : home), vacantSince } : undefined;
 }
 
-/** A name that no Service selects has no home. */
+/** Chooses the Service that decides which pods take the name's calls. Undefined if no Service selects any of them. */
 export function chooseHome(input: HomeInput, previous: Home | undefined): Home | undefined {
   const kept = previous?.isEstablished ? keptHome(previous, input) : undefined;
   if (kept) return kept;

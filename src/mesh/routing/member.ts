@@ -45,7 +45,7 @@ export interface Member {
   /** Kubernetes would send calls to the pod, once our readiness gate is open. */
   isReady?: boolean;
   hasBeenReady?: boolean;
-  /** A version that knew no homes opened that gate, and so put the pod in rotation. */
+  /** A release from before names had homes opened the pod's readiness gate, and so put the pod in rotation. */
   predatesHomes?: boolean;
   /** Our controller has written in the pod's status, which a tenant cannot, that it is registered under this name. */
   wasRegistered?: boolean;
@@ -160,8 +160,9 @@ export function bypassesMesh(service: ServiceFacts, pod: Pick<Member, 'ports' | 
 }
 
 /**
- * The pod's Services, without those that would move it off `port` while another leads there. A Service for its metrics
- * or peer port must not take the name's one port, unless it has the name and a ClusterIP.
+ * Drops the Services that do not target the pod's `port`, if some Service with a ClusterIP does. Otherwise a Service
+ * for metrics could become the home and change the name's port. A Service that has a ClusterIP and is named like the
+ * name is always kept.
  */
 export function keepingPort(
   services: ServiceFacts[],

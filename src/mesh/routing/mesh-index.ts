@@ -141,7 +141,7 @@ export class MeshIndex implements ServiceLookup {
     return this.#byName.keys();
   }
 
-  /** The longest known first. */
+  /** The name's members, the longest known first. */
   membersNamed(name: string): Member[] {
     return Array.from(this.#byName.get(name) ?? [], ({ member }) => member);
   }
@@ -150,7 +150,7 @@ export class MeshIndex implements ServiceLookup {
     return Array.from(this.#byNamespace.get(namespace) ?? [], ({ member }) => member);
   }
 
-  /** These are the very objects by which a route's placements are keyed. */
+  /** The pod's members: the very objects by which a route's placements are keyed. */
   membersOfPod(id: string): Member[] {
     return (this.#byPod.get(id) ?? []).map(({ member }) => member);
   }

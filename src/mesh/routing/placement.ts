@@ -18,9 +18,12 @@ import type { RouteInput } from './route-input.ts';
 import type { SharedNames } from './shared-names.ts';
 import type { Home, Owner } from './stored-route.ts';
 
-/** What routing makes of one pod. */
+/** How one pod takes part in its name's route. */
 export interface Placement {
-  /** `home`: its home sends to it. `shared`: it takes calls by `--shared-names`, or as its name has no home. */
+  /**
+   * `home`: the name's home Service selects the pod. `shared`: it takes calls by `--shared-names`, or because its name
+   * has no home. `held`: it is kept out of rotation. `outbound-only`: no Service selects it, so it only makes calls.
+   */
   role: 'home' | 'shared' | 'held' | 'outbound-only';
   /** The name is another namespace's, so the pod is not even registered. Its role is `held`. */
   isRefused?: boolean;
@@ -36,11 +39,11 @@ export interface Placement {
   otherPorts?: DialedPort[];
   /** The ClusterIPs at which it may call its own name. Undefined if it is not set up for calls to that name. */
   ownClusterIps?: string[];
-  /** For a held pod, the first says why. */
+  /** Problems with the pod's routing. For a held pod, the first says why it is held. */
   notices: notice.Notice[];
 }
 
-/** A home with its Service, if we have ever seen that. */
+/** A home with its Service, unless we have never seen that Service. */
 type KnownHome = Home & { service?: ServiceFacts };
 
 export function takesCalls({ role }: Placement): boolean {
@@ -77,7 +80,8 @@ function roleOf(
   if (!home) return { role: 'shared', notices: [] };
   const hold = whyNotSentTo(home, member, services, isHomeServed);
   if (!hold) return { role: 'home', notices: [] };
-  // An ingress controller takes all its calls on excluded ports, and a preview through its own Service.
+  // A held pod gets no warning if its Services still reach it: an ingress controller on excluded ports, or a preview
+  // behind its own Service.
   const isServed = (service: ServiceFacts): boolean =>
     bypassesMesh(service, member) || (hold.code === 'not-selected' && member.transparent);
   const losesCalls = services.length === 0 || !services.every(isServed);
@@ -89,7 +93,10 @@ function roleOf(
 
 type Role = Pick<Placement, 'role' | 'notices'>;
 
-/** A pod from before the name had an owner goes on as it did. It does not step in when the owner has no pods. */
+/**
+ * The role of a pod that ran before another namespace became the name's owner. It keeps the role that it had, but does
+ * not take over the calls when the owner has no pods.
+ */
 function keptRole(member: Member, owner: Owner, placed: Role & Pick<Placement, 'mayShare' | 'services'>): Role {
   const { role, notices, mayShare, services } = placed;
   if (role === 'shared' ? !mayShare : notices[0]?.code === 'other-namespace')
@@ -121,7 +128,8 @@ export function placeMembers(input: RouteInput, chosen: Home | undefined): Map<M
   const { members, owner, sharedNames } = input;
   const home = chosen && { ...chosen, service: serviceOfHome(chosen, input.services) };
   const isHomeServed = members.some((member) => home?.service && sendsTo(home.service, member));
-  // One pod at another port would cost all the others their address, so it is held instead.
+  // A pod whose annotation gives another port than the home's target is held, or the Service's address could not be
+  // used for the other pods.
   const isTargetServed = members.some(
     (member) => home?.service && sendsTo(home.service, member) && !missesTarget(home.service, member),
   );

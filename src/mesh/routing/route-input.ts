@@ -9,7 +9,7 @@ export interface RouteInput {
   name: string;
   /** All the pods of that name. */
   members: readonly Member[];
-  /** With none, every namespace counts as the owner. */
+  /** The namespace that owns the name. If there is none, every namespace counts as the owner. */
   owner?: Owner;
   services: ServiceLookup;
   sharedNames: SharedNames;

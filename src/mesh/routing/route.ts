@@ -9,7 +9,9 @@ import { otherPortsOf } from './other-ports.ts';
 import type { Home, Owner } from './stored-route.ts';
 import type { RouteInput } from './route-input.ts';
 
-/** Where the calls to one name in Consul should go. The stored route follows it, step by step. */
+/**
+ * Where the calls to one name in Consul should go: the desired state, which the stored route approaches step by step.
+ */
 export interface Route {
   name: string;
   owner?: Owner;
@@ -19,7 +21,10 @@ export interface Route {
   addresses: Address[];
 }
 
-/** A sharer's Service is the home only while the owner has none to offer. Nobody else's ever is. */
+/**
+ * Chooses the home among the owner's Services. A namespace that shares the name supplies it only while the owner has no
+ * Service for its pods, and any other namespace never does.
+ */
 function homeOf(input: RouteInput): Home | undefined {
   const { owner, services, stored } = input;
   const isOwnersAlone =
@@ -32,7 +37,7 @@ function homeOf(input: RouteInput): Home | undefined {
   return chooseHome({ ...input, members }, last && mayBeHome(last) ? last : undefined);
 }
 
-/** Decides a name's route, going on from the stored one. A pod that is refused the name has no say in it. */
+/** Computes a name's route, starting from the stored one. Pods that are refused the name do not affect it. */
 export function routeName(asked: RouteInput): Route {
   const { name, owner, settings } = asked;
   const isRefused = (member: Member): boolean => nameAccessOf(owner, member) === 'refused';

@@ -40,7 +40,7 @@ export class ServiceIndex {
     return [...(this.#byName.get(name)?.values() ?? [])];
   }
 
-  /** Ignored Services are included. */
+  /** The Services that select these labels, ignored ones included. */
   selecting(namespace: string, labels: Record<string, string>): ServiceFacts[] {
     const found: ServiceFacts[] = [];
     for (const key of labelKeys(namespace, labels)) {

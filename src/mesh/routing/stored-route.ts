@@ -46,9 +46,12 @@ const homeSchema = z.object({
 
 const ownerSchema = z.object({
   namespace: z.string(),
-  /** Its Service that was last the name's home. Without ACLs, the name is its own for as long as that exists. */
+  /**
+   * The owner's Service that was last the name's home. Without ACLs, the owner keeps the name for as long as that
+   * Service exists.
+   */
   service: z.string().optional(),
-  /** The namespaces that it has let in. */
+  /** The namespaces that the owner shares the name with. */
   sharedWith: z.array(z.string()).optional(),
   /** The namespaces that have pods from before the name was this owner's. Those pods go on, and no new one joins. */
   keptFor: z.array(z.string()).optional(),
@@ -114,7 +117,7 @@ export function configMapOf(route: StoredRoute, resourceVersion?: string): V1Con
   };
 }
 
-/** Throws for a route that is damaged, or is a later release's. */
+/** Reads the route in a ConfigMap. Throws for one that is damaged, or is a later release's. */
 export function storedRouteIn({ metadata, data }: V1ConfigMap): StoredRoute {
   const route = routeSchema.parse(JSON.parse(data?.[DATA_KEY] ?? ''));
   if (configMapNameOf(route.name) !== metadata?.name) throw new Error(`it is a copy of the route of ${route.name}`);

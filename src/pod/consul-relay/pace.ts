@@ -19,16 +19,17 @@ const MAX_QUESTIONS_BETWEEN_COUNTS = 512;
 const jittered = (ms: number): number => ms * (0.8 + 0.2 * Math.random());
 
 /**
- * Spaces a proxy's questions by the size of the mesh. Each Kubernetes node has an equal part of what the servers may be
- * asked, and its proxies share that part. So the parts add up, and no pod has to list all the others.
+ * Limits how often a proxy's relay polls its Consul server, by the size of the mesh. The servers' budget of requests is
+ * divided equally among the Kubernetes nodes, and each node's part among its proxies, so no pod has to list all the
+ * others.
  */
 export class Pace {
-  /** The time between this proxy's questions that uses up its share. */
+  /** The time between polls at which this proxy uses exactly its share of the budget. */
   #shareMs = 0;
   #betweenCounts = FIRST_COUNT_AFTER;
   #untilCount = FIRST_COUNT_AFTER;
 
-  /** The wait after a question that found the server well. */
+  /** The wait after a poll that found the server healthy. */
   intervalMs(): number {
     return jittered(this.#bounded(MIN_INTERVAL_MS, this.#shareMs / 0.9));
   }
@@ -43,7 +44,7 @@ export class Pace {
     return this.#bounded(MAX_LAST_CONTACT_MS, this.#shareMs);
   }
 
-  /** Notes a question, and tells whether it is time to `count`. */
+  /** Counts a poll, and returns whether it is time to measure the mesh again with `count`. */
   isCountDue(): boolean {
     if (--this.#untilCount > 0) return false;
     this.#betweenCounts = Math.min(this.#betweenCounts * COUNT_GROWTH, MAX_QUESTIONS_BETWEEN_COUNTS);

@@ -50,7 +50,10 @@ export class ServerApi {
     this.#signal = signal;
   }
 
-  /** Unlike the other questions, this one is never held by a server that has had no leader since it started. */
+  /**
+   * Whether the server knows a leader. Unlike the other requests, this one is never kept waiting by a server that has
+   * had no leader since it started.
+   */
   async namesLeader(): Promise<boolean> {
     const { status, text } = await this.#get('/v1/status/leader', { answerTimeoutMs: CONNECT_TIMEOUT_MS });
     if (status !== 200) throw this.#refusal(status);

@@ -13,9 +13,9 @@ const HEAD_START_MS = 250;
 export interface Wanted {
   /** The link in use, if there still is one. */
   besides?: Link | undefined;
-  /** Asks one server and not all. During an election every pod searches, and none would find. */
+  /** Ask only one server. During an election every pod searches, and none would find a server with a leader. */
   asksOne?: boolean;
-  /** With no leader anywhere, a server that has this index will do. It still answers DNS. */
+  /** If no server has a leader, accept one that has reached this index. It still answers DNS. */
   leaderlessFrom?: number | undefined;
 }
 

@@ -94,7 +94,8 @@ export class Uplink {
       await this.#countIfDue(this.#link);
       return this.#pace.intervalMs();
     }
-    // Once each server has refused, Consul has yet to raise their limits, as just after it lost one.
+    // If every server has refused the stream, wait: Consul has yet to raise their limits, as just after it lost a
+    // server.
     const isAllFull = this.#trouble === 'full' && this.#refusals >= (this.#link?.peerIps.length ?? 0);
     if (isAllFull) await clock.sleep(this.#pace.retryMs(), this.#signal);
     const start = clock.now();
@@ -156,7 +157,7 @@ export class Uplink {
 
   #noteFailedSearch(others: string): void {
     if (this.isHealthy || this.#signal.aborted) return this.#search.end();
-    // With nowhere to go, the stream tries its luck here again.
+    // No other server is usable, so the waiting stream is tried again on this one.
     if (this.#link && this.#trouble === 'full') return this.#serveWaiting(this.#link);
     if (this.#failedSearches++ > 0) return;
     const cause = this.#link && this.#trouble && `${describeServer(this.#link.api.server)}: ${TROUBLE[this.#trouble]}`;

@@ -16,8 +16,11 @@ const JUST_JOINED_POLL_MS = 20;
 const READING_MS = 3000;
 const AFTER_FAILURE: Backoff = { initialMs: 4000, maxMs: 16_000 };
 
-/** Changes when the controller, or an init that waited in vain for the proxy, doubts the pod's token. */
-function doubtsOf({ context: { volume } }: PodLogin): string {
+/**
+ * The content of the files by which the controller, or an init that waited in vain for the proxy, asks for the pod's
+ * token to be checked. A change means a new request.
+ */
+function tokenCheckMarks({ context: { volume } }: PodLogin): string {
   const marks = [POD_FILES.tokenLostMark, OWN_FILES.tokenDoubted];
   return marks.map((file) => (volume.has(file) ? volume.read(file) : '')).join('');
 }
@@ -48,7 +51,7 @@ export async function keepProxy(login: PodLogin, hasJustJoined: boolean, signal:
   /** Gives the pause before the next look. */
   async function look(): Promise<number> {
     if (state.relayHost && (await startWaitingDataplane(state.relayHost))) return READING_MS;
-    const doubts = doubtsOf(login);
+    const doubts = tokenCheckMarks(login);
     if (doubts !== settledDoubts || volume.has(owed)) await replaceLostToken(login, signal);
     settledDoubts = doubts;
     return clock.now() < expectedUntil ? JUST_JOINED_POLL_MS : POLL_MS;

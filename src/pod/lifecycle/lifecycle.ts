@@ -36,7 +36,10 @@ async function joinForInit(settings: PodSettings, context: PodContext, signal: A
   return [];
 }
 
-/** Takes over from whoever joins: this process before a crash, or the init of an earlier release's pod. */
+/**
+ * Waits until the pod has joined, and gives its saved logins. The joining was done by this process before a crash, or
+ * is done by init in a pod of an earlier release.
+ */
 async function savedLogins(context: PodContext, signal: AbortSignal): Promise<PodLogin[]> {
   while (!signal.aborted) {
     const state = loadInitState(context.volume);
@@ -46,7 +49,10 @@ async function savedLogins(context: PodContext, signal: AbortSignal): Promise<Po
   return [];
 }
 
-/** Undefined in an earlier release's pod, which gives its settings only to init. Init also tells what is wrong with any. */
+/**
+ * The settings in this container's variables. Undefined in an earlier release's pod, which gives them only to init, and
+ * for settings that are wrong, which init reports.
+ */
 function ownSettings({ env, logger }: PodContext): PodSettings | undefined {
   try {
     return env[POD_ENV.config] ? readSettings(env) : undefined;

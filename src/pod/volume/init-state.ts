@@ -30,7 +30,7 @@ export function saveInitState(volume: PodVolume, state: InitState): void {
   volume.write(OWN_FILES.initState, JSON.stringify(state));
 }
 
-/** Undefined until the pod has begun to join. */
+/** The saved state. Undefined until the pod has begun to join. */
 export function loadInitState(volume: PodVolume): InitState | undefined {
   const text = volume.read(OWN_FILES.initState);
   if (text === undefined) return undefined;

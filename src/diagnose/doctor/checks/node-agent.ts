@@ -11,7 +11,10 @@ import { asInjected } from '../trial-pods.ts';
 
 const reliesOnAgent = (pod: V1Pod | undefined): boolean => Boolean(pod && initConfigOf(pod)?.redirection?.byNodeAgent);
 
-/** Whether the pod would rely on the agent if it were created now, as one from before the agent was turned on would. */
+/**
+ * Whether the pod would need the node agent if it were created now. It may have been injected before the agent was
+ * turned on.
+ */
 function wouldRelyOnAgent(installation: Installation, pod: V1Pod, namespaces: Map<string, NamespaceFacts>): boolean {
   const namespace = namespaces.get(pod.metadata?.namespace ?? '');
   const original = findOriginal(pod);

@@ -50,7 +50,7 @@ function valuesToSet({ spec }: V1Pod, demands: Demand[]): string[] {
   });
 }
 
-/** The pods to hold against a namespace's quotas. Where nothing has opted in, an imagined pod stands in. */
+/** The pods to check against a namespace's quotas. If no workload has opted in, a sample pod stands in. */
 async function podsToJudge(
   installation: Installation,
   namespace: NamespaceFacts,

@@ -27,7 +27,7 @@ async function callersByUpstream(installation: Installation): Promise<Map<string
   return callers;
 }
 
-/** A proxy, a native instance or a terminating gateway. */
+/** Whether the name has a proxy, a native instance or a terminating gateway. */
 async function hasMeshInstance(consul: ConsulClient, name: string, signal: AbortSignal): Promise<boolean> {
   const path = `/v1/catalog/connect/${encodeURIComponent(name)}`;
   const instances = await consul.get<{ ServiceMeta: Record<string, string> | null }[] | null>(path, signal);

@@ -14,7 +14,7 @@ import { fail, failFromNotice, type Verdict, warn } from '../step.ts';
 import { howToInject, ownerOf, redirectsInbound, redirectsOutbound, type TracedPod } from '../pods/traced-pod.ts';
 import { type DeadEnd, endsAt, meshDestinationsOnly, type Destination } from './destination.ts';
 
-/** Why the address stands for no name, although its pod takes calls only through the mesh. */
+/** Why the mesh has no route for the dialled address, although the pod behind it takes calls only through the mesh. */
 function whyUnclaimed({ located, subject }: ClusterAddress, backend: Backend): Verdict {
   const { pod, port, outcome } = backend;
   const notice = noticeAbout(

@@ -7,7 +7,7 @@ import type { Endpoint } from './destination.ts';
 
 export type ClusterLocation = Extract<HostLocation, { kind: 'service' | 'pods' }>;
 
-/** A pod behind the address, with what routing makes of it under its first name. */
+/** A pod behind the dialled address, with its routing outcome under its first name. */
 export interface Backend extends Endpoint {
   outcome?: RoutingOutcome;
 }

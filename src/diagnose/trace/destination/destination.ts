@@ -88,13 +88,16 @@ export function howToListUpstream(names: NameSpelling, caller: TracedPod, name: 
   return `Add ${names.of(name)}:1234 to ${ANNOTATIONS.upstreams.key} of ${ownerOf(caller)}, and dial localhost:1234.`;
 }
 
-/** The failure of a call to an address of the caller's own name that Kubernetes leads to no pod. */
+/** The verdict on a call from a pod to its own name, at an address that Kubernetes leads to no pod. */
 export function whyNotToItself(names: NameSpelling, caller: TracedPod): Verdict {
   const name = sourceName(caller);
   return fail(`Consul does not route calls from ${names.of(name)} to itself`, howToListUpstream(names, caller, name));
 }
 
-/** Why the proxy does not take a call to any address of `name`. Listing the name takes away only its virtual ones. */
+/**
+ * Why the caller's proxy does not intercept calls to any address of `name`, if so. Listing the name as an upstream
+ * takes away only its virtual addresses, which `whyNotRedirected` checks.
+ */
 export function whyNotIntercepted(
   names: NameSpelling,
   caller: TracedPod,

@@ -32,7 +32,7 @@ import { endsAt, meshDestinationsOnly, type Destination, whyNotRedirected, whyNo
 const UPSTREAMS = ANNOTATIONS.upstreams.key;
 const LOOPBACK = /^(localhost|127(\.\d+){3}|::1)$/;
 
-/** Where the user has written a name, and the form that names have there. */
+/** Where the user has written a name, for messages, and how a name in Consul is spelt there. */
 interface Mention {
   place: string;
   spell: (consulName: string) => string;

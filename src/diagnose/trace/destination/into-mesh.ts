@@ -21,7 +21,10 @@ export interface Claim {
 const TRY_AGAIN =
   'Try again in some seconds. If it stays so, see the Events of the Service, and run consul-injector doctor.';
 
-/** How callers are told of the ClusterIP just now. During a change, the catalog follows the stored route. */
+/**
+ * Whether the catalog now has the ClusterIP as a virtual or a directly dialled address. During a change, it lags behind
+ * the stored route.
+ */
 async function formInCatalog(sources: Sources, name: string, ip: string): Promise<'direct' | 'virtual' | undefined> {
   const [chain, instances] = await Promise.all([sources.chain(name), sources.instancesAndAddressEntries(name)]);
   const tagged = instances.map(({ Service }) => Service.TaggedAddresses?.virtual?.Address);

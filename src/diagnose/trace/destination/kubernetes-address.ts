@@ -116,7 +116,7 @@ export async function followKubernetesAddress(
   if (all.some(({ pod }) => pod.isForeign)) {
     return endsAt(unknown(`${subject} leads to pods that consul-k8s injected, which are not followed`));
   }
-  // Of the addresses that a headless Service gives out, those of the caller's replicas are followed.
+  // A headless Service may give out the caller's own address. Only the other pods are followed.
   const backends = all.filter(
     ({ pod }) => located.kind === 'service' || pod.object.metadata?.uid !== caller.object.metadata?.uid,
   );

@@ -16,11 +16,14 @@ export interface Call {
  * `envoy-config.ts`, and does not work out what Consul would give them.
  */
 export interface GatewayTracer {
-  /** For addresses that only this kind knows. `otherwise` gives the way that the call has without it. */
+  /**
+   * Resolves the addresses that only this kind of gateway knows. `otherwise` gives the destination that the call has
+   * without it.
+   */
   findDestination?(call: Call, otherwise: () => Promise<Destination>): Promise<Destination>;
   /**
-   * For a share of the calls to a name in the mesh: the steps `intention`, `route`, `instances` and `port` of that leg.
-   * Undefined if the leg does not pass this kind of gateway.
+   * Gives the steps `intention`, `route`, `instances` and `port` for one weighted target of a call to a name in the
+   * mesh. Undefined if that target is not behind this kind of gateway.
    */
   followTarget?(call: MeshCall, weighted: WeightedTarget): Promise<Verdicts | undefined>;
 }

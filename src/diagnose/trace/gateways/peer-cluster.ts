@@ -25,7 +25,7 @@ export async function meshGatewaysOf(sources: Sources): Promise<ProxyInstance[]>
 }
 
 /** The other cluster's commands and names are not this one's, so each verdict says where it belongs. */
-function said(peer: string, verdicts: Verdicts): Verdicts {
+function labelledWithPeer(peer: string, verdicts: Verdicts): Verdicts {
   const place = (verdict: Verdict): Verdict => {
     // A manifest begins with a comment.
     const lead = verdict.remedy.startsWith('#') ? `# In the cluster ${peer}\n` : `In the cluster ${peer}: `;
@@ -67,7 +67,10 @@ async function followTarget(
   return { intention, instances, port };
 }
 
-/** Undefined unless the trace was given a cluster that is the other side of this peering. */
+/**
+ * Follows the call inside the peer. Undefined unless the trace was given a cluster that is the other side of this
+ * peering.
+ */
 export async function followInPeer(
   { sources: here, caller, dialed }: Call,
   ours: Peering,
@@ -79,10 +82,10 @@ export async function followInPeer(
   const theirs = peerings.find(({ ID, PeerID }) => ID === ours.PeerID || PeerID === ours.ID);
   if (!theirs) return undefined;
   const gateway = (await meshGatewaysOf(sources)).find(isHealthy);
-  if (!gateway) return said(ours.Name, { route: fail('no mesh gateway is healthy', RUN_MESH_GATEWAY) });
+  if (!gateway) return labelledWithPeer(ours.Name, { route: fail('no mesh gateway is healthy', RUN_MESH_GATEWAY) });
   const pod = await podOfInstance(sources, gateway);
   if (!pod?.mesh)
-    return said(ours.Name, { route: unknown("the mesh gateway is not the chart's, and is not followed") });
+    return labelledWithPeer(ours.Name, { route: unknown("the mesh gateway is not the chart's, and is not followed") });
 
   const destination = { kind: 'mesh', name, isListed: true, verdict: pass('') } as const;
   const call = { sources, caller: pod, destination, dialed: { ...dialed, request } };
@@ -91,5 +94,5 @@ export async function followInPeer(
     weightedTargets.map((weighted) => followTarget(call, weighted, { source: sourceName(caller), from: theirs.Name })),
   );
   const route = await checking('the route', checkRoute(sources, pod, destination, call.dialed, weightedTargets));
-  return said(ours.Name, worstOfEach(...followed, { route: route.status === 'pass' ? undefined : route }));
+  return labelledWithPeer(ours.Name, worstOfEach(...followed, { route: route.status === 'pass' ? undefined : route }));
 }

@@ -52,7 +52,10 @@ function byPortRouter(listenerText: string, authority: string): Delivery | undef
   return { address, port: Number(port), ...(route.cluster === STATIC_CLUSTERS.appHttp1 && { protocol: 'http' }) };
 }
 
-/** Reads it from the instance's registration, which is what its proxy runs. Undefined if the proxy refuses the port. */
+/**
+ * Where the proxy hands the call to the app, read from the instance's registration. Undefined if the proxy refuses the
+ * port.
+ */
 export function deliveryOf({ Service }: ProxyInstance, { authority, port }: Arrival): Delivery | undefined {
   const { LocalServiceAddress = '127.0.0.1', LocalServicePort = 0, Upstreams, Config } = Service.Proxy ?? {};
   const router = Upstreams?.find(({ DestinationName }) => DestinationName === PORT_ROUTER_UPSTREAM)?.Config;

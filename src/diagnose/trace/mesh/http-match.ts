@@ -70,7 +70,7 @@ function matchesPath({ PathExact, PathPrefix, PathRegex, CaseInsensitive }: Http
   return matchesValue(match, path);
 }
 
-/** With no condition, every request matches. Throws `Undecidable`. */
+/** Whether the request meets the condition. With no condition, every request does. Throws `Undecidable`. */
 export function matchesRequest(match: HttpMatch | null | undefined, request: HttpRequest): boolean {
   if (!match) return true;
   return (

@@ -48,7 +48,7 @@ interface IdleInstance {
 
 const isOutboundOnly = ({ Service }: ProxyInstance): boolean => Boolean(Service.Meta?.[META.outboundOnly]);
 
-/** Some of the pods of a leg that has no instance in rotation. A pod that cannot be read is left out. */
+/** Some of the pods of a target that has no instance in rotation. A pod that cannot be read is left out. */
 async function idleInstances(sources: Sources, { instances }: WeightedTarget): Promise<IdleInstance[]> {
   const found = sample(instances.filter((each) => !isOutboundOnly(each))).map(async (instance) => {
     const pod = await podOfInstance(sources, instance).catch(() => undefined);
@@ -102,7 +102,7 @@ export async function checkInstances(sources: Sources, weighted: WeightedTarget)
   const idle = await idleInstances(sources, weighted);
   const unready = idle.find(isOnlyUnready);
   if (unready) return fail(`${count}: ${reasons}`, howToMakeReady(unready.pod));
-  // The checks give a hold too, so nothing is lost if the routes cannot be read.
+  // The output of the instances' checks also says why a pod is held, so nothing is lost if the routes cannot be read.
   const held = idle[0] && (await whyHeld(sources, idle[0].pod, weighted.target.Service, count).catch(() => undefined));
   return held ?? fail(`${count}: ${reasons}`, "Mend what the instances' checks say.");
 }

@@ -48,7 +48,10 @@ function writtenSource(names: NameSpelling, { source, peer }: IntentionPair): Wr
 /** A request that the permissions of an intention do not let through. */
 export interface DeniedRequest {
   request: HttpRequest;
-  /** As Consul has them. They may be a wildcard's, whose place a source of the caller's own takes. */
+  /**
+   * The permissions as Consul has them. They may come from a wildcard source, which a source for the caller itself
+   * would replace.
+   */
   permissions: object[];
 }
 

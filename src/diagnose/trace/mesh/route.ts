@@ -17,7 +17,7 @@ import { fail, pass, unknown, type Verdict, warn, worstOf } from '../step.ts';
 import type { TracedPod } from '../pods/traced-pod.ts';
 import type { MeshDestination } from '../destination/destination.ts';
 
-/** A share of the calls, and the instances that it ends at. */
+/** One target of a call after routers and splitters: its percentage of the calls, and its instances. */
 export interface WeightedTarget {
   percent: number;
   request: HttpRequest;
@@ -84,7 +84,10 @@ async function callersChain(sources: Sources, caller: TracedPod, name: string): 
   return sources.chain(name, override?.Protocol || Defaults?.Protocol);
 }
 
-/** Throws `Undecidable` if a router's condition cannot be judged. */
+/**
+ * Where a call to the name ends after its router and splitter. Throws `Undecidable` if a router's condition cannot be
+ * judged.
+ */
 export async function findWeightedTargets(
   sources: Sources,
   caller: TracedPod,
@@ -96,7 +99,7 @@ export async function findWeightedTargets(
   const chain = await (isRouted ? callersChain(sources, caller, destination.name) : sources.chain(destination.name));
   const direct = { percent: 100, request, targets: [{ Service: destination.name }] };
   const hasRouter = isRouted && chain.Nodes[chain.StartNode]?.Routes !== undefined;
-  // With no proxy to ask, a router that asks for no rewrite is taken at its word.
+  // A hypothetical pod has no Envoy to ask, so its router is trusted if it asks for no rewrite.
   const asksEnvoy =
     !caller.isHypothetical ||
     valuesAt(chain.Nodes[chain.StartNode], 'Routes.Definition.Destination.PrefixRewrite').some(Boolean);

@@ -23,7 +23,10 @@ import {
 import { howToRestart } from '../pods/traced-pod.ts';
 import type { MeshCall } from '../destination/destination.ts';
 
-/** Where `homeNamespaceOnly` would take a resource about the name. A held instance may be in another namespace. */
+/**
+ * The namespace in which `homeNamespaceOnly` would accept a resource about the name. Instances in rotation are asked
+ * first, as a held one may be in another namespace.
+ */
 async function homeOf(
   sources: Sources,
   name: string,
@@ -122,7 +125,8 @@ async function followTargets(call: MeshCall, weightedTargets: WeightedTarget[], 
     Promise.all(local.map((weighted) => checkInstances(sources, weighted))),
     checkPorts(call, probed),
   ]);
-  // A resource that is not in force is the likely cause of a bad route, and a fault of the port that of an unready pod.
+  // A resource that is not synced is the likely cause of a failed route, and a closed port the likely cause of an
+  // unready pod.
   const unsynced =
     route.status === 'fail' && resources.status === 'warn' ? [{ ...resources, status: route.status }] : [];
   let instances = worstOf(

@@ -51,7 +51,7 @@ function onOtherPorts(app: AppPort, ports: number[]): Verdict {
   );
 }
 
-/** Undefined if a socket takes the connection. */
+/** The verdict on a port from the pod's listening sockets. Undefined if a socket takes the connection. */
 function judgeListeners(app: AppPort, listeners: Listener[]): Verdict | undefined {
   const { pod, address, port } = app;
   const onPort = listeners.filter((listener) => listener.port === port);

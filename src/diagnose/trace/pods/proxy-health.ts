@@ -38,7 +38,7 @@ async function checkEnvoy(sources: Sources, pod: TracedPod, index: number): Prom
   );
 }
 
-/** `warn` means that the proxy runs, and no longer learns of changes. */
+/** Checks the pod's proxy. `warn` means that the proxy runs, but no longer learns of changes. */
 export async function checkProxy(sources: Sources, pod: TracedPod, index: number): Promise<Verdict> {
   const container = proxyContainers(pod.object)[index]?.name;
   const status = pod.object.status?.initContainerStatuses?.find(({ name }) => name === container);

@@ -49,7 +49,7 @@ export function howToInject(pod: TracedPod): string {
   return `The pod asks for injection, so ${howToRestart(pod)}. If that does not help, consul-injector explain --namespace ${pod.namespace} pod/${pod.name} says why.`;
 }
 
-/** In the order of the pod's names. */
+/** The pod's proxy containers, in the order of its names. */
 export function proxyContainers({ spec }: V1Pod): V1Container[] {
   const isProxy = ({ name }: V1Container): boolean =>
     Object.values(PROXY_CONTAINER).some((base) => name.startsWith(base));

@@ -10,7 +10,7 @@ const CATALOG = 'catalog';
 export function addRegistrationController(builder: Builder, context: RegistrationContext): void {
   const { registrations, consulK8s, intervalMs } = context;
   const reconciler = new RegistrationReconciler(context);
-  /** The drift pass has its turns. It stops having them when there is nothing to keep. */
+  /** True while Consul is being resynced at intervals, which stops when there is no Registration left. */
   let isReading = false;
 
   const changes = watchOf(registrations, (now, before) => {

@@ -81,7 +81,7 @@ export class RegistrationNodes {
     return { reason: 'InstanceTaken', message };
   }
 
-  /** As Consul has it now. */
+  /** Reads an instance as Consul has it now. */
   async instance(node: string, id: string, signal: AbortSignal): Promise<StoredService | undefined> {
     const { services, filtered } = await nodeServices(
       this.#consul,
@@ -102,7 +102,10 @@ export class RegistrationNodes {
     await ignoring(this.#consul.request(request, signal), 'not-found');
   }
 
-  /** Only a node that one of this cluster's Registrations wrote. `isWanted` is asked last, just before the removal. */
+  /**
+   * Removes an empty node, but only one that a Registration of this cluster wrote. `isWanted` is asked last, just
+   * before the removal.
+   */
   async removeIfEmpty(name: string, isWanted: () => boolean, signal: AbortSignal): Promise<void> {
     if (isWanted()) return;
     const { node, services, filtered } = await nodeServices(this.#consul, name, {}, signal);

@@ -95,7 +95,7 @@ export class RegistrationReconciler {
     if (consulK8s.state !== 'absent') return undefined;
     const registration = registrations.get(undefined, name);
     if (!this.hasReadConsul) {
-      // What was registered is taken to be so still.
+      // Consul has not been read yet, so a resource whose status says that it is registered keeps that status.
       if (registration && this.#readFailure && !isRegistered(registration))
         await this.#kubernetes.report(registration, failed(this.#readFailure), signal);
       return undefined;
@@ -124,7 +124,8 @@ export class RegistrationReconciler {
       await this.#kubernetes.report(registration, problem, signal);
       return undefined;
     }
-    // A finalizer and a status cost more than an instance, so they wait in the background for other instances' writes.
+    // Writing a finalizer and a status is slower than writing an instance, so they are requeued behind other instances'
+    // writes.
     if (await this.#write(registration, wanted, owner, signal)) return { requeueAfterMs: 0 };
     const finalized = await this.#kubernetes.addFinalizer(registration, signal);
     if (finalized) await this.#kubernetes.report(finalized, undefined, signal);
@@ -147,7 +148,8 @@ export class RegistrationReconciler {
         return { reason: 'DuplicateResource', message: duplicateMessage(claim, holder) };
     }
     if (this.#isInPlace(registration)) return undefined;
-    // A resource adopts only once, or two clusters with the same files would take the instance in turns.
+    // A resource adopts an instance only once, or two clusters with the same manifests would keep taking it from each
+    // other.
     return this.#nodes.problemOf(wanted, registration.migrates && !registration.status.lastSyncedTime, signal);
   }
 
@@ -155,7 +157,7 @@ export class RegistrationReconciler {
     return Boolean(wanted && this.#known.named(name)?.instances.some((each) => instanceKey(each) === placeOf(wanted)));
   }
 
-  /** Of the resources with one claim, one that has written its instance, and then the oldest. */
+  /** Which of the resources with the same claim gets it: one that has written its instance, or else the oldest. */
   #holderOf(claim: string): Registration | undefined {
     return this.#context.registrations
       .claiming(claim)
@@ -167,7 +169,7 @@ export class RegistrationReconciler {
       )[0];
   }
 
-  /** Tells whether anything was written. */
+  /** Writes the instance if it differs, and returns whether anything was written. */
   async #write(
     registration: Registration,
     wanted: WantedInstance,
@@ -216,7 +218,10 @@ export class RegistrationReconciler {
     return ours;
   }
 
-  /** No answer comes from a cache. While the CRD is being deleted, its resources go without their instances. */
+  /**
+   * Finishes the deletion of a Registration, asking no cache. If its CRD is being deleted, the instance stays in
+   * Consul.
+   */
   async #delete(registration: Registration | undefined, owner: Owner, signal: AbortSignal): Promise<void> {
     const { kube, logger } = this.#context;
     const { name } = owner.identity;

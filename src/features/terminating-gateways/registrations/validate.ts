@@ -23,7 +23,7 @@ const objectSchema = z.object({
   spec: z.unknown().optional(),
 });
 
-/** What the spec seems to ask for, and nothing does. */
+/** Warns of fields that seem to ask for something that nothing carries out. */
 export function registrationWarnings(spec: RegistrationSpec, { consulNamespaces }: RegistrationSettings): string[] {
   const { check, nodeMeta, service } = spec;
   const warnings: string[] = [];
@@ -40,7 +40,7 @@ export function registrationWarnings(spec: RegistrationSpec, { consulNamespaces 
   return warnings;
 }
 
-/** A claim that the resource had before is no reason to refuse its edit. */
+/** Why the Registration conflicts with another, if so. A conflict that it had before this edit is not reported. */
 function findDuplicate(registration: Registration, registrations: RegistrationCache): string | undefined {
   const earlierClaims = claimsOf(registrations.get(undefined, registration.name));
   for (const claim of claimsOf(registration).filter((each) => !earlierClaims.includes(each))) {

@@ -39,7 +39,7 @@ export const terminatingTracer: GatewayTracer = {
     const destination = await otherwise();
     const isLocal = (destination.kind === 'mesh' && destination.isListed) || /^(localhost$|127\.|::1$)/.test(host);
     if (isLocal || !redirectsOutbound(caller, isIP(host) ? host : undefined, port)) return destination;
-    // If Consul cannot be read, the steps of the ordinary way say so.
+    // If Consul cannot be read, the steps of the ordinary destination say so.
     const destinations = await readDestinations(sources).catch(() => []);
     const atHost = destinations.filter(({ Destination }) => Destination.Addresses.includes(host));
     if (port === undefined && atHost[0]) {
