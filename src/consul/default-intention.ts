@@ -2,7 +2,7 @@ import type { ConsulClient } from './client.ts';
 import { ignoring } from './errors.ts';
 
 /** No service has this name, so no intention names it. */
-const NOBODY = 'consul-injector-nobody-sidecar-proxy';
+export const NOBODY = 'consul-injector-nobody-sidecar-proxy';
 
 export interface DefaultIntention {
   /** What happens to a call that no intention covers. An intention from `*` to `*` answers in the default's place. */

@@ -5,7 +5,7 @@ import { consulReader, listWhole } from '../consul-reader.ts';
 import { readInboundSettings } from '../inbound-entries.ts';
 import type { Installation } from '../installation.ts';
 import { NameSpelling } from '../name-spelling.ts';
-import { NOBODY } from '../trace/mesh/intention.ts';
+import { NOBODY } from '../../consul/default-intention.ts';
 import { type Opening, UNGUARDED } from './openings.ts';
 
 interface Intention {

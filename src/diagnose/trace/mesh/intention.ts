@@ -4,6 +4,7 @@ import type { HttpRequest } from '../destination/dialed.ts';
 import { denial, describeSource, type IntentionPair } from './intention-remedy.ts';
 import type { Sources } from '../sources.ts';
 import { pass, unknown, type Verdict } from '../step.ts';
+import { NOBODY } from '../../../consul/default-intention.ts';
 
 interface Intention {
   SourceName: string;
@@ -21,9 +22,6 @@ export interface IntentionQuestion extends IntentionPair {
   /** Whether the callee runs the builtin proxy, which refuses every connection that an intention with permissions covers. */
   isBuiltin(): Promise<boolean>;
 }
-
-/** No service has this name, so no intention names it. */
-export const NOBODY = 'consul-injector-nobody-sidecar-proxy';
 
 const describeIntention = (names: NameSpelling, { SourceName, SourcePeer, DestinationName }: Intention): string =>
   `the intention ${describeSource(names, SourceName, SourcePeer)} => ${names.of(DestinationName)}`;
