@@ -142,7 +142,7 @@ rules:
     verbs: [get]
   - apiGroups: [batch]
     resources: [jobs, cronjobs]
-    verbs: [get]
+    verbs: [get, list]
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
     verbs: [list]
@@ -229,6 +229,9 @@ rules:
     verbs: [list]
   - apiGroups: [apps]
     resources: [daemonsets, deployments, statefulsets]
+    verbs: [list]
+  - apiGroups: [batch]
+    resources: [cronjobs, jobs]
     verbs: [list]
   - apiGroups: [""]
     resources: [configmaps]
@@ -442,6 +445,7 @@ spec:
             - "--proxy=dataplane"
             - "--proxy-image=docker.io/hashicorp/consul-dataplane:2.0.1"
             - "--proxy-log-level=info"
+            - "--registration-interval=30s"
             - "--sweep-interval=60s"
             - "--tls-ca-lifetime=8760h"
             - "--tls-cert-lifetime=720h"

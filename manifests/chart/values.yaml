@@ -662,6 +662,8 @@ dualStack: false
 
 controller:
   sweepInterval: 60s
+  # How soon a Registration's instance is restored after it was changed or removed in Consul.
+  registrationInterval: 30s
   # Stops all writes to Consul while admission goes on. New pods wait in init meanwhile.
   paused: false
   # Off leaves the Lease for the injector to make, and an uninstall then leaves it behind. For Argo CD, which

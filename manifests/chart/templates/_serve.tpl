@@ -90,6 +90,7 @@ ops: {{ dig "ops" 9444 $ports }}
   "lease" (include "injector.name" .)
   "log-level" (lower (default "" $inject.logLevel))
   "sweep-interval" .Values.controller.sweepInterval
+  "registration-interval" (default "30s" .Values.controller.registrationInterval)
   "gateways" (include "injector.gatewaySpecs" .)
   "node-meta" $nodeMeta
   "watch-servers" (and (include "injector.hasServers" .) (printf "app=%s,release=%s,component=server" (include "injector.consulName" .) (include "injector.consulRelease" .)))

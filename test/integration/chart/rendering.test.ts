@@ -131,7 +131,7 @@ describe.concurrent('values', () => {
 
   test('every flag of serve has a value, but for those that a pod knows by itself', () => {
     const all = JSON.stringify(
-      ['everything set', 'own certificate and token', 'with the node agent', 'servers'].map(serveOf),
+      ['everything set', 'own certificate and token', 'with the node agent', 'servers', 'gateways'].map(serveOf),
     );
     const variable = (key: string) => `"CONSUL_INJECTOR${flagName(key).slice(1).replaceAll('-', '_').toUpperCase()}"`;
     const unset = Object.keys(SERVE_FLAGS).filter(

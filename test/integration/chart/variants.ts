@@ -54,12 +54,17 @@ export const VARIANTS = {
     ui: { dashboardURLTemplates: { service: 'https://grafana.example.com/{{Service.Name}}' } },
   },
   gateways: {
-    global: { acls: { manageSystemACLs: true }, metrics: { enabled: true } },
+    global: {
+      acls: { manageSystemACLs: true },
+      metrics: { enabled: true },
+      tls: { enabled: true },
+      peering: { enabled: true },
+    },
+    peering: { namespaces: ['default'] },
     server: { enabled: true },
     meshGateway: {
       enabled: true,
       logLevel: 'debug',
-      hostNetwork: true,
       service: { type: 'NodePort', nodePort: 30443, additionalSpec: 'externalTrafficPolicy: Local' },
       tolerations: '- operator: Exists',
     },

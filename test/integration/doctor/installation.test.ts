@@ -155,6 +155,9 @@ describe('a healthy installation', () => {
         'consul-grpc',
         'dual-stack',
         'catalog-sync',
+        'gateways',
+        'ingress-gateways',
+        'peering',
         'node-agent',
       ].map((id) => ({
         id,
@@ -172,7 +175,7 @@ describe('a healthy installation', () => {
     const inPod = { ...env, KUBERNETES_SERVICE_HOST: '127.0.0.1' };
     const { status, stdout } = await runCli(['doctor', args.at(-1), '--skip=agent-tokens'], { env: inPod });
     expect(stdout).toMatch(/^n\/a +dry-run: .*\n +this pod's account may not create pods/m);
-    expect(stdout).toContain('28 passed, 0 failed, 0 could not run, 10 did not apply');
+    expect(stdout).toContain('30 passed, 0 failed, 0 could not run, 13 did not apply');
     expect(status).toBe(0);
   });
 

@@ -176,7 +176,7 @@ describe.concurrent('through a real API server, under the chart', () => {
     expect(initNames(await tryWith(limits))).toEqual(OURS);
   });
 
-  it('our containers have a token of their own where the app is to have none', async () => {
+  it('the lifecycle container alone has a token where the app is to have none', async () => {
     const { spec } = (await create(await namespaceWith(), podWith({}, { automountServiceAccountToken: false }))).body;
     const tokens = spec.volumes.filter(({ projected }) =>
       projected?.sources.some((source) => source.serviceAccountToken),
@@ -184,7 +184,7 @@ describe.concurrent('through a real API server, under the chart', () => {
     const holders = [...spec.initContainers, ...spec.containers].filter(({ volumeMounts }) =>
       volumeMounts?.some(({ name }) => name === tokens[0].name),
     );
-    expect([tokens.length, holders.map(({ name }) => name)]).toEqual([1, OURS.slice(0, 2)]);
+    expect([tokens.length, holders.map(({ name }) => name)]).toEqual([1, ['consul-lifecycle']]);
   });
 
   it('a skipped pod is explained by a warning, also on its Deployment, by a metric, and by an Event unless it is a dry run', async () => {
