@@ -1,8 +1,10 @@
 import { randomUUID } from 'node:crypto';
-import { mkdtemp, rm } from 'node:fs/promises';
+import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { MANAGED_BY, META } from '../../src/mesh/keys.ts';
+import { RELAY_SERVER_NAME } from '../../src/mesh/pods/consul-relay.ts';
+import { makeRelayCertificate } from '../../src/pod/consul-relay/certificate.ts';
 import { startConsulRelay } from '../../src/pod/consul-relay/relay.ts';
 import type { ConsulRelaySettings } from '../../src/pod/consul-relay/settings.ts';
 import { systemClock } from '../../src/runtime/clock.ts';
@@ -35,6 +37,7 @@ export async function startGrpcServers(servers: number, config: object = {}) {
   const { Member } = await consul.ok('GET', '/v1/agent/self');
   const relaySettings = async (more: Partial<ConsulRelaySettings> = {}): Promise<ConsulRelaySettings> => ({
     listen: { host: '127.0.0.1', port: await freePort() },
+    certificate: makeRelayCertificate(),
     addresses: consul.servers.map(({ url }) => url),
     grpcPort,
     tls: { caBundle: () => consul.caPem, tlsServerName: SERVER_NAME },
@@ -80,8 +83,16 @@ export async function startProxy(consul: GrpcServers, name: string, relay?: Cons
   const stop = new AbortController();
   const logger = { debug: note, info: note, warn: note, error: note };
   if (relay) await startConsulRelay(relay, { clock: systemClock, logger }, stop.signal);
+  const relayCertificate = join(folder, 'relay.pem');
+  if (relay) await writeFile(relayCertificate, relay.certificate.cert);
   const connection = relay
-    ? ['-addresses=127.0.0.1', `-grpc-port=${relay.listen.port}`, '-tls-disabled', '-server-watch-disabled=true']
+    ? [
+        '-addresses=127.0.0.1',
+        `-grpc-port=${relay.listen.port}`,
+        `-ca-certs=${relayCertificate}`,
+        `-tls-server-name=${RELAY_SERVER_NAME}`,
+        '-server-watch-disabled=true',
+      ]
     : [
         `-addresses=exec=echo ${consul.servers.map(({ host }) => host).join(' ')}`,
         `-grpc-port=${consul.grpcPort}`,

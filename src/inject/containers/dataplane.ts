@@ -1,4 +1,5 @@
 import type { V1Container, V1Probe } from '@kubernetes/client-node';
+import { RELAY_SERVER_NAME } from '../../mesh/pods/consul-relay.ts';
 import { DATA_DIR, type InitService, POD_FILES, PORTS } from '../../mesh/pods/contract.ts';
 import { merge } from '../merge.ts';
 import { hasOwnEnvoyConfig } from '../plan/envoy-arguments.ts';
@@ -30,8 +31,13 @@ const MAX_PROBE_SECONDS = 2 ** 31 - 1;
  */
 const DRAIN_SECONDS = 3600;
 
-/** The dataplane's only server is the relay on loopback, which has TLS with Consul and chooses among its servers. */
-const CONNECTION_ARGUMENTS = [`-grpc-port=${PORTS.consulRelay}`, '-tls-disabled', '-server-watch-disabled=true'];
+/** The dataplane's only server is the relay on loopback, which chooses among Consul's. */
+const CONNECTION_ARGUMENTS = [
+  `-grpc-port=${PORTS.consulRelay}`,
+  `-ca-certs=${POD_FILES.relayCertificate}`,
+  `-tls-server-name=${RELAY_SERVER_NAME}`,
+  '-server-watch-disabled=true',
+];
 
 function listenerArguments({ settings, options, readyPort, consulDns }: Plan, index: number): string[] {
   const args = [

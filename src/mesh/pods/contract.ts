@@ -26,6 +26,8 @@ export const POD_FILES = {
   token: (index: number): string => `${STATE_DIR}/acl-token-${index}`,
   /** The dataplane's `-config-file`: its server address, node name, proxy id and token. It is a named pipe. */
   dataplaneConfig: (index: number): string => `${STATE_DIR}/dataplane-${index}.json`,
+  /** The dataplane's `-ca-certs`: the certificate of the pod's own relay to Consul. */
+  relayCertificate: `${STATE_DIR}/relay.pem`,
   /** Envoy's `--config-path`: what we add to the dataplane's bootstrap configuration. */
   envoyConfig: (index: number): string => `${STATE_DIR}/envoy-${index}.json`,
   /** Envoy's listener for calls within the pod's name, which only Envoy dials. */

@@ -1,5 +1,10 @@
 import { once, setMaxListeners } from 'node:events';
-import { createServer, type IncomingHttpHeaders, type ServerHttp2Session, type ServerHttp2Stream } from 'node:http2';
+import {
+  createSecureServer,
+  type IncomingHttpHeaders,
+  type ServerHttp2Session,
+  type ServerHttp2Stream,
+} from 'node:http2';
 import { RELAY_STATUS_PATH } from '../../mesh/pods/consul-relay.ts';
 import type { PodContext } from '../context.ts';
 import { GRPC_STATUS, RelayedCall, refuse } from './call.ts';
@@ -48,7 +53,7 @@ export async function startConsulRelay(
   signal: AbortSignal,
 ): Promise<void> {
   const uplinks = new Map<ServerHttp2Session, Uplink | undefined>();
-  const server = createServer();
+  const server = createSecureServer(settings.certificate);
   server.maxConnections = MAX_DATAPLANES;
   server.on('session', (session) => {
     uplinks.set(session, undefined);

@@ -1,8 +1,10 @@
 import type { TlsSettings } from '../../consul/transport.ts';
 import type { Loopback } from '../../mesh/pods/contract.ts';
+import type { RelayCertificate } from './certificate.ts';
 
 export interface ConsulRelaySettings {
   listen: { host: Loopback; port: number };
+  certificate: RelayCertificate;
   /** URLs of the HTTP API. A name may resolve to several servers. */
   addresses: string[];
   grpcPort: number;

@@ -45,10 +45,12 @@ export async function serveApp(context: PodContext): Promise<void> {
 export async function serveDataplanes({ config, state }: PodSettings, context: PodContext): Promise<void> {
   if (!config.consulRelay) return;
   const { startConsulRelay } = await import('../consul-relay/relay.ts');
+  const { podRelayCertificate } = await import('../consul-relay/certificate.ts');
   const { port, grpcPort, skipServerWatch = false } = config.consulRelay;
   const caBundle = context.env[POD_ENV.caBundle] || undefined;
   const relay = {
     listen: { host: config.loopback, port },
+    certificate: podRelayCertificate(context.volume),
     addresses: state.consulAddresses,
     grpcPort,
     tls: { caBundle: () => caBundle, tlsServerName: state.tlsServerName },

@@ -11,6 +11,7 @@ const RUN_DIR = dirname(POD_FILES.builtinMayStart);
 /** Files that only our own programs read. */
 export const OWN_FILES = {
   initState: `${STATE_DIR}/membership.json`,
+  relayKey: `${STATE_DIR}/relay-key.pem`,
   /** Exists from before a token is replaced until its proxy has been restarted with the new one. */
   restartOwed: (index: number): string => `${STATE_DIR}/restart-owed-${index}`,
   /** Envoy listens here, for the preStop hook. */
@@ -63,10 +64,10 @@ export class PodVolume {
   }
 
   /** Writes a file atomically: readers see the old content or the new. */
-  write(file: string, content: string): void {
+  write(file: string, content: string, mode = 0o644): void {
     const aside = this.path(`${file}.${Math.random().toString(36).slice(2)}`);
-    writeFileSync(aside, content, { flag: 'wx' });
-    chmodSync(aside, 0o644);
+    writeFileSync(aside, content, { flag: 'wx', mode });
+    chmodSync(aside, mode);
     renameSync(aside, this.path(file));
   }
 

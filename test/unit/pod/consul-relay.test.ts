@@ -4,7 +4,8 @@ import { createServer as createHttpServer } from 'node:http';
 import { connect, createServer, type ServerHttp2Stream } from 'node:http2';
 import { text } from 'node:stream/consumers';
 import { expect, onTestFinished, test } from 'vitest';
-import { RELAY_STATUS_PATH } from '../../../src/mesh/pods/consul-relay.ts';
+import { RELAY_SERVER_NAME, RELAY_STATUS_PATH } from '../../../src/mesh/pods/consul-relay.ts';
+import { makeRelayCertificate } from '../../../src/pod/consul-relay/certificate.ts';
 import { Pace } from '../../../src/pod/consul-relay/pace.ts';
 import { startConsulRelay } from '../../../src/pod/consul-relay/relay.ts';
 import { systemClock } from '../../../src/runtime/clock.ts';
@@ -56,10 +57,14 @@ async function relayToFakes() {
   const stop = new AbortController();
   const listen = { host: '127.0.0.1' as const, port: await freePort() };
   const addresses = [`http://${HOSTS[0]}:${port}`];
-  const settings = { listen, addresses, grpcPort, tls: {}, skipServerWatch: false, consulNode: 'node' };
+  const certificate = makeRelayCertificate();
+  const settings = { listen, certificate, addresses, grpcPort, tls: {}, skipServerWatch: false, consulNode: 'node' };
   await startConsulRelay(settings, { clock: systemClock, logger: silentLogger }, stop.signal);
   onTestFinished(() => stop.abort());
-  const session = connect(`http://${listen.host}:${listen.port}`).on('error', () => {});
+  const session = connect(`https://${listen.host}:${listen.port}`, {
+    ca: certificate.cert,
+    servername: RELAY_SERVER_NAME,
+  }).on('error', () => {});
   function call(path: string) {
     const stream = session.request({ ':method': 'POST', ':path': path }).on('error', () => {});
     const first = (event: string) => new Promise<any>((resolve) => stream.once(event, resolve));

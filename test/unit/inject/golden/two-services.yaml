@@ -12,7 +12,7 @@ metadata:
     consul.hashicorp.com/transparent-proxy: "false"
     consul.hashicorp.com/connect-inject-status: injected
     consul.hashicorp.com/connect-k8s-version: consul-injector
-    consul-injector/record: '{"v":1,"cluster":"0c1d2e3f-0000-4000-8000-000000000001","proxy":"dataplane","services":[{"name":"web","port":8080},{"name":"web-admin","port":9090}],"namedBy":"annotation","acls":true,"undo":{"containers":{"consul-lifecycle":2787116468,"consul-dataplane-web":124781289,"consul-dataplane-web-admin":2754666979,"consul-connect-inject-init":2106783583},"volumes":{"consul-connect-inject-data":542737565,"consul-injector-pod":470906990,"consul-injector-account-1":3044351422},"supply":260215369,"drain":{"containers":["app"],"seconds":3},"pullSecrets":["registry"]}}'
+    consul-injector/record: '{"v":1,"cluster":"0c1d2e3f-0000-4000-8000-000000000001","proxy":"dataplane","services":[{"name":"web","port":8080},{"name":"web-admin","port":9090}],"namedBy":"annotation","acls":true,"undo":{"containers":{"consul-lifecycle":2787116468,"consul-dataplane-web":1407339851,"consul-dataplane-web-admin":2809273973,"consul-connect-inject-init":2106783583},"volumes":{"consul-connect-inject-data":542737565,"consul-injector-pod":470906990,"consul-injector-account-1":3044351422},"supply":260215369,"drain":{"containers":["app"],"seconds":3},"pullSecrets":["registry"]}}'
 spec:
   serviceAccountName: web
   containers:
@@ -109,7 +109,8 @@ spec:
       args:
         - -config-file=/consul/connect-inject/state/dataplane-0.json
         - -grpc-port=20750
-        - -tls-disabled
+        - -ca-certs=/consul/connect-inject/state/relay.pem
+        - -tls-server-name=consul-relay
         - -server-watch-disabled=true
         - -envoy-admin-bind-port=19000
         - -envoy-ready-bind-port=21000
@@ -190,7 +191,8 @@ spec:
       args:
         - -config-file=/consul/connect-inject/state/dataplane-1.json
         - -grpc-port=20750
-        - -tls-disabled
+        - -ca-certs=/consul/connect-inject/state/relay.pem
+        - -tls-server-name=consul-relay
         - -server-watch-disabled=true
         - -envoy-admin-bind-port=19001
         - -envoy-ready-bind-port=21001
