@@ -1,3 +1,4 @@
+import { readFile } from 'node:fs/promises';
 import { eventually } from '../../support/eventually.ts';
 import { installPrograms, programPath } from '../../support/programs.ts';
 import { NODE_IP, REGISTRY } from '../harness/addresses.ts';
@@ -20,7 +21,8 @@ test("the guide's Traefik carries a call from outside to a meshed pod, once an i
   };
   await loadImage(cluster, IMAGE, contents);
   const server = namespace.unique('server');
-  const [controller, routes] = yamlBlocksOf('tasks/ingress.md').map((block) =>
+  const blocks = [await readFile('manifests/examples/traefik.yaml', 'utf8'), ...yamlBlocksOf('tasks/ingress.md')];
+  const [controller, routes] = blocks.map((block) =>
     block
       .replace(/image: .*/, `image: ${IMAGE}\n          resources: {requests: {cpu: 10m}}`)
       .replace('namespace: default', `namespace: ${namespace.name}`)
