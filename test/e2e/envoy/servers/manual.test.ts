@@ -4,6 +4,7 @@ import { installPrograms, programPath } from '../../../support/programs.ts';
 import { NODE_IP } from '../../harness/addresses.ts';
 import { ownCluster } from '../../harness/own-cluster.ts';
 import { loadImage } from '../../harness/program-image.ts';
+import { CONSUL_IMAGE, nameOf } from '../../harness/test-images.ts';
 import { openReader } from '../../manual/reader.ts';
 
 const { cluster, image } = await ownCluster({ nodeCount: 1 });
@@ -22,27 +23,27 @@ await Promise.all([
     config: { Entrypoint: ['traefik'] },
   }),
 ]);
-const { follow, shell, untilShown } = await openReader(cluster, image);
+const { follow, shell, untilShown } = await openReader(cluster, image, { global: { image: nameOf(CONSUL_IMAGE) } });
 
 const fromClient = (namespace: string, command: string) =>
   `kubectl -n ${namespace} exec deployment/client -c client -- ${command}`;
 
 test('one install gives a mesh in which doctor finds no fault', async () => {
-  expect(await follow('start/install.md', 'Install the chart')).not.toMatch(/^(FAILED|UNKNOWN)/m);
+  expect(await follow('docs/start/install.md')).not.toMatch(/^(FAILED|UNKNOWN)/m);
 });
 
 test('staging and prod run from the same files, and apart', async () => {
-  expect(await follow('start/staging-and-prod.md')).not.toContain('Warning');
+  expect(await follow('docs/start/staging-and-prod.md')).not.toContain('Warning');
 });
 
 test("the database replicates, and staging's does not have prod's data", async () => {
-  await follow('start/database.md');
+  await follow('docs/start/database.md');
   const inStaging = 'kubectl -n staging exec -i deployment/api-v1 -c api -- nc db 6379';
   await untilShown(`printf 'EXISTS greeting\\r\\nQUIT\\r\\n' | ${inStaging}`, ':0');
 });
 
 test('the canary takes a tenth of the requests, and then all', async () => {
-  const printed = await follow('start/canary.md');
+  const printed = await follow('docs/start/canary.md');
   const [share] = /(\d+) api v2 in prod/.exec(printed).slice(1).map(Number);
   // With no split, the two pods would take half each.
   expect(share).toBeLessThan(30);
@@ -50,7 +51,7 @@ test('the canary takes a tenth of the requests, and then all', async () => {
 });
 
 test('a call from outside the cluster reaches prod', async () => {
-  await follow('start/way-in.md');
+  await follow('docs/start/way-in.md');
   const { spec } = await cluster.ok('GET', '/api/v1/namespaces/default/services/traefik');
   await untilShown(
     `curl -sS -H 'Host: shop.example.com' http://${NODE_IP}:${spec.ports[0].nodePort}/`,
@@ -74,7 +75,7 @@ sleep 17; printf 'Content-Type: text/plain\\r\\n\\r\\nlate\\n'
 CGI
 chmod +x flaky slow
 END`);
-  expect(await follow('tasks/timeouts-and-retries.md')).not.toContain('Warning');
+  expect(await follow('docs/tasks/timeouts-and-retries.md')).not.toContain('Warning');
   const call = (flags: string, path: string) => fromClient('staging', `wget -qO- ${flags} http://api/cgi-bin/${path}`);
   await untilShown(call('', 'flaky?$RANDOM$RANDOM'), 'third try');
   await untilShown(call('', 'slow'), '… 504 …');
@@ -83,7 +84,7 @@ END`);
 });
 
 test('the NetworkPolicy draws no warning, and trace finds that it admits the call', async () => {
-  expect(await follow('tasks/network-policies.md')).not.toContain('Warning');
+  expect(await follow('docs/tasks/network-policies.md')).not.toContain('Warning');
 });
 
 test('a running service goes on serving plain callers until it is made strict', async () => {
@@ -92,7 +93,7 @@ test('a running service goes on serving plain callers until it is made strict', 
       sed '/annotations:/d; /connect-inject/d; /replicas:/d' manifests/examples/$name.yaml | kubectl -n legacy apply -f -
     done
     kubectl -n legacy rollout status deployment`);
-  await follow('tasks/running-service.md');
+  await follow('docs/tasks/running-service.md');
   await untilShown('kubectl -n default exec outsider -- wget -qO- http://server.legacy/ || echo refused', 'refused');
   await untilShown(fromClient('legacy', 'wget -qO- http://server/'), 'hello from server-…');
 });
