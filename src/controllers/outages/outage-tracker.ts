@@ -1,16 +1,17 @@
 import type { ConsulClient } from '../../consul/client.ts';
 import { type ConsulError, isConsulError } from '../../consul/errors.ts';
+import type { MeshView } from '../../kube/cache/mesh-view.ts';
+import { longestReconnectMs, relayWaits } from '../../mesh/pods/relay-pace.ts';
 import type { Clock } from '../../runtime/clock.ts';
 import type { Logger } from '../../runtime/logger.ts';
+import { mostProxiesCounted } from './mesh-size.ts';
 
 interface TrackerParts {
   consul: ConsulClient;
+  mesh: Pick<MeshView, 'pods'>;
   clock: Clock;
   logger: Logger;
 }
-
-/** Each pod's relay has its proxy hearing from a working server within this time. */
-export const RECONNECT_MS = 5000;
 
 /**
  * Enough tries to pass the dead servers of a cluster that still has its quorum. A try that times out also moves the
@@ -36,6 +37,8 @@ export class OutageTracker {
    * as an outage may have ended just before our start.
    */
   #steadySince?: number;
+  /** How long the proxies take to reconnect, which grows with the mesh. */
+  #holdMs = longestReconnectMs(relayWaits(0, 1));
 
   constructor(parts: TrackerParts) {
     this.#parts = parts;
@@ -49,7 +52,7 @@ export class OutageTracker {
   /** The least time until every proxy hears from Consul again; 0 if they all do. */
   reconnectMs(): number {
     const now = this.#parts.clock.now();
-    return Math.max((this.#steadySince ?? now) + RECONNECT_MS - now, 0);
+    return Math.max((this.#steadySince ?? now) + this.#holdMs - now, 0);
   }
 
   /** The listener is called when `isDown` has changed. Returns a function that unsubscribes. */
@@ -62,12 +65,23 @@ export class OutageTracker {
   async check(signal: AbortSignal): Promise<void> {
     const { clock, logger } = this.#parts;
     const isDown = !(await this.#hasLeader(signal));
+    if (!isDown && this.#steadySince === undefined) await this.#measureMesh(signal);
     this.#steadySince = isDown ? undefined : (this.#steadySince ?? clock.now());
     if (isDown === this.#isDown) return;
     this.#isDown = isDown;
     if (isDown) logger.warn({}, 'Consul is down; pods that are not in rotation yet will not turn ready');
     else logger.info({}, 'Consul is back');
     for (const listener of this.#listeners) listener();
+  }
+
+  async #measureMesh(signal: AbortSignal): Promise<void> {
+    const { consul, mesh } = this.#parts;
+    // With no answer, one server is assumed, which gives the longest hold.
+    const peers = await consul
+      .with({ ...CHECK_POLICY, retries: 0 })
+      .get<string[]>('/v1/status/peers', signal)
+      .catch(() => []);
+    this.#holdMs = longestReconnectMs(relayWaits(mostProxiesCounted(mesh.pods.values()), peers.length));
   }
 
   async #hasLeader(signal: AbortSignal): Promise<boolean> {

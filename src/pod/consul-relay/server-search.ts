@@ -1,8 +1,8 @@
 import { type ConsulServer, describeServer } from '../../consul/servers.ts';
+import { MAX_LAST_CONTACT_MS } from '../../mesh/pods/relay-pace.ts';
 import type { Clock } from '../../runtime/clock.ts';
 import { messageOf } from '../../runtime/errors.ts';
 import { type Link, openLink } from './link.ts';
-import { MAX_LAST_CONTACT_MS } from './pace.ts';
 import { ServerApi } from './server-api.ts';
 import { keyOf, ServerList } from './server-list.ts';
 import type { ConsulRelaySettings } from './settings.ts';

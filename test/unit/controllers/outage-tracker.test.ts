@@ -1,15 +1,18 @@
 import { expect, test } from 'vitest';
 import { ConsulError, type ConsulErrorKind } from '../../../src/consul/errors.ts';
 import { OutageTracker } from '../../../src/controllers/outages/outage-tracker.ts';
+import { Pace } from '../../../src/pod/consul-relay/pace.ts';
 import { silentLogger as logger } from '../../../src/runtime/logger.ts';
 
 const { signal } = new AbortController();
 
-function newTracker() {
+/** The proxies share three servers. */
+function newTracker(proxiesByNode: number[] = []) {
   let now = 0;
   let tries: (ConsulErrorKind | 'up')[] = [];
   const consul: any = {
     with: ({ onRetry }) => ({
+      get: async () => ['a', 'b', 'c'],
       async request() {
         const errors = tries.filter((kind) => kind !== 'up').map((kind) => new ConsulError(kind, kind));
         errors.slice(0, tries.length - 1).forEach(onRetry);
@@ -17,7 +20,9 @@ function newTracker() {
       },
     }),
   };
-  const tracker = new OutageTracker({ consul, clock: { now: () => now, sleep: async () => {} }, logger });
+  const pods = proxiesByNode.flatMap((proxies, node) => Array(proxies).fill({ nodeName: `node-${node}` }));
+  const mesh: any = { pods: { values: () => pods } };
+  const tracker = new OutageTracker({ consul, mesh, clock: { now: () => now, sleep: async () => {} }, logger });
   const changes: boolean[] = [];
   tracker.onChange(() => changes.push(tracker.isDown));
   return {
@@ -62,4 +67,15 @@ test('a rate limit is no failure', async () => {
   const { pass, changes } = newTracker();
   await pass(10, 'up');
   expect([await pass(60, 'rate-limited', 'rate-limited'), changes]).toEqual([0, []]);
+});
+
+test("in a large mesh the wait outlasts the pauses of the fullest node's relays", async () => {
+  const { pass } = newTracker([30, ...Array(99).fill(1)]);
+  const pace = new Pace();
+  await pace.count({ countNodes: async () => 100, countProxies: async () => 30 } as any, 3, 'node-0', undefined);
+  await pass(1, 'unreachable');
+  const waitMs = 1000 * (await pass(1, 'up'));
+  expect(pace.retryMs()).toBeGreaterThan(5000);
+  expect(waitMs).toBeGreaterThan(Math.max(pace.retryMs(), pace.patienceMs + pace.intervalMs()));
+  expect(waitMs).toBeLessThan(15_000);
 });
