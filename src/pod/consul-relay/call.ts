@@ -7,6 +7,14 @@ export const GRPC_STATUS = { resourceExhausted: '8', unimplemented: '12', unavai
 /** Envoy's first requests name all that it has. One that goes beyond this is sent only once. */
 const MAX_REPLAY_BYTES = 1 << 20;
 
+/** The app can call the relay too, and Node throws on some headers that it has itself let in. */
+const PASSED_HEADERS = /^(:path|content-type|user-agent|grpc-[a-z-]+|x-consul-[a-z-]+)$/;
+
+function headersToPass(headers: IncomingHttpHeaders): OutgoingHttpHeaders {
+  const passed = Object.entries(headers).filter(([name]) => PASSED_HEADERS.test(name));
+  return { ...Object.fromEntries(passed), ':method': 'POST', te: 'trailers' };
+}
+
 /** Ends a call with a status of the relay's own, unless its answer has begun. */
 export function refuse(stream: ServerHttp2Stream, status: string, message: string): void {
   if (stream.closed || stream.destroyed || stream.headersSent) return;
@@ -22,7 +30,7 @@ export function refuse(stream: ServerHttp2Stream, status: string, message: strin
  */
 export class RelayedCall {
   readonly #caller: ServerHttp2Stream;
-  readonly #headers: IncomingHttpHeaders;
+  readonly #headers: OutgoingHttpHeaders;
   readonly #uplink: Uplink;
   readonly #isXds: boolean;
   /** What the caller has sent so far. Undefined once the call can no longer be repeated. */
@@ -32,7 +40,7 @@ export class RelayedCall {
 
   constructor(caller: ServerHttp2Stream, headers: IncomingHttpHeaders, uplink: Uplink, isXds: boolean) {
     this.#caller = caller;
-    this.#headers = headers;
+    this.#headers = headersToPass(headers);
     this.#uplink = uplink;
     this.#isXds = isXds;
   }
@@ -62,7 +70,12 @@ export class RelayedCall {
     let hasLink = false;
     const stopWaiting = this.#uplink.whenLinked(this.#isXds, (link) => {
       hasLink = true;
-      if (!this.#isOver) this.#send(link);
+      try {
+        if (!this.#isOver) this.#send(link);
+      } catch {
+        // One call that Node refuses to send must not end the process.
+        this.giveUp();
+      }
     });
     if (!hasLink) this.#stopAttempt = stopWaiting;
   }

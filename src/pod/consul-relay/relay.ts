@@ -22,6 +22,8 @@ const DATAPLANE = '/hashicorp.consul.dataplane.DataplaneService/';
 const DNS_TIMEOUT_MS = 1000;
 /** A pod has one dataplane for each of its services. */
 const MAX_DATAPLANES = 64;
+/** Calls at once on one connection, nearly all of them DNS queries. A dataplane queues any further ones. */
+const MAX_CALLS = 256;
 
 /** Each dataplane has an uplink of its own, since a server that has room for one proxy may have none for the next. */
 function uplinkFor(session: ServerHttp2Session, settings: ConsulRelaySettings, context: Context): Uplink {
@@ -53,7 +55,7 @@ export async function startConsulRelay(
   signal: AbortSignal,
 ): Promise<void> {
   const uplinks = new Map<ServerHttp2Session, Uplink | undefined>();
-  const server = createSecureServer(settings.certificate);
+  const server = createSecureServer({ ...settings.certificate, settings: { maxConcurrentStreams: MAX_CALLS } });
   server.maxConnections = MAX_DATAPLANES;
   server.on('session', (session) => {
     uplinks.set(session, undefined);

@@ -32,6 +32,7 @@ async function relayToFakes() {
     lastContact: 0,
     index: LEADERS_INDEX,
     asked: 0,
+    headers: {},
     serve: echo,
   }));
   for (const fake of fakes) {
@@ -48,6 +49,7 @@ async function relayToFakes() {
         fake.host,
       ),
     );
+    grpc.on('stream', (_, headers) => (fake.headers = headers));
     await Promise.all([
       once(api.listen(port, fake.host), 'listening'),
       once(grpc.listen(grpcPort, fake.host), 'listening'),
@@ -65,8 +67,8 @@ async function relayToFakes() {
     ca: certificate.cert,
     servername: RELAY_SERVER_NAME,
   }).on('error', () => {});
-  function call(path: string) {
-    const stream = session.request({ ':method': 'POST', ':path': path }).on('error', () => {});
+  function call(path: string, headers = {}) {
+    const stream = session.request({ ':method': 'POST', ':path': path, ...headers }).on('error', () => {});
     const first = (event: string) => new Promise<any>((resolve) => stream.once(event, resolve));
     return { stream, headers: first('response'), trailers: first('trailers') };
   }
@@ -94,6 +96,13 @@ test("a server's own refusal reaches the caller", async () => {
   const { fakes, call } = await relayToFakes();
   fakes[0].serve = (stream) => stream.respond({ 'grpc-status': '16', 'grpc-message': 'lost' }, { endStream: true });
   expect(await call(XDS).headers).toMatchObject({ 'grpc-status': '16', 'grpc-message': 'lost' });
+});
+
+test("only a gRPC call's own headers reach the server", async () => {
+  const { fakes, call } = await relayToFakes();
+  await call(XDS, { 'x-consul-token': 'secret', 'grpc-timeout': '9S', cookie: 'a=b', ':method': 'PUT' }).headers;
+  expect(fakes[0].headers).toMatchObject({ ':method': 'POST', 'x-consul-token': 'secret', 'grpc-timeout': '9S' });
+  expect(fakes[0].headers).not.toHaveProperty('cookie');
 });
 
 test('a stream that its caller cancels is cancelled at the server', async () => {
