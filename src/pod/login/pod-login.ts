@@ -3,6 +3,7 @@ import { type LoginToken, login, logout, readOwnToken, type TokenSummary } from 
 import { loginMeta } from '../../mesh/catalog/names.ts';
 import { POD_FILES } from '../../mesh/pods/contract.ts';
 import { readAccountToken } from './account-token.ts';
+import { whileServerAnswers } from './silent-server.ts';
 import type { InitState, PodService } from '../volume/init-state.ts';
 import { OWN_FILES } from '../volume/pod-volume.ts';
 import type { PodContext } from '../context.ts';
@@ -48,7 +49,8 @@ export class PodLogin {
 
   /** Logs in and saves the token. A login has a long timeout, so call this just after a server has answered. */
   async logIn(authMethod: string, signal: AbortSignal): Promise<LoginToken> {
-    const { volume, logger } = this.context;
+    const { volume, clock, logger } = this.context;
+    const consul = this.consul.with({ retries: 0 });
     const meta = loginMeta(this.state.pod);
     const request = { authMethod, bearerToken: this.accountToken(), meta, patienceMs: LOGIN_PATIENCE_MS };
     if (this.token()) {
@@ -56,7 +58,7 @@ export class PodLogin {
       // The marker comes before the login, so that the proxy is restarted even if this process then crashes.
       volume.write(OWN_FILES.restartOwed(this.service.index), '');
     }
-    const token = await login(this.consul.with({ retries: 0 }), request, signal);
+    const token = await whileServerAnswers(consul, clock, signal, (limit) => login(consul, request, limit));
     volume.write(POD_FILES.token(this.service.index), token.SecretID);
     logger.info({ service: this.service.name, accessor: token.AccessorID }, 'logged in');
     return token;

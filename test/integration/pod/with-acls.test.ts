@@ -181,6 +181,16 @@ describe.concurrent('in a pod, with ACLs and TLS', () => {
       expect(silent.callsTo('/login')).toEqual([]);
     });
 
+    test('gives up a login whose server has gone silent, and logs in at the next', async () => {
+      const freezing = await newFront();
+      freezing.fault = () => (freezing.callsTo('/login').length > 0 ? 'silence' : undefined);
+      const pod = await newPod({ config: { consulAddresses: [freezing.url, `https://localhost:${consul.port}`] } });
+      await pod.join();
+
+      expect(freezing.callsTo('/login')).toHaveLength(1);
+      expect(await works(pod.token())).toBe(true);
+    });
+
     test("in an earlier release's pod, is done by init, which gives the dataplane the host that answered", async () => {
       const closed = `https://127.0.0.1:${await freePort()}`;
       const pod = await newPod({ config: { consulAddresses: [closed, `https://localhost:${consul.port}`] } });
