@@ -3,7 +3,7 @@ import type { Member } from '../../mesh/routing/member.ts';
 import type { MeshIndex } from '../../mesh/routing/mesh-index.ts';
 import { takesCalls } from '../../mesh/routing/placement.ts';
 import type { Routes } from '../routes/routes.ts';
-import type { PodState } from './pod-state.ts';
+import type { Successors } from './successors.ts';
 
 /** The labels that tell apart the revisions of a Deployment, an Argo Rollout, a StatefulSet or DaemonSet, and a DeploymentConfig. */
 const REVISION_LABELS = ['pod-template-hash', 'rollouts-pod-template-hash', 'controller-revision-hash', 'deployment'];
@@ -12,29 +12,30 @@ const REVISION_LABELS = ['pod-template-hash', 'rollouts-pod-template-hash', 'con
 export class Replacements {
   readonly #index: MeshIndex;
   readonly #routes: Routes;
-  /**
-   * Pods that started while another replica was terminating. A node drain evicts the next replica as soon as they are
-   * ready.
-   */
-  readonly #successors = new WeakSet<PodState>();
+  /** A node drain evicts the next replica as soon as the successor of the last one is ready. */
+  readonly #successors: Successors;
 
-  constructor(index: MeshIndex, routes: Routes) {
+  constructor(index: MeshIndex, routes: Routes, successors: Successors) {
     this.#index = index;
     this.#routes = routes;
+    this.#successors = successors;
   }
 
   /**
    * Whether Kubernetes will remove a serving pod once this one is ready. False in a first deployment, in a scale-up,
    * and for a workload that takes no calls.
    */
-  wouldReplace(state: PodState, pod: MeshPod): boolean {
+  wouldReplace(pod: MeshPod): boolean {
     // The index has no gateways. Their pods are few and seldom start, so each is taken for a replacement.
     if (pod.record.gateway) return true;
     const others = this.#otherPodsOfWorkload(pod);
-    if (others.some(({ isTerminating }) => isTerminating)) this.#successors.add(state);
+    // A new leader has not seen the deletion.
+    if (others.some(({ isTerminating }) => isTerminating)) this.#successors.add(pod.uid);
     const isOtherRevision = ({ labels }: Member): boolean =>
       REVISION_LABELS.some((label) => labels[label] !== pod.labels[label]);
-    return others.some((other) => this.#isInRotation(other) && (isOtherRevision(other) || this.#successors.has(state)));
+    return others.some(
+      (other) => this.#isInRotation(other) && (isOtherRevision(other) || this.#successors.has(pod.uid)),
+    );
   }
 
   #otherPodsOfWorkload({ uid, namespace, workload, record }: MeshPod): Member[] {

@@ -13,6 +13,7 @@ import type { Routes } from '../routes/routes.ts';
 import type { PodState } from './pod-state.ts';
 import type { PodStates } from './pod-states.ts';
 import { Replacements } from './replacements.ts';
+import { Successors } from './successors.ts';
 
 const WAITING_FOR_CALLERS =
   "Consul was down, and callers' proxies may not have reconnected yet; or the injector has just started, and cannot tell. The readiness gate stays closed for a few seconds, so that a rollout keeps the pods that they know";
@@ -34,7 +35,10 @@ export class StatusController {
   constructor(builder: Builder, context: ControllerContext, { states, routes }: { states: PodStates; routes: Routes }) {
     this.#context = context;
     this.#routes = routes;
-    this.#replacements = new Replacements(context.mesh.index, routes);
+    const successors = new Successors(context.clock);
+    const stopNoting = context.mesh.pods.onChange((now, before) => successors.noteChange(now, before));
+    builder.signal.addEventListener('abort', stopNoting);
+    this.#replacements = new Replacements(context.mesh.index, routes, successors);
     this.#queue = builder.controller({
       name: 'gate',
       reconcile: (uid, signal) => this.#write(states.get(uid), signal),
@@ -50,7 +54,7 @@ export class StatusController {
 
   /** Call this once the pod's entries in Consul are as they should be. If its gate must wait, says when to call again. */
   update(state: PodState, pod: MeshPod): Requeue {
-    const step = this.#gateStep(state, pod);
+    const step = this.#gateStep(pod);
     if (step === 'wait-for-callers') {
       this.#context.events.record(referenceTo(pod), 'Normal', 'WaitingForCallers', WAITING_FOR_CALLERS);
       // The gate is to open on what Consul holds after the wait.
@@ -64,10 +68,10 @@ export class StatusController {
     return undefined;
   }
 
-  #gateStep(state: PodState, pod: MeshPod): GateStep {
+  #gateStep(pod: MeshPod): GateStep {
     if (pod.gate === 'open') return undefined;
     const { outages } = this.#context;
-    const wouldReplace = (): boolean => pod.gate !== 'early' && this.#replacements.wouldReplace(state, pod);
+    const wouldReplace = (): boolean => pod.gate !== 'early' && this.#replacements.wouldReplace(pod);
     if (pod.healthy) return wouldReplace() && outages.reconnectMs() > 0 ? 'wait-for-callers' : 'open';
     // Kubernetes removes the old pod the moment that its replacement is ready, and no failure is noticed so fast that
     // an early gate could always be closed first.
@@ -97,7 +101,7 @@ export class StatusController {
     // change.
     const pod = state.pod?.mesh ?? inConsul;
     const isCurrent = state.isRegistered && pod.healthy === inConsul.healthy && pod.deletedAt === undefined;
-    const step = isCurrent ? this.#gateStep(state, pod) : undefined;
+    const step = isCurrent ? this.#gateStep(pod) : undefined;
     if (step === 'wait-for-callers') return { requeueAfterMs: this.#context.outages.reconnectMs() };
     const lastTransitionTime = new Date(clock.now()).toISOString();
     const conditions = this.#conditions(pod, step).map((condition) => ({ ...condition, lastTransitionTime }));

@@ -103,10 +103,16 @@ describe.concurrent('the early gate', () => {
     const successor = await startingPod(c, 'successor', ofDeployment('v1'));
     await c.removePod(evicted);
     await c.report(successor, { initialised: true });
+    // As one that waited for a node, it is registered only after the evicted pod has gone.
+    const late = await startingPod(c, 'late', ofDeployment('v1'));
 
     // Gates are written in turn, so by now theirs would have been.
     await untilEarlyGate(c, await startingPod(c, 'canary', ofDeployment('v3', 'canary')));
-    expect([await c.gate(rolled), await c.gate(successor)]).toEqual([undefined, undefined]);
+    expect([await c.gate(rolled), await c.gate(successor), await c.gate(late)]).toEqual([
+      undefined,
+      undefined,
+      undefined,
+    ]);
     await c.report(rolled, { ready: true });
     await untilGateOpens(c, rolled);
     expect(await c.health(rolled)).toEqual(PASSING);
