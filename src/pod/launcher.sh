@@ -44,11 +44,14 @@ idle() {
   mkdir -m 777 "$run"
   # Each thread's own heap, and the optimising compilers, would take memory in every pod.
   export MALLOC_ARENA_MAX=1 UV_THREADPOOL_SIZE=1
+  last_crash=0
   while true; do
     await become_node lifecycle --expose-gc --no-opt --no-maglev --no-sparkplug
     echo "{\"level\":\"error\",\"status\":$?,\"msg\":\"the resident process ended; starting it again\"}"
-    # A process that had come up is replaced at once. One that cannot start must not spin.
-    rm "$run/pid" 2>/dev/null || await sleep 1
+    rm -f "$run/pid"
+    # The process is replaced at once, unless it also crashed just before. One that cannot start must not spin.
+    [ $(($(date +%s) - last_crash)) -gt 2 ] || await sleep 1
+    last_crash=$(date +%s)
   done
 }
 
