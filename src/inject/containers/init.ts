@@ -80,6 +80,7 @@ export function podConfig(plan: Plan): InitConfig {
     services: plan.services.map(({ name }, index) => serviceOf(plan, name, index)),
     timeoutMs: plan.options.initTimeout,
     proxyTimeoutMs: proxyStartSeconds(plan) * 1000,
+    outwaitsProxy: plan.runsInitOnce || undefined,
     consulRelay:
       settings.proxy === 'dataplane'
         ? { port: PORTS.consulRelay, grpcPort, skipServerWatch: skipServerWatch || undefined }

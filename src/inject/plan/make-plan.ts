@@ -86,6 +86,7 @@ export function makePlan(planning: Planning, keptAhead: string[]): Plan {
     loopback,
     readyPort: planReadyPort(planning, services),
     opensLowPorts: planLowPorts(planning),
+    runsInitOnce: planning.pod.spec.restartPolicy === 'Never',
     users: planUsers(planning),
     metrics: planMetrics(planning, services, loopback),
     probes: planProbes(planning, transparent, ahead),

@@ -96,6 +96,8 @@ export interface Plan {
   readyPort: number;
   /** The proxy listens below port 1024, and the pod does not set the sysctl for that itself. */
   opensLowPorts: boolean;
+  /** With `restartPolicy: Never`, an init container that fails takes the pod with it. */
+  runsInitOnce: boolean;
   users: Users;
   metrics?: Metrics;
   /** A probe's position here is its path on the relay. */

@@ -171,6 +171,8 @@ export interface InitConfig {
   timeoutMs: number;
   /** How long init then waits for the proxies. Absent in an earlier release's pod, whose init comes before them. */
   proxyTimeoutMs?: number;
+  /** After that time init logs the cause and waits on, because its failure would fail the pod for good. */
+  outwaitsProxy?: boolean;
   /** With the dataplane: the relay's own port, and how it reaches Consul. */
   consulRelay?: { port: number; grpcPort: number; skipServerWatch?: boolean };
   /** Given to init, with transparent proxy. */

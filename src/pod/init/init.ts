@@ -1,6 +1,7 @@
 import { addressOf } from '../../consul/servers.ts';
 import type { PodNetwork } from '../../iptables/redirection-rules.ts';
 import { type ConsulServers, type InitConfig, MAX_CONSUL_SERVERS } from '../../mesh/pods/contract.ts';
+import { PermanentError } from '../../runtime/errors.ts';
 import type { PodContext } from '../context.ts';
 import { awaitDnsForwarders } from '../dns/await-forwarder.ts';
 import { forwardedNameservers, RESOLV_CONF } from '../dns/nameservers.ts';
@@ -24,7 +25,7 @@ function consulServersOf({ consulRelay, consulAddresses }: InitConfig, ips: stri
 async function prepareForApp(context: PodContext, stop: AbortSignal): Promise<void> {
   const { env, volume, logger } = context;
   const settings = readSettings(env);
-  const { redirection, loopback, proxyTimeoutMs } = settings.config;
+  const { redirection, loopback, proxyTimeoutMs, outwaitsProxy } = settings.config;
   const addresses = readPodAddresses(settings.podIps, volume);
   if (redirection) checkProxyFamily(redirection, loopback, addresses, context);
 
@@ -42,7 +43,15 @@ async function prepareForApp(context: PodContext, stop: AbortSignal): Promise<vo
   }
   logger.info({ services: settings.state.services.map(({ name }) => name) }, 'ready for the proxy');
   if (!proxyTimeoutMs) return;
-  await awaitProxies(settings.state, proxyTimeoutMs, context, stop);
+  for (;;) {
+    try {
+      await awaitProxies(settings.state, proxyTimeoutMs, context, stop);
+      break;
+    } catch (error) {
+      if (!outwaitsProxy || !(error instanceof PermanentError)) throw error;
+      logger.warn({ remedy: error.remedy }, `${error.message} Waiting on, as this pod gets no second try.`);
+    }
+  }
   logger.info({}, 'ready for the app');
 }
 

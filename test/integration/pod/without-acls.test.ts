@@ -113,6 +113,16 @@ describe.concurrent('in a pod, with ACLs off', () => {
     expect((await init.done).status).toBe(0);
   });
 
+  test('in a pod that gets no second try, init names a late proxy and waits on', async () => {
+    const pod = await podSandbox({ consul });
+    await pod.register();
+    await pod.startLifecycle();
+    const init = pod.start('init', { ...pod.initEnv, ...pod.configured({ proxyTimeoutMs: 300, outwaitsProxy: true }) });
+    await init.logged('was not ready within 300ms');
+    await pod.openProxyPort(0);
+    expect((await init.done).status).toBe(0);
+  });
+
   test.skipIf(!MERGES_CENTRAL_CONFIG)('init fails for a low port that only a service-defaults names', async () => {
     const Paths = [{ Path: '/health', LocalPathPort: 8080, ListenerPort: 81 }];
     await consul.ok('PUT', '/v1/config', { Kind: 'service-defaults', Name: 'exposing', Expose: { Paths } });
