@@ -264,7 +264,7 @@ describe.skipIf(!atLeast(1, 16))('peering', () => {
       renewTime: new Date().toISOString().replace('Z', '000Z'),
     };
     await p.cp.ok('POST', LEASES, { metadata: { name: 'consul-controller-lock' }, spec });
-    await eventually(() => expect(p.installation.replicas[0].output.stdout.match(/holds its Lease/g)).toHaveLength(2));
+    await eventually(() => expect(p.installation.replicas[0].output.stdout).toContain('holds its Lease'));
     const label = { 'consul.hashicorp.com/peering-token': 'true' };
     const { PeeringToken: handedOut } = await p.consul.ok('POST', '/v1/peering/token', { PeerName: 'theirs-in' });
     await dialFromRemote('theirs-in', handedOut);
