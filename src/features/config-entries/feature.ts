@@ -4,7 +4,6 @@ import { configEntryController } from '../../controllers/config-entries/controll
 import { ConfigEntryMetrics } from '../../controllers/config-entries/metrics.ts';
 import { configEntries as check } from '../../diagnose/doctor/checks/config-entries.ts';
 import { CONFIG_GROUP, CONFIG_KINDS } from '../../mesh/config-entries/kinds.ts';
-import { terminatingNames } from '../../mesh/config-entries/terminating-rules.ts';
 import { validateConfigEntry } from '../../webhook/validate-config-entry.ts';
 import { defineFeature } from '../feature.ts';
 
@@ -31,7 +30,7 @@ export const configEntries = defineFeature({
       policy: {
         meshWideNamespace: flags.configEntriesHomeNamespaceOnly ? namespace : undefined,
         exportingNamespaces: hooks.exportingNamespaces,
-        terminatingGateways: { namespace, names: terminatingNames(settings.gateways) },
+        ownGateways: { namespace, gateways: settings.gateways },
         ownerOf: (name) => mesh.ownerOf(name),
         isInjectorsName: (name) => hooks.entries.some((hook) => hook.keepsName?.(name)),
       },

@@ -7,7 +7,7 @@ import { asSentence } from '../../diagnose/trace/step.ts';
 import { hasStatus } from '../../kube/client.ts';
 import { APPLY_CRDS } from '../../mesh/config-entries/kinds.ts';
 import { type ConfigResource, describeResource, isSynced } from '../../mesh/config-entries/resource.ts';
-import { terminatingNames, whyNotForTenants } from '../../mesh/config-entries/terminating-rules.ts';
+import { terminatingNames, whyNotForTenants } from '../../mesh/config-entries/gateway-rules.ts';
 import { DEFAULTS_KIND, GATEWAY_KIND, isDestination, MESH_KIND, writtenLinks } from './links.ts';
 import { pitfallsOf, surroundingsIn } from './pitfalls.ts';
 import { readRegisteredInstances } from './registrations/known-instances.ts';
@@ -54,7 +54,7 @@ export const terminatingGatewaysCheck: Check = {
       routes: routes.all(),
       service: services.get.bind(services),
     };
-    const own = { namespace: installation.namespace, names: around.ownGateways };
+    const own = { namespace: installation.namespace, gateways: settings.gateways };
     for (const resource of judged) {
       // While consul-k8s writes the statuses, they do not tell that our pods of the gateway get no rights.
       const misplaced = isSynced(resource) && whyNotForTenants(resource, own);

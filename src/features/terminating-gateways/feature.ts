@@ -1,7 +1,7 @@
 import { Counter } from 'prom-client';
 import { duration } from '../../cli/flags/flag.ts';
 import { CONFIG_GROUP } from '../../mesh/config-entries/kinds.ts';
-import { terminatingNames } from '../../mesh/config-entries/terminating-rules.ts';
+import { terminatingNames } from '../../mesh/config-entries/gateway-rules.ts';
 import { defineFeature } from '../feature.ts';
 import { registrationsCheck, terminatingGatewaysCheck } from './check.ts';
 import { LinkKeeper } from './link-keeper.ts';

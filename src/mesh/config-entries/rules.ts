@@ -3,6 +3,7 @@ import { isObject } from '../values/json.ts';
 import { DURATION_RULES } from './durations.ts';
 import { sentSpecOf } from './entry.ts';
 import { ENVOY_RULES } from './envoy-rules.ts';
+import { deploymentProblem, type OwnGateways, whyNotForTenants } from './gateway-rules.ts';
 import { type Check, mapFields } from './map-fields.ts';
 import { checkEntryName, nameRules } from './name-rules.ts';
 import {
@@ -15,7 +16,6 @@ import {
 import { referencesIn } from './references.ts';
 import { type ConfigResource, describeResource, isMeshWide, nameInSpec } from './resource.ts';
 import { valuesAt } from './spec-fields.ts';
-import { deploymentProblem, type OwnTerminatingGateways, whyNotForTenants } from './terminating-rules.ts';
 import { inShortNames } from './translation.ts';
 import { VALUE_RULES } from './value-rules.ts';
 import type { Problem } from './problem.ts';
@@ -31,7 +31,7 @@ export interface NamespacePolicy {
   meshWideNamespace: string | undefined;
   /** With peering on, the namespaces that may open the mesh to a peer. */
   exportingNamespaces?: string[];
-  terminatingGateways?: OwnTerminatingGateways;
+  ownGateways?: OwnGateways;
   ownerOf: (name: string) => string | undefined;
   /** Whether a name that has no owner is reserved for `meshWideNamespace`, as the names that our gateways link are. */
   isInjectorsName?: (name: string) => boolean;
@@ -176,7 +176,7 @@ function exportProblem({ kind, namespace }: ConfigResource, policy: NamespacePol
 export function namespaceProblem(resource: ConfigResource, policy: NamespacePolicy): Problem | undefined {
   const { consulNamespaces } = resource;
   if (consulNamespaces) return mirroredProblem(resource, consulNamespaces.flatNamespace);
-  const lent = whyNotForTenants(resource, policy.terminatingGateways);
+  const lent = whyNotForTenants(resource, policy.ownGateways, policy.isInjectorsName);
   return flatProblem(resource, policy) ?? exportProblem(resource, policy) ?? (lent ? misplaced(lent) : undefined);
 }
 
@@ -186,7 +186,7 @@ export function problemOf(resource: ConfigResource, policy: NamespacePolicy): Pr
     specProblem(resource) ??
     destinationProblem(resource) ??
     namespaceProblem(resource, policy) ??
-    deploymentProblem(resource, policy.terminatingGateways) ??
+    deploymentProblem(resource, policy.ownGateways) ??
     (resource.consulNamespaces ? undefined : callerProblem(resource, policy))
   );
 }

@@ -56,7 +56,7 @@ export function parseGateways(text: string): Gateway[] {
 }
 
 /** Consul's catalog does not tell names apart by their case. */
-export function gatewayNamed(gateways: readonly Gateway[], name: string): Gateway | undefined {
+export function gatewayNamed<T extends Pick<Gateway, 'name'>>(gateways: readonly T[], name: string): T | undefined {
   return gateways.find((gateway) => gateway.name === name.toLowerCase());
 }
 
