@@ -1,3 +1,4 @@
+import { createSecureContext } from 'node:tls';
 import { isDeepStrictEqual } from 'node:util';
 import { type Dispatcher, Pool, ProxyAgent, WebSocket } from 'undici';
 import type { Clock } from '../runtime/clock.ts';
@@ -117,8 +118,11 @@ export class Transport {
   }
 
   #connect(credentials: Credentials): Dispatcher {
+    const { ca, cert, key, ...checks } = credentials.tls;
     // kubectl trusts every CA that is listed, also an intermediate whose root is not.
-    const tls = { ...credentials.tls, allowPartialTrustChain: credentials.tls.ca !== undefined };
+    const allowPartialTrustChain = ca !== undefined;
+    // Each port-forward is a connection of its own, and Node would parse the certificates again for each.
+    const tls = { ...checks, secureContext: createSecureContext({ ca, cert, key, allowPartialTrustChain }) };
     // No cap on connections, so that calls which hang hold up no other; every call brings its own deadline.
     const options = { keepAliveTimeout: IDLE_CONNECTION_MS, headersTimeout: 0, bodyTimeout: 0 };
     const uri = this.#access.proxyUrl;
