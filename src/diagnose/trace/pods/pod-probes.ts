@@ -1,9 +1,12 @@
 import { once } from 'node:events';
 import { get, type IncomingMessage } from 'node:http';
+import { connect as connectHttp2, type IncomingHttpStatusHeader } from 'node:http2';
 import type { Socket } from 'node:net';
 import { text } from 'node:stream/consumers';
+import { connect as connectTls } from 'node:tls';
 import { withDeadline } from '../../../kube/deadline.ts';
 import { execInPod, forwardPort, PortClosed } from '../../../kube/pod-streams.ts';
+import { RELAY_SERVER_NAME, RELAY_STATUS_PATH } from '../../../mesh/pods/consul-relay.ts';
 import { LIFECYCLE_CONTAINER, PORTS } from '../../../mesh/pods/contract.ts';
 import { parseSocketTable, type Listener } from './socket-table.ts';
 import type { Sources } from '../sources.ts';
@@ -130,6 +133,26 @@ export async function askEnvoy(
     });
   } finally {
     stream.destroy();
+  }
+}
+
+/** Whether the pod's relay to Consul has, for each proxy, a server that hears from a leader. */
+export async function relayHasServer({ kube, signal }: Sources, pod: TracedPod, port: number): Promise<boolean> {
+  const socket = await forwardPort(kube, existing(pod), port, signal);
+  if (socket.errored) throw socket.errored;
+  // The pod made its own certificate. The port-forward vouches for the pod, and the request holds no secret.
+  const createConnection = (): Socket => connectTls({ socket, rejectUnauthorized: false, ALPNProtocols: ['h2'] });
+  const session = connectHttp2(`https://${RELAY_SERVER_NAME}`, { createConnection });
+  // A failure of the session also fails the request.
+  session.on('error', () => {});
+  try {
+    const request = session.request({ ':path': RELAY_STATUS_PATH });
+    const answered = withDeadline(ANSWER_MS, signal, (limit) => once(request, 'response', { signal: limit }));
+    const [headers] = (await answered) as [IncomingHttpStatusHeader];
+    return headers[':status'] === 200;
+  } finally {
+    session.destroy();
+    socket.destroy();
   }
 }
 

@@ -1,15 +1,15 @@
 import { loginMetaOf } from '../../../consul/tokens.ts';
 import { namesOfToken } from '../../../mesh/owners/roles.ts';
-import { PORTS } from '../../../mesh/pods/contract.ts';
-import { askEnvoy } from './pod-probes.ts';
+import { LIFECYCLE_CONTAINER, PORTS } from '../../../mesh/pods/contract.ts';
+import { askEnvoy, relayHasServer } from './pod-probes.ts';
 import type { Sources } from '../sources.ts';
 import { checking, fail, pass, type Verdict, warn, worstOf } from '../step.ts';
 import { howToRestart, kubectlFor, proxyContainers, type TracedPod } from './traced-pod.ts';
 
 const CONNECTED = 'control_plane.connected_state';
 
-function howToReadLog(pod: TracedPod, index: number): string {
-  return `${kubectlFor(pod)} logs ${pod.name} --container ${proxyContainers(pod.object)[index]?.name}`;
+function howToReadLog(pod: TracedPod, container: string | undefined): string {
+  return `${kubectlFor(pod)} logs ${pod.name} --container ${container}`;
 }
 
 async function checkToken(sources: Sources, pod: TracedPod, index: number): Promise<Verdict> {
@@ -29,12 +29,18 @@ async function checkToken(sources: Sources, pod: TracedPod, index: number): Prom
   );
 }
 
+/** Envoy's stream stays open while the relay looks for a server, so both are asked. An earlier release's pod has no relay. */
 async function checkEnvoy(sources: Sources, pod: TracedPod, index: number): Promise<Verdict> {
-  const stats = await askEnvoy(sources, pod, index, `/stats?filter=${CONNECTED}`);
-  if (stats.includes(`${CONNECTED}: 1`)) return pass('its proxy is connected to Consul');
+  const relay = pod.init?.consulRelay;
+  const [stats, hasServer] = await Promise.all([
+    askEnvoy(sources, pod, index, `/stats?filter=${CONNECTED}`),
+    relay ? relayHasServer(sources, pod, relay.port) : true,
+  ]);
+  if (hasServer && stats.includes(`${CONNECTED}: 1`)) return pass('its proxy is connected to Consul');
+  const log = howToReadLog(pod, hasServer ? proxyContainers(pod.object)[index]?.name : LIFECYCLE_CONTAINER);
   return warn(
     `the proxy of pod ${pod.name} has lost Consul, and runs on its last configuration`,
-    `See why in ${howToReadLog(pod, index)}, and run consul-injector doctor. To have it connect anew, ${howToRestart(pod)}.`,
+    `See why in ${log}, and run consul-injector doctor. To have it connect anew, ${howToRestart(pod)}.`,
   );
 }
 
@@ -46,7 +52,7 @@ export async function checkProxy(sources: Sources, pod: TracedPod, index: number
     const reason = status?.state?.waiting?.reason;
     return fail(
       `the proxy of pod ${pod.name} is not ready${reason ? ` (${reason})` : ''}`,
-      `See why in ${kubectlFor(pod)} describe pod ${pod.name}, and in ${howToReadLog(pod, index)}.`,
+      `See why in ${kubectlFor(pod)} describe pod ${pod.name}, and in ${howToReadLog(pod, container)}.`,
     );
   }
   const checks = [checking(`the token of pod ${pod.name}`, checkToken(sources, pod, index))];
