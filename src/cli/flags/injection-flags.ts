@@ -81,7 +81,7 @@ export const INJECTION_FLAGS = {
   ),
   proxyLogLevel: defaulted('LEVEL', oneOf('trace', 'debug', 'info', 'warn', 'error'), 'info', "The proxies' log level"),
   proxyLogJson: toggle('The dataplane logs JSON'),
-  skipServerWatch: toggle('The dataplane keeps to the address given, as for servers behind a load balancer'),
+  skipServerWatch: toggle('Proxies keep to the addresses given, as for servers behind a load balancer'),
   dualStack: toggle('Proxies use ::1 for loopback, as a dual-stack Consul expects'),
   nodeAgent: toggle("The node agent redirects pods' traffic, so their init container gets no privilege"),
   consulDomain: repeated('NAME', parseDomain, ['consul'], "Consul's DNS domain, and its alt_domain; repeatable"),
