@@ -1,4 +1,4 @@
-// Runs about ten minutes of tests as users run the mesh: a current Consul, consul-dataplane, Envoy and transparent proxy.
+// Runs chosen tests as users run the mesh, with a current Consul, consul-dataplane, Envoy and transparent proxy.
 import { spawnSync } from 'node:child_process';
 import { DEFAULT_PATH_DIR, findDefaultPathPrograms } from './programs.ts';
 
