@@ -12,8 +12,27 @@ function filesIn(folder: string, ending: RegExp) {
 }
 
 const DOCS = filesIn('docs', /\.md$/);
-/** The addresses that the alerts and messages of an earlier release print. Each is a page that only points on. */
-const MOVED = ['alerts', 'catalog-sync', 'diagnosis', 'migrating', 'platforms'].map((name) => `docs/${name}.md`);
+const RELEASED_ALERTS = [
+  'NoLeader',
+  'SweepFailing',
+  'AdmissionErrors',
+  'CertificateExpiring',
+  'PodsNotRegistered',
+  'RoutingConflicts',
+  'ConfigEntriesNotSynced',
+  'ServicesNotSynced',
+];
+/** What the alerts and messages of the release at commit e71a0f3 print. */
+const RELEASED_LINKS = [
+  ...RELEASED_ALERTS.map((name) => `docs/alerts.md#consulinjector${name.toLowerCase()}`),
+  'docs/catalog-sync.md',
+  'docs/diagnosis.md',
+  'docs/migrating.md',
+  'docs/platforms.md',
+  'docs/platforms.md#openshift',
+];
+/** Each is a page that only points on. */
+const MOVED = [...new Set(RELEASED_LINKS.map((link) => link.split('#')[0]))];
 const PAGES = ['README.md', 'CHANGELOG.md', 'test/e2e/README.md', ...DOCS];
 
 const withoutCodeBlocks = (page: string) => read(page).replace(/^ *```[^]*?^ *```/gm, '');
@@ -50,8 +69,11 @@ it('the README links to every page', () => {
   expect(DOCS.filter((page) => !linked.includes(page) && !MOVED.includes(page))).toEqual([]);
 });
 
-it.for(MOVED)('%s, which an earlier release prints, leads to the page that took its place', (page) => {
-  expect(linksOf(page)[0]).toMatch(/^docs\/\w+\/[\w-]+\.md$/);
+it.for(RELEASED_LINKS)('%s, which an earlier release prints, leads to what took its place', (link) => {
+  expect(isBroken(link)).toBe(false);
+  const [, name, anchor = ''] = /^docs\/([\w-]+)\.md(#.*)?$/.exec(link);
+  const successor = { alerts: 'reference/monitoring', diagnosis: 'tasks/troubleshooting' }[name] ?? `tasks/${name}`;
+  expect(linksOf(`docs/${name}.md`)).toContain(`docs/${successor}.md${anchor}`);
 });
 
 it('every page that the chart, the examples or the source name exists', () => {
