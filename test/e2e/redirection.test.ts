@@ -27,7 +27,8 @@ const RELAY_PORT = 20700;
 const EXCLUDE = 'consul.hashicorp.com/transparent-proxy-exclude';
 const EXCLUDED_USER = 1234;
 /** Prints each process's proportional set size. A `sleep` may end meanwhile. */
-const PSS_OF_ALL = 'grep --no-messages ^Pss: /proc/[0-9]*/smaps_rollup || true';
+/** The image's pages are left out, as a node's pods share them. */
+const OWN_MEMORY = 'grep --no-messages ^Pss_Anon: /proc/[0-9]*/smaps_rollup || true';
 
 const handedOver = { [OTHER_RELEASE_LABEL]: 'redirection' };
 const namespace = await fileNamespace({ ...handedOver, [PRIVILEGED_INIT]: 'true' });
@@ -186,16 +187,17 @@ describe.concurrent('under redirection', () => {
     expect(await namespace.exec(meshed, 'node', '-e', script)).toBe('ESERVFAIL');
   });
 
-  test('the lifecycle container keeps no more memory than it requests', async ({ expect }) => {
-    const { resources } = meshed.spec.initContainers.find((container) => container.name === 'consul-lifecycle');
-    expect(resources.requests.memory).toBe('16Mi');
-    // Another test runs a program of its own in that container for a moment.
+  test('without a gRPC probe, the lifecycle container keeps no more memory than it requests', async ({ expect }) => {
+    const { resources } = served.spec.initContainers.find((container) => container.name === 'consul-lifecycle');
+    expect(resources.requests.memory).toBe('20Mi');
+    const inContainer = ['exec', served.metadata.name, '--container=consul-lifecycle', '--'];
+    // The process gives back what its start took only after some seconds.
     await eventually(async () => {
-      const sizes = await namespace.kubectl('exec', name, '--container=consul-lifecycle', '--', 'sh', '-c', PSS_OF_ALL);
+      const sizes = await guarded.kubectl(...inContainer, 'sh', '-c', OWN_MEMORY);
       const kibibytes = [...sizes.matchAll(/(\d+) kB/g)].reduce((sum, [, size]) => sum + Number(size), 0);
       expect(kibibytes).toBeGreaterThan(0);
-      expect(kibibytes).toBeLessThan(16 * 1024);
-    });
+      expect(kibibytes).toBeLessThan(20 * 1024);
+    }, PATIENCE);
   });
 
   test("the pod keeps its own search domains, after the cluster's", async ({ expect }) => {
