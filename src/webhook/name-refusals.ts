@@ -8,7 +8,7 @@ import { nameAccessOf } from '../mesh/owners/owner.ts';
 
 /**
  * The pod's names that are another namespace's, whose owners are told unless this is a dry run. A name that has no stored
- * owner yet passes: of two namespaces that ask at once, the controller registers one.
+ * owner and no link passes: of two namespaces that ask at once, the controller registers one.
  */
 export function refuseOthersNames(
   decision: Inject,
@@ -16,7 +16,8 @@ export function refuseOthersNames(
   { mesh, events }: { mesh: MeshView; events: EventRecorder },
 ): Finding[] {
   return decision.record.services.flatMap((service, position) => {
-    const { name = service.name, owner } = mesh.index.storedRouteInAnyCase(service.name) ?? {};
+    const { name = service.name, owner: stored } = mesh.index.storedRouteInAnyCase(service.name) ?? {};
+    const owner = stored ?? mesh.index.outsideOwnerOf(name);
     const member = nameAccessOf(owner, { namespace }) === 'refused' ? decision.members()[position] : undefined;
     if (!owner || !member) return [];
     for (const holder of dryRun ? [] : mesh.holders.of(name, owner)) {

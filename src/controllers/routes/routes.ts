@@ -1,6 +1,7 @@
 import type { MeshView } from '../../kube/cache/mesh-view.ts';
 import type { PlacedName } from '../../mesh/catalog/entries.ts';
 import type { CentralConfig } from '../../mesh/catalog/port-routing.ts';
+import { unlessAborted } from '../../kube/deadline.ts';
 import { chooseOwner, nameAccessOf } from '../../mesh/owners/owner.ts';
 import { clusterIpsOf } from '../../mesh/routing/cluster-facts.ts';
 import type { Member } from '../../mesh/routing/member.ts';
@@ -102,7 +103,12 @@ export class Routes {
   /** Nothing may be decided before this resolves: the cache may lack the last leader's writes, and Consul's settings are unknown. */
   async ready(signal: AbortSignal): Promise<void> {
     if (this.#isReady) return;
-    this.#preparing ??= Promise.all([this.#mesh.routes.audit(signal), this.#settings.list(signal)])
+    const { routes, linksKnown } = this.#mesh;
+    this.#preparing ??= Promise.all([
+      routes.audit(signal),
+      this.#settings.list(signal),
+      linksKnown && unlessAborted(linksKnown, signal),
+    ])
       .then(() => void (this.#isReady = true))
       .finally(() => (this.#preparing = undefined));
     await this.#preparing;
@@ -169,6 +175,7 @@ export class Routes {
       namespaces: consulNamespaces,
       sharesAllNames: sharedNames === 'always',
       holdersOf: (place) => holders.of(name, place),
+      outsideOwner: index.outsideOwnerOf(name),
     });
     const route = routeName({
       name,

@@ -30,6 +30,7 @@ export const terminatingGateways = defineFeature({
     const hasAcls = settings.consul.authMethod !== undefined;
     const keeper = new LinkKeeper({ ...parts, consul, resources, registrations, gateways, hasAcls });
     hooks.entries.push(keeper);
+    keeper.reserveNames();
 
     manager.declare('gateway-rights', 'registration', 'registration-read');
     const writes = new Counter({

@@ -9,11 +9,13 @@ import { withFields } from '../../mesh/config-entries/references.ts';
 import type { ConfigResource } from '../../mesh/config-entries/resource.ts';
 import type { Problem } from '../../mesh/config-entries/problem.ts';
 import { inShortNames } from '../../mesh/config-entries/translation.ts';
+import { NAMESPACE_SEPARATOR } from '../../mesh/namespaces/names.ts';
 import type { MeshParts } from '../feature.ts';
 import { Grants, roleProblem } from './grants.ts';
 import { GATEWAY_KIND, isDestination, Links, writtenLinks } from './links.ts';
 import { pitfallsOf, type Surroundings, surroundingsIn } from './pitfalls.ts';
 import type { RegistrationCache } from './registrations/cache.ts';
+import type { Registration } from './registrations/resource.ts';
 
 /** How soon a policy or a link that was changed in Consul by hand is noticed. */
 const RESYNC_MS = 15_000;
@@ -26,6 +28,9 @@ type Parts = Pick<MeshParts, 'consul' | 'clusterId' | 'namespace' | 'logger' | '
   gateways: string[];
   hasAcls: boolean;
 };
+
+const changesName = (now: Registration | undefined, before: Registration | undefined): boolean =>
+  now?.wanted?.serviceName !== before?.wanted?.serviceName || Boolean(now?.isDeleting);
 
 /** Takes part in writing our gateways' entries: it decides their links, and has each link's right granted first. */
 export class LinkKeeper implements EntryHook {
@@ -85,7 +90,24 @@ export class LinkKeeper implements EntryHook {
   readonly watch: Watch = (enqueue) => this.#linksMayChange((gateway) => enqueue(entryKey(GATEWAY_KIND, gateway)));
 
   keepsName(name: string): boolean {
-    return this.#links.isAsked(name);
+    return this.#links.askedNames().some((asked) => asked.toLowerCase() === name.toLowerCase());
+  }
+
+  /** Keeps pods from taking a linked name, with its calls and intentions. Every replica does so, as admission refuses them. */
+  reserveNames(): void {
+    const { namespace, gateways, resources, registrations, mesh } = this.#parts;
+    const { consulNamespaces, sharedNames } = mesh;
+    if (gateways.length === 0 || (sharedNames === 'always' && !consulNamespaces)) return;
+    // With namespaces on, a name that holds a namespace is that namespace's whatever links it.
+    const isFlat = (name: string): boolean => !consulNamespaces || !name.includes(NAMESPACE_SEPARATOR);
+    const update = (): void => mesh.setLinks(namespace, this.#links.askedNames().filter(isFlat));
+    const concernsLinks = (resource: ConfigResource | undefined): boolean =>
+      resource?.namespace === namespace && (resource.kind === GATEWAY_KIND || isDestination(resource));
+    mesh.linksKnown = Promise.all([resources.synced, registrations.synced]).then(() => {
+      resources.onChange((now, before) => [now, before].some(concernsLinks) && update());
+      registrations.onChange((now, before) => changesName(now, before) && update());
+      update();
+    });
   }
 
   async prepare(resource: ConfigResource, signal: AbortSignal): Promise<ConfigResource> {
@@ -145,9 +167,7 @@ export class LinkKeeper implements EntryHook {
     const wildcards = (): void => linking((name) => name === '*');
     const stops = [
       resources.onChange((now, before) => [now, before].some((each) => each && isDestination(each)) && wildcards()),
-      registrations.onChange((now, before) => {
-        if (now?.wanted?.serviceName !== before?.wanted?.serviceName || now?.isDeleting) wildcards();
-      }),
+      registrations.onChange((now, before) => changesName(now, before) && wildcards()),
       mesh.onRouteChange((changed) =>
         linking((name) => name.toLowerCase() === changed || (name === '*' && this.keepsName(changed))),
       ),

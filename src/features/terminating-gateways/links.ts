@@ -101,12 +101,11 @@ export class Links {
     return this.asked(resource).filter((link) => !this.whyWithheld(resource, link));
   }
 
-  /** Whether one of the gateways is asked to link the name. */
-  isAsked(name: string): boolean {
-    const folded = name.toLowerCase();
+  /** The names that one of the gateways is asked to link. */
+  askedNames(): string[] {
     return this.#sources.gateways
       .flatMap((gateway) => this.resourcesOf(gateway.name))
-      .some((resource) => this.asked(resource).some((link) => link.name.toLowerCase() === folded));
+      .flatMap((resource) => this.asked(resource).map(({ name }) => name));
   }
 
   #outsideNames(): string[] {

@@ -56,6 +56,8 @@ export class MeshView {
   readonly consulNamespaces: ConsulNamespaces | undefined;
   readonly gateways: readonly Gateway[];
   readonly holders: NameHolders;
+  /** Set where terminating gateways run. Until it resolves, a linked name may only seem to be free. */
+  linksKnown?: Promise<void>;
   readonly #view: ClusterView;
   readonly #slices: WatchCache<V1EndpointSlice, OtherEndpoints>;
   readonly #policies: WatchCache<V1NetworkPolicy, NetworkPolicyFacts>;
@@ -133,10 +135,17 @@ export class MeshView {
     return () => this.#listeners.delete(listener);
   }
 
-  /** The namespace that a name belongs to, or is about to. */
+  /** Keeps pods from the names that the namespace's terminating gateways link. */
+  setLinks(namespace: string, linked: readonly string[]): void {
+    this.#announce(this.index.setLinks(namespace, linked));
+  }
+
+  /** The namespace that a name belongs to, or is about to. An outside service's belongs to none. */
   ownerOf(name: string): string | undefined {
     const gateway = gatewayNamed(this.gateways, name);
-    return (gateway ?? this.index.storedRoute(name)?.owner ?? this.forecast().route(name).owner)?.namespace;
+    if (gateway) return gateway.namespace;
+    const owner = this.index.storedRoute(name)?.owner ?? this.forecast().route(name).owner;
+    return owner?.isOutside ? undefined : owner?.namespace;
   }
 
   forecast(pending?: Pending): Forecast {

@@ -4,10 +4,13 @@ import { howToRename, type Notice, warning } from '../routing/notices.ts';
 import type { Owner } from '../routing/stored-route.ts';
 import { SHARE_WITH_ANNOTATION } from './share-with.ts';
 
-const belongsTo = ({ name }: Member, { namespace }: Owner): string =>
-  `the name ${quote(name)} belongs to namespace ${namespace}`;
+const belongsTo = ({ name }: Member, { namespace, isOutside }: Owner): string =>
+  isOutside
+    ? `the name ${quote(name)} is an outside service's, which a terminating gateway links`
+    : `the name ${quote(name)} belongs to namespace ${namespace}`;
 
-function waysOut(member: Member, { namespace, service }: Owner): string {
+function waysOut(member: Member, { namespace, service, isOutside }: Owner): string {
+  if (isOutside) return `${howToRename(member)}, or have its link taken out of the TerminatingGateway in ${namespace}`;
   const holder = member.acls ? `service account ${member.name}` : `Service ${service ?? member.name}`;
   return `${howToRename(member)}, or have ${namespace} annotate its ${holder} with ${SHARE_WITH_ANNOTATION}=${member.namespace}, or turn on global.enableConsulNamespaces`;
 }

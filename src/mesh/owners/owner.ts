@@ -18,6 +18,8 @@ export interface OwnerInput {
   /** `--shared-names always`. */
   sharesAllNames: boolean;
   holdersOf(place: HolderPlace): Holder[];
+  /** Set if a terminating gateway is asked to link the name. */
+  outsideOwner?: Owner;
 }
 
 interface OwnerContext extends OwnerInput {
@@ -30,6 +32,7 @@ export function nameAccessOf(
   owner: Owner | undefined,
   { namespace, wasRegistered }: Pick<Member, 'namespace' | 'wasRegistered'>,
 ): NameAccess {
+  if (owner?.isOutside) return 'refused';
   if (!owner || owner.namespace === namespace) return 'owner';
   if (owner.isOpen || owner.sharedWith?.includes(namespace)) return 'sharer';
   return wasRegistered && owner.keptFor?.includes(namespace) ? 'kept' : 'refused';
@@ -49,10 +52,25 @@ function firstOf(members: readonly Member[], { name, home, services }: OwnerCont
 const runsIn = (namespace: string, { members }: OwnerContext): boolean =>
   members.some((member) => member.namespace === namespace);
 
-function flatOwner(input: OwnerContext): string | undefined {
-  const { members, previous, home } = input;
+/** The namespace that had the name last, if it still runs it or holds it. */
+function lastingOwner(input: OwnerContext): string | undefined {
+  const { previous, home } = input;
   const last = previous ?? (home && { namespace: home.namespace, service: home.name });
-  if (last && (runsIn(last.namespace, input) || input.holdersOf(last).length > 0)) return last.namespace;
+  return last && (runsIn(last.namespace, input) || input.holdersOf(last).length > 0) ? last.namespace : undefined;
+}
+
+/** A link reserves a name that is free. It takes none from a namespace that was there first. */
+function isReservedByLink(input: OwnerContext): boolean {
+  const { members, previous, outsideOwner } = input;
+  if (!outsideOwner) return false;
+  const hasRun = members.some((member) => member.wasRegistered && nameAccessOf(previous, member) !== 'refused');
+  return members.length > 0 && !hasRun && lastingOwner(input) === undefined;
+}
+
+function flatOwner(input: OwnerContext): string | undefined {
+  const { members, previous } = input;
+  const last = lastingOwner(input);
+  if (last !== undefined) return last;
   const admitted = members.filter((member) => nameAccessOf(previous, member) !== 'refused');
   return firstOf(admitted, input) ?? firstOf(members, input);
 }
@@ -87,8 +105,10 @@ const listOrNone = (items: string[]): string[] | undefined =>
 /** Chooses the namespace that owns a name, starting from the stored owner. Undefined for a name that is free. */
 export function chooseOwner(asked: OwnerInput): Owner | undefined {
   const { name, members, services, stored, namespaces } = asked;
-  const [previous, home] = [stored?.owner, stored ? stored.home : recordedHome(members, services)];
+  const previous = stored?.owner?.isOutside ? undefined : stored?.owner;
+  const home = stored ? stored.home : recordedHome(members, services);
   const input = { ...asked, previous, home };
+  if (isReservedByLink(input)) return asked.outsideOwner;
   const namespace = namespaces ? namespacedOwner(input, namespaces) : flatOwner(input);
   if (namespace === undefined) return undefined;
   if (namespaces && name.includes(NAMESPACE_SEPARATOR)) return { namespace };

@@ -36,7 +36,8 @@ export function grantsOf(
   owner: Owner | undefined,
   namespaces: ConsulNamespaces | undefined,
 ): LoginGrant[] {
-  if (!owner || !SERVICE_IDENTITY_NAME.test(name) || (namespaces && name.includes(NAMESPACE_SEPARATOR))) return [];
+  if (!owner || owner.isOutside) return [];
+  if (!SERVICE_IDENTITY_NAME.test(name) || (namespaces && name.includes(NAMESPACE_SEPARATOR))) return [];
   const admitted = [owner.namespace, ...(owner.sharedWith ?? []), ...(owner.keptFor ?? [])];
   return admitted.map((namespace) => ({ namespace, name }));
 }

@@ -144,6 +144,7 @@ export class Forecast {
       services,
       namespaces: undefined,
       sharesAllNames: this.#sharedNames === 'always',
+      outsideOwner: this.#index.outsideOwnerOf(name),
       holdersOf: (place) =>
         holdersAmong(name, place, { services, accountOf: this.#accountOf?.(place.namespace, name) && this.#accountOf }),
     });

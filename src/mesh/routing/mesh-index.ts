@@ -6,7 +6,7 @@ import { clusterIpsOf, type ServiceFacts, selects } from './cluster-facts.ts';
 import type { ServiceLookup } from './home.ts';
 import type { Member } from './member.ts';
 import { labelKeys, ServiceIndex } from './service-index.ts';
-import type { StoredRoute } from './stored-route.ts';
+import type { Owner, StoredRoute } from './stored-route.ts';
 
 /** Pods whose members are equal, as replicas' are. Routing looks at each such group once, however many pods it has. */
 interface Group {
@@ -41,6 +41,7 @@ export class MeshIndex implements ServiceLookup {
   readonly #capitalised = new Map<string, Set<string>>();
   /** By IP, the names whose stored routes have it. */
   readonly #holders = new Map<string, Set<string>>();
+  #links = { namespace: '', names: new Set<string>() };
 
   /** With no members the pod is removed. Returns the names whose routes may have changed. */
   setPod(id: string, members: Member[]): string[] {
@@ -104,6 +105,19 @@ export class MeshIndex implements ServiceLookup {
     return this.membersIn(namespace)
       .filter(isSelected)
       .map((member) => member.name);
+  }
+
+  /** `linked` are the names that the namespace's terminating gateways link. Returns those whose routes may have changed. */
+  setLinks(namespace: string, linked: readonly string[]): string[] {
+    const [before, names] = [this.#links.names, new Set(linked.map((name) => name.toLowerCase()))];
+    this.#links = { namespace, names };
+    return [...this.names()].filter((name) => before.has(name.toLowerCase()) !== names.has(name.toLowerCase()));
+  }
+
+  /** The owner that a linked name gets if no namespace has it. */
+  outsideOwnerOf(name: string): Owner | undefined {
+    const { namespace, names } = this.#links;
+    return names.has(name.toLowerCase()) ? { namespace, isOutside: true } : undefined;
   }
 
   policiesIn(namespace: string): readonly NetworkPolicyFacts[] {

@@ -57,6 +57,8 @@ const ownerSchema = z.object({
   keptFor: z.array(z.string()).optional(),
   /** Every namespace is let in, by `--shared-names always`. */
   isOpen: z.boolean().optional(),
+  /** A terminating gateway of that namespace links the name, so no namespace may run it. */
+  isOutside: z.boolean().optional(),
 });
 
 const routeSchema = z.object({

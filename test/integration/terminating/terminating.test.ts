@@ -10,6 +10,7 @@ import { conditionOf, CRDS_PATH, installCrds, resource } from '../../support/con
 import { consulVersion } from '../../support/consul.ts';
 import { eventually } from '../../support/eventually.ts';
 import { blocksOf } from '../../support/guide-blocks.ts';
+import { podWith } from '../../support/injection.ts';
 import { programPath } from '../../support/programs.ts';
 import { type Mesh, PATIENCE, startMesh } from '../config-entries/fixture.ts';
 
@@ -256,12 +257,45 @@ describe.skipIf(!IS_CURRENT)("a gateway's right", () => {
     await register(registration('mail'));
     await untilLinked('billing', 'mail', 'payments');
     expect((await m.entry(gateway([]))).Services[1]).toMatchObject({ Name: 'mail', CAFile: '/ca.pem' });
-    await m.runPod('shop', 'mail');
-    await untilLinked('billing', 'payments');
+    await register(registration('api'));
     await m.reports(gateway([]), {
-      message: expect.stringContaining('"mail" is a name in the mesh, of the namespace shop'),
+      message: expect.stringContaining('"api" is a name in the mesh, of the namespace shop'),
     });
+    await untilLinked('billing', 'mail', 'payments');
     expect(await warningsOf(gateway([{ name: 'api' }]))).toContain('"api" is a name in the mesh');
+    await deregister('api');
+  });
+
+  it('stays when a pod asks for the linked name, which the pod gets only once the link has gone', async () => {
+    const pods = '/api/v1/namespaces/shop/pods';
+    const podOf = (name: string) => podWith({}, { nodeName: 'node-a', serviceAccountName: name }, { name });
+    const said = "is an outside service's, which a terminating gateway links";
+    for (const name of ['mail', 'payments']) {
+      await m.cp.ok('POST', '/api/v1/namespaces/shop/serviceaccounts', { metadata: { name } });
+      expect((await m.cp.request('POST', pods, podOf(name))).body.message).toContain(`"${name}" ${said}`);
+    }
+
+    // This pod is admitted before its name is linked, by a replica that stores no owner.
+    await restart([GATEWAY], '--pause-controller');
+    await m.cp.ok('POST', '/api/v1/namespaces/shop/serviceaccounts', { metadata: { name: 'fax' } });
+    await m.cp.ok('POST', pods, podOf('fax'));
+    await m.cp.ok('PATCH', `${pods}/fax/status`, { status: { phase: 'Running', podIP: '10.244.2.1' } });
+    await send(registration('fax'));
+    await restart([GATEWAY]);
+    await soon(async () => {
+      const { items } = await m.cp.ok('GET', '/api/v1/namespaces/shop/events?fieldSelector=involvedObject.name=fax');
+      expect(items).toMatchObject([{ reason: 'RegistrationRefused', message: expect.stringContaining(said) }]);
+    });
+    const roles = async () =>
+      (await m.consul.ok('GET', '/v1/acl/roles')).map(({ Name }) => Name).filter((name) => name.endsWith('_fax'));
+    await untilLinked('billing', 'fax', 'mail', 'payments');
+    await soon(async () => expect(await instances('fax')).toMatchObject([{ Node: { Node: 'fax-host' } }]));
+    expect(await roles()).toEqual([]);
+
+    await Promise.all(['fax', 'mail'].map(deregister));
+    await untilLinked('billing', 'payments');
+    await soon(async () => expect(await instances('fax')).toMatchObject([{ Service: { Address: '10.244.2.1' } }]));
+    await soon(async () => expect(await roles()).toEqual([expect.stringContaining('_shop_fax')]));
   });
 
   it('is withheld with a link whose volume the gateway lacks', async () => {

@@ -26,14 +26,16 @@ export const nameOwners: Check = {
     const accountOf = acls ? accountLookup((await reads.list(SERVICE_ACCOUNTS)).map(accountHolder)) : undefined;
     for (const name of index.names()) {
       const members = index.membersNamed(name);
+      const stored = routes.get(name);
       const owner = chooseOwner({
         name,
         members,
-        stored: routes.get(name),
+        stored,
         services: index,
         namespaces: settings.consulNamespaces,
         sharesAllNames: settings.sharedNames === 'always',
         holdersOf: (place) => holdersAmong(name, place, { services: index, accountOf }),
+        outsideOwner: stored?.owner?.isOutside ? stored.owner : undefined,
       });
       if (!owner) continue;
       const others = members.filter(({ namespace }) => nameAccessOf(owner, { namespace }) === 'refused');
