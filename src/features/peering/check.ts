@@ -15,6 +15,7 @@ import { CRDS } from '../../kube/cache/custom-resources.ts';
 import { APPLY_CRDS, crdNameOf } from '../../mesh/config-entries/kinds.ts';
 import { asSentence } from '../../diagnose/trace/step.ts';
 import { describeResource, listResources, PEERING_KINDS, type PeeringResource } from './resource.ts';
+import { makerOf } from './rules.ts';
 
 /** Envoy keeps only the first of several endpoints with one address, healthy or not. A gateway sends to it all the same. */
 export const DIALS_PEERS_DIRECTLY =
@@ -29,6 +30,30 @@ function checkResource(resource: PeeringResource): Finding[] {
       `${describeResource(resource)} is not synced: ${synced?.message ?? 'the controller has not got to it'}`,
       `See kubectl --namespace ${namespace} describe ${kind.plural} ${name}`,
     ),
+  ];
+}
+
+/** A peering of this cluster's that no resource looks after any more. */
+function checkUnmanaged(peering: Peering, resources: PeeringResource[], clusterId: string): Finding[] {
+  const { Name, State } = peering;
+  const maker = makerOf(peering, clusterId);
+  const named = resources.filter(({ name }) => name === Name);
+  const isMisplaced = ({ status }: PeeringResource): boolean =>
+    status.conditions?.some(({ reason }) => reason === 'WrongNamespace') ?? false;
+  const isManaged = (resource: PeeringResource): boolean =>
+    !isMisplaced(resource) && (resource.namespace === maker || resource.status.state !== undefined);
+  if (maker === undefined || State === 'DELETING' || named.some(isManaged)) return [];
+  const own = named.find(({ namespace }) => namespace === maker);
+  return [
+    own
+      ? warning(
+          `the peering ${Name} is still ${State}, although its namespace ${maker} may no longer peer`,
+          `End it with kubectl --namespace ${maker} delete ${own.kind.plural} ${Name}, or add ${maker} to the chart's peering.namespaces.`,
+        )
+      : warning(
+          `the peering ${Name} is still ${State}, although its resource in the namespace ${maker} has gone`,
+          `Apply that resource again, or end it with consul peering delete -name ${Name}`,
+        ),
   ];
 }
 
@@ -81,12 +106,14 @@ export const peeringCheck: Check = {
       if (!(await kube.get(CRDS, { name: crdNameOf(kind) }, signal)))
         yield error(`peering is on, but ${kind.kind} has no CRD`, `Add it: ${APPLY_CRDS}`);
     }
-    yield* (await listResources(kube, signal)).flatMap(checkResource);
+    const resources = await listResources(kube, signal);
+    yield* resources.flatMap(checkResource);
     const consul = await reachConsul(installation, signal);
     const peerings = await listPeerings(consul, signal);
     yield* checkGateways(consul, peerings, signal);
     yield* checkCallersMode(consul, peerings, signal);
     for (const peering of peerings) {
+      yield* checkUnmanaged(peering, resources, installation.clusterId);
       if (peering.State === 'ACTIVE') yield* checkImports(consul, peering, signal);
       else yield warning(`the peering ${peering.Name} is ${peering.State}`, asSentence(explainState(peering)));
     }

@@ -14,6 +14,7 @@ import { type Outcome, ResourceWriter } from './resource-writer.ts';
 import {
   chooseOwner,
   duplicateProblem,
+  isMarkedFor,
   namespaceProblem,
   ownershipProblem,
   secretNotAllowed,
@@ -36,17 +37,25 @@ function consulProblem(error: unknown): Problem | undefined {
   return { reason, message };
 }
 
+/** Kubernetes marks a CRD as deleted before it deletes the CRD's resources. */
+async function isDeletedWithCrd(
+  { kube }: PeeringContext,
+  { kind }: PeeringResource,
+  signal: AbortSignal,
+): Promise<boolean> {
+  const crd = await kube.get(CRDS, { name: crdNameOf(kind) }, signal);
+  return !crd || Boolean(crd.metadata?.deletionTimestamp);
+}
+
 async function finalize(
   context: PeeringContext,
   writer: ResourceWriter,
   peering: Peering | undefined,
   signal: AbortSignal,
 ): Promise<void> {
-  const { kube, consul, policy, logger } = context;
+  const { consul, policy, logger } = context;
   const { resource } = writer;
-  // Kubernetes marks a CRD as deleted before it deletes the CRD's resources.
-  const crd = await kube.get(CRDS, { name: crdNameOf(resource.kind) }, signal);
-  if (!crd || crd.metadata?.deletionTimestamp) {
+  if (await isDeletedWithCrd(context, resource, signal)) {
     logger.info({ resource: describeResource(resource) }, 'its CRD is being deleted, so its peering stays in Consul');
   } else {
     if (peering && !ownershipProblem(resource, peering, policy)) await deletePeering(consul, resource.name, signal);
@@ -103,6 +112,29 @@ function rejectResource(writer: ResourceWriter, problem: Problem): Promise<void>
   return writer.resource.isDeleting ? writer.setFinalizer(false) : writer.report(problem, undefined);
 }
 
+/**
+ * A peering outlasts its namespace's right to peer, since only a new token could bring it back. Its resource says so,
+ * and still takes it along when it is deleted.
+ */
+async function rejectMisplaced(
+  context: PeeringContext,
+  writer: ResourceWriter,
+  problem: Problem,
+  allowed: ResourceWriter[],
+  signal: AbortSignal,
+): Promise<void> {
+  const { consul, policy } = context;
+  const { resource } = writer;
+  const mayHaveMade = resource.finalizers.includes(FINALIZER);
+  const peering = mayHaveMade ? await readPeering(consul, resource.name, signal) : undefined;
+  const isAdopted = allowed.some((other) => !ownershipProblem(other.resource, peering, policy));
+  if (!peering || !isMarkedFor(resource, peering, policy) || isAdopted) return rejectResource(writer, problem);
+  if (resource.isDeleting && !(await isDeletedWithCrd(context, resource, signal)))
+    await deletePeering(consul, resource.name, signal);
+  const message = `${problem.message}. Its peering stays in force until this resource is deleted`;
+  return rejectResource(writer, { ...problem, message });
+}
+
 async function reconcileAllowed(
   context: PeeringContext,
   name: string,
@@ -149,7 +181,7 @@ export async function reconcilePeering(context: PeeringContext, name: string, si
       ...(allowed.length > 0 ? [reconcileAllowed(context, name, allowed, signal)] : []),
       ...writers.flatMap((writer) => {
         const problem = namespaceProblem(writer.resource, policy);
-        return problem ? [rejectResource(writer, problem)] : [];
+        return problem ? [rejectMisplaced(context, writer, problem, allowed, signal)] : [];
       }),
     ]);
   } catch (error) {

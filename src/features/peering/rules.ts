@@ -68,12 +68,20 @@ export function markOf({ namespace }: PeeringResource, { clusterId }: PeeringPol
 
 const isSameSide = ({ kind }: PeeringResource, { PeerID }: Peering): boolean => (kind === DIALER) === Boolean(PeerID);
 
+/** The namespace of this cluster that made the peering, by its mark. */
+export function makerOf({ Meta = {} }: Peering, clusterId: string): string | undefined {
+  return Meta[MARK.clusterId] === clusterId ? Meta[MARK.namespace] : undefined;
+}
+
+/** Unlike a status, the mark cannot be forged by whoever may write the resource. */
+export function isMarkedFor(resource: PeeringResource, peering: Peering, { clusterId }: PeeringPolicy): boolean {
+  return isSameSide(resource, peering) && makerOf(peering, clusterId) === resource.namespace;
+}
+
 /** Whether the resource made the peering. consul-k8s marks none, so there the resource's status has to say it. */
 function hasMade(resource: PeeringResource, peering: Peering | undefined, policy: PeeringPolicy): boolean {
-  if (peering && !isSameSide(resource, peering)) return false;
-  const { [MARK.clusterId]: clusterId, [MARK.namespace]: namespace } = peering?.Meta ?? {};
-  if (clusterId === undefined) return resource.status.secret !== undefined;
-  return clusterId === policy.clusterId && namespace === resource.namespace;
+  if (peering?.Meta?.[MARK.clusterId] !== undefined) return isMarkedFor(resource, peering, policy);
+  return (!peering || isSameSide(resource, peering)) && resource.status.secret !== undefined;
 }
 
 /** Why the resource may neither change nor show the peering of its name. */

@@ -70,6 +70,13 @@ export async function startPeers() {
     installation,
     tryApply,
     read,
+    /** Starts `serve` again with another `peering.namespaces`. */
+    async allowOnly(...namespaces: string[]) {
+      await installation.stopReplicas();
+      await installation.apply({ ...values, peering: { ...values.peering, namespaces } });
+      await installation.startReplica();
+      await installation.answering();
+    },
     /** Gives the warnings. */
     async apply(object) {
       const { body, headers } = await tryApply(object);

@@ -317,6 +317,24 @@ describe.skipIf(!atLeast(1, 16))('peering', () => {
     expect(p.tokensMade('early')).toBe(2);
   });
 
+  it('a peering whose namespace may no longer peer is named by doctor, and goes with its resource', async () => {
+    await p.cp.ok('PATCH', pathOf(resource('Mesh', 'mesh', {}, { namespace: HOME })), { spec: { peering: null } });
+    await eventually(async () => expect((await p.consul.ok('GET', '/v1/config/mesh/mesh')).Peering).toBeUndefined());
+    const left = resource('PeeringDialer', 'left', dialer('dials').spec, { namespace: TEAM_B });
+    await p.putToken('dials', await p.remoteToken('left'), TEAM_B);
+    await p.apply(left);
+    await p.shows(left, 'ACTIVE');
+    expect(await p.doctor('peering')).not.toContain('the peering left');
+    await p.allowOnly(TEAM_A);
+    const { conditions } = await p.shows(left, undefined, 'WrongNamespace');
+    expect(conditions[0].message).toContain('Its peering stays in force until this resource is deleted');
+    const report = await p.doctor('peering');
+    expect(report).toContain('the peering left is still ACTIVE, although its namespace team-b may no longer peer');
+    const [, remedy] = /End it with kubectl ([^,]+),/.exec(report);
+    expect(await p.cp.kubectl(remedy.split(' '))).toMatchObject({ status: 0 });
+    await untilDeleted(p.consul, 'left');
+  });
+
   it('deleting a CRD deletes no peering', async () => {
     await p.cp.ok('DELETE', `${CRDS_PATH}/peeringdialers.consul.hashicorp.com`);
     await eventually(async () => expect((await p.cp.request('GET', pathOf(dialer('lost')))).status).toBe(404));
