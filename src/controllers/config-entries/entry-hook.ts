@@ -6,6 +6,8 @@ import type { Problem } from '../../mesh/config-entries/problem.ts';
 export interface EntryHook {
   /** Queues the keys of the entries for which `prepare` would now give a different result. */
   watch?: Watch;
+  /** Why the entry is to stay as it is for now, although the resource is valid. */
+  refusalOf?(resource: ConfigResource, signal: AbortSignal): Promise<Problem | undefined>;
   /** Awaited before the entry is written. Gives the resource as it is to be written. */
   prepare?(resource: ConfigResource, signal: AbortSignal): Promise<ConfigResource>;
   /** For the condition `Degraded` of a resource whose entry is written. */

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { writeEntry } from '../../consul/config-entries.ts';
+import { EntryRefused, writeEntry } from '../../consul/config-entries.ts';
 import { findEntry, removeEntry } from '../../consul/unreadable-entries.ts';
 import { type EntryBody, entryOf, hashOf, type StoredEntry } from '../../mesh/config-entries/entry.ts';
 import { specOf } from '../../mesh/config-entries/export.ts';
@@ -14,6 +14,7 @@ import {
 } from '../../mesh/config-entries/ownership.ts';
 import { type ConfigResource, describeResource, FINALIZER, syncedEntryOf } from '../../mesh/config-entries/resource.ts';
 import { withWholePaths } from '../../mesh/config-entries/route-paths.ts';
+import { isForbiddenPower } from '../../mesh/config-entries/rules.ts';
 import type { ConfigEntryContext } from './context.ts';
 import type { EntryCache } from './entry-cache.ts';
 import { LateWrites } from './late-writes.ts';
@@ -27,6 +28,8 @@ interface Written {
   /** The entry was created again, and its Event is still to be recorded. */
   isRestored?: boolean;
 }
+
+const GUARDED_KINDS = ['ExportedServices', 'ServiceDefaults', 'TerminatingGateway', 'IngressGateway'];
 
 const hasMetaOf = (body: EntryBody, stored: StoredEntry): boolean =>
   isDeepStrictEqual(body.Meta ?? {}, stored.Meta ?? {});
@@ -137,6 +140,28 @@ export class EntryWriter {
   async withdraw(resource: ConfigResource, signal: AbortSignal): Promise<void> {
     const stored = await this.#readMarked(resource, signal);
     if (stored) await this.#remove(resource, stored, signal);
+  }
+
+  /** Removes what the resource wrote while its namespace was allowed to open the mesh or to steer a gateway. */
+  async withdrawForbidden(resource: ConfigResource, signal: AbortSignal): Promise<void> {
+    const { consul, policy } = this.#context;
+    if (!GUARDED_KINDS.includes(resource.kind.kind)) return;
+    for (const entryName of [resource.entryName, resource.formerName ?? []].flat()) {
+      const writer = { ...resource, entryName };
+      const stored = await this.#readMarked(writer, signal);
+      if (!stored || !isForbiddenPower(writer, specOf(stored), policy)) continue;
+      try {
+        await this.#remove(writer, stored, signal);
+      } catch (error) {
+        if (!(error instanceof EntryRefused)) throw error;
+        // Another entry needs a ServiceDefaults' protocol, which must not keep the rest in force.
+        const { Kind, Name, Meta, Protocol, ModifyIndex } = stored;
+        if (Object.keys(specOf(stored)).every((field) => field === 'protocol' || field === 'meta')) continue;
+        if (!(await writeEntry(consul, { Kind, Name, Meta, Protocol }, ModifyIndex, signal))) throw new Outdated();
+      }
+      const message = 'Its entry is withdrawn from Consul, since this namespace may no longer have it';
+      this.#kubernetes.record(resource, 'Warning', 'EntryWithdrawn', message);
+    }
   }
 
   async #remove(resource: ConfigResource, stored: StoredEntry, signal: AbortSignal): Promise<void> {

@@ -177,6 +177,7 @@ export class ConfigEntryReconciler {
       // An earlier release wrote such names, which can keep proxies from starting and which no real service has.
       if (UNPRINTABLE.test(resource.entryName) && resource.finalizers.includes(FINALIZER))
         await this.#consul.withdraw(resource, signal);
+      await this.#consul.withdrawForbidden(resource, signal);
       await this.#kubernetes.report(resource, problem, signal);
       await this.#former.removeIfForeign(resource, signal);
       return AFTER_REFUSAL;
@@ -200,6 +201,7 @@ export class ConfigEntryReconciler {
     } catch (error) {
       if (!(error instanceof EntryRefused && error.kind === 'depends')) this.waiting.delete(key);
       if (error instanceof EntryRefused) {
+        await this.#consul.withdrawForbidden(resource, signal);
         await this.#kubernetes.report(
           resource,
           refused(resource, error, misspeltSubsets(resource, this.#clusterNames.resourceAt)),
@@ -243,6 +245,12 @@ export class ConfigEntryReconciler {
 
   async #sync(written: ConfigResource, facts: ConsulFacts, signal: AbortSignal): Promise<Requeue> {
     const { entryHooks } = this.#context;
+    for (const hook of entryHooks) {
+      const refusal = await hook.refusalOf?.(written, signal);
+      if (!refusal) continue;
+      await this.#kubernetes.report(written, refusal, signal);
+      return AFTER_REFUSAL;
+    }
     let resource = (await this.#wildcards?.entries.expand(written, signal)) ?? written;
     for (const hook of entryHooks) resource = (await hook.prepare?.(resource, signal)) ?? resource;
     const outcome = await this.#consul.sync(resource, facts, signal);

@@ -8,11 +8,26 @@ import { hasStatus } from '../../kube/client.ts';
 import { APPLY_CRDS } from '../../mesh/config-entries/kinds.ts';
 import { type ConfigResource, describeResource, isSynced } from '../../mesh/config-entries/resource.ts';
 import { terminatingNames, whyNotForTenants } from '../../mesh/config-entries/gateway-rules.ts';
-import { DEFAULTS_KIND, GATEWAY_KIND, isDestination, MESH_KIND, writtenLinks } from './links.ts';
+import { meshNamespaceOf } from '../../mesh/owners/owner.ts';
+import { wildcardProblem } from './inherited-links.ts';
+import { DEFAULTS_KIND, GATEWAY_KIND, isDestination, Links, MESH_KIND, writtenLinks } from './links.ts';
 import { pitfallsOf, surroundingsIn } from './pitfalls.ts';
 import { readRegisteredInstances } from './registrations/known-instances.ts';
-import { isRegistered, readRegistration, REGISTRATIONS } from './registrations/resource.ts';
+import { isRegistered, readRegistration, type Registration, REGISTRATIONS } from './registrations/resource.ts';
 import { registrationWarnings } from './registrations/validate.ts';
+
+const MOVE_AFTER_HANDOVER =
+  'Move it there once the config entries are handed over. Until then consul-k8s would delete its entry with it.';
+
+/** Undefined if the kind has no CRD. */
+async function readRegistrations({ reads, settings }: Installation): Promise<Registration[] | undefined> {
+  try {
+    return (await reads.list(REGISTRATIONS)).map((object) => readRegistration(object, settings));
+  } catch (error) {
+    if (hasStatus(error, 404)) return undefined;
+    throw error;
+  }
+}
 
 async function* checkLinks(
   installation: Installation,
@@ -37,6 +52,35 @@ async function* checkLinks(
   }
 }
 
+/** Says ahead of the handover what the controller would then refuse. */
+async function* checkWildcards(
+  installation: Installation,
+  all: ConfigResource[],
+  signal: AbortSignal,
+): AsyncGenerator<Finding> {
+  const { reads, settings, namespace } = installation;
+  const own = terminatingNames(settings.gateways);
+  const judged = all.filter(({ kind, entryName }) => kind === GATEWAY_KIND && own.includes(entryName.toLowerCase()));
+  if (judged.length === 0) return;
+  const [consul, routes] = await Promise.all([reachConsul(installation, signal), reads.routes()]);
+  const registrations = (await readRegistrations(installation)) ?? [];
+  const links = new Links({
+    namespace,
+    gateways: settings.gateways,
+    resources: { all: () => all.values(), naming: (key) => all.filter((resource) => resource.key === key) },
+    registeredNames: () => registrations.flatMap(({ wanted }) => wanted?.serviceName ?? []),
+    ownerOf: (name) => meshNamespaceOf(routes.get(name)?.owner),
+  });
+  for (const resource of judged) {
+    const problem = await wildcardProblem(consul, links, resource, signal);
+    if (problem)
+      yield warning(
+        `${describeResource(resource)}: ${problem.message}`,
+        `See kubectl --namespace ${resource.namespace} edit terminatinggateway ${resource.name}`,
+      );
+  }
+}
+
 export const terminatingGatewaysCheck: Check = {
   id: 'terminating-gateways',
   title: 'terminating gateways and destinations do what their resources seem to say',
@@ -56,13 +100,14 @@ export const terminatingGatewaysCheck: Check = {
     };
     const own = { namespace: installation.namespace, gateways: settings.gateways };
     for (const resource of judged) {
-      // While consul-k8s writes the statuses, they do not tell that our pods of the gateway get no rights.
+      // While consul-k8s writes the statuses, they do not tell that the resource will be refused.
       const misplaced = isSynced(resource) && whyNotForTenants(resource, own);
-      if (misplaced) yield warning(`${describeResource(resource)}: ${misplaced}`, 'Move it there.');
+      if (misplaced) yield info(`${describeResource(resource)}: ${misplaced}`, MOVE_AFTER_HANDOVER);
       for (const { cause, remedy, mayBeMeant } of pitfallsOf(resource, () => around))
         yield (mayBeMeant ? info : warning)(`${describeResource(resource)}: ${cause}`, asSentence(remedy));
     }
     if (written.gateways.length > 0) yield* checkLinks(installation, written.gateways, signal);
+    yield* checkWildcards(installation, all, signal);
   },
 };
 
@@ -70,17 +115,13 @@ export const registrationsCheck: Check = {
   id: 'registrations',
   title: "every Registration's instance is in Consul",
   async *run(installation, signal) {
-    const { reads, settings, clusterId } = installation;
-    const objects = await reads.list(REGISTRATIONS).catch((error: unknown) => {
-      if (hasStatus(error, 404)) return undefined;
-      throw error;
-    });
-    if (!objects) {
+    const { settings, clusterId } = installation;
+    const registrations = await readRegistrations(installation);
+    if (!registrations) {
       if (terminatingNames(settings.gateways).length > 0)
         yield info('the kind Registration has no CRD', `Add it: ${APPLY_CRDS}`);
       return;
     }
-    const registrations = objects.map((object) => readRegistration(object, settings));
     for (const registration of registrations) {
       const { name, wanted, status, isDeleting } = registration;
       if (isDeleting || !isRegistered(registration)) {

@@ -6,6 +6,7 @@ import type { Problem } from '../../mesh/config-entries/problem.ts';
 import { valuesAt } from '../../mesh/config-entries/spec-fields.ts';
 import { gatewayRoleName } from '../../mesh/gateways/gateway.ts';
 import type { Logger } from '../../runtime/logger.ts';
+import { inheritedLinks } from './inherited-links.ts';
 import { GATEWAY_KIND, type Links } from './links.ts';
 
 /** One line of a policy. `$` is escaped because HCL reads on through quotes after `${`. */
@@ -29,9 +30,9 @@ export class Grants {
   }
 
   /**
-   * Updates the gateway's ACL policy. Rules are added only for links that a resource asks for, so a link written in
-   * Consul by hand gains no right. A rule is removed only after its link has left the entry, so a link never lacks its
-   * right.
+   * Updates the gateway's ACL policy. Rules are added only for links that a resource asks for, or that consul-k8s has
+   * granted, so a link written in Consul by hand gains no right. A rule is removed only after its link has left the entry,
+   * so a link never lacks its right.
    */
   async sync(gateway: string, signal: AbortSignal): Promise<void> {
     const { consul, clusterId, logger } = this.#context;
@@ -41,7 +42,10 @@ export class Grants {
     const linked = valuesAt(entry, 'Services.Name').map(String);
     const kept = linked.filter((name) => granted.has(ruleFor(name)) && !this.#links.meshOwnerOf(name));
     const wanted = this.#links.resourcesOf(gateway).flatMap((resource) => this.#links.allowed(resource));
-    const rules = new Set([...kept, ...wanted.map(({ name }) => name)].filter(Boolean).sort().map(ruleFor));
+    const inherited = await inheritedLinks(consul, this.#links, gateway, signal);
+    const rules = new Set(
+      [...kept, ...inherited, ...wanted.map(({ name }) => name)].filter(Boolean).sort().map(ruleFor),
+    );
     const Rules = [...rules].join('\n');
     if (Rules !== policy.Rules) {
       const { ID, Name, Description } = policy;

@@ -12,6 +12,7 @@ import { inShortNames } from '../../mesh/config-entries/translation.ts';
 import { NAMESPACE_SEPARATOR } from '../../mesh/namespaces/names.ts';
 import type { MeshParts } from '../feature.ts';
 import { Grants, roleProblem } from './grants.ts';
+import { wildcardProblem } from './inherited-links.ts';
 import { GATEWAY_KIND, isDestination, Links, writtenLinks } from './links.ts';
 import { pitfallsOf, type Surroundings, surroundingsIn } from './pitfalls.ts';
 import type { RegistrationCache } from './registrations/cache.ts';
@@ -108,6 +109,12 @@ export class LinkKeeper implements EntryHook {
       registrations.onChange((now, before) => changesName(now, before) && update());
       update();
     });
+  }
+
+  async refusalOf(resource: ConfigResource, signal: AbortSignal): Promise<Problem | undefined> {
+    if (!this.#links.isForOwnGateway(resource)) return undefined;
+    await unlessAborted(this.#synced, signal);
+    return wildcardProblem(this.#parts.consul, this.#links, resource, signal);
   }
 
   async prepare(resource: ConfigResource, signal: AbortSignal): Promise<ConfigResource> {

@@ -30,7 +30,7 @@ interface LinkSources {
   namespace: string;
   /** The terminating gateways that the chart runs. */
   gateways: readonly Gateway[];
-  resources: Pick<ConfigResources, 'all' | 'naming'>;
+  resources: Pick<ConfigResources, 'naming'> & { all(): Iterable<ConfigResource> };
   /** The names in Consul that Registrations have. */
   registeredNames: () => string[];
   /** The namespace whose pods have the name in the mesh, if any. */

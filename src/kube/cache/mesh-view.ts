@@ -3,6 +3,7 @@ import { type NetworkPolicyFacts, networkPolicyFacts } from '../../mesh/closed-p
 import { type Gateway, gatewayNamed } from '../../mesh/gateways/gateway.ts';
 import { RECORD_ANNOTATION } from '../../mesh/keys.ts';
 import type { ConsulNamespaces } from '../../mesh/namespaces/names.ts';
+import { meshNamespaceOf } from '../../mesh/owners/owner.ts';
 import { liveMembersOf, MeshPodReader } from '../../mesh/pods/mesh-pod.ts';
 import { INJECTED_PODS, type WatchedPod, watchedPod } from '../../mesh/pods/watched-pod.ts';
 import type { ServiceFacts } from '../../mesh/routing/cluster-facts.ts';
@@ -140,12 +141,11 @@ export class MeshView {
     this.#announce(this.index.setLinks(namespace, linked));
   }
 
-  /** The namespace that a name belongs to, or is about to. An outside service's belongs to none. */
+  /** The namespace that a name belongs to, or is about to. */
   ownerOf(name: string): string | undefined {
     const gateway = gatewayNamed(this.gateways, name);
     if (gateway) return gateway.namespace;
-    const owner = this.index.storedRoute(name)?.owner ?? this.forecast().route(name).owner;
-    return owner?.isOutside ? undefined : owner?.namespace;
+    return meshNamespaceOf(this.index.storedRoute(name)?.owner ?? this.forecast().route(name).owner);
   }
 
   forecast(pending?: Pending): Forecast {

@@ -180,6 +180,23 @@ export function namespaceProblem(resource: ConfigResource, policy: NamespacePoli
   return flatProblem(resource, policy) ?? exportProblem(resource, policy) ?? (lent ? misplaced(lent) : undefined);
 }
 
+/**
+ * Whether an entry with this spec, written from the resource's namespace, opens the mesh or steers a gateway where the
+ * policy now forbids that. Unlike other refused entries it must not stay in force.
+ */
+export function isForbiddenPower(
+  resource: ConfigResource,
+  spec: Record<string, unknown>,
+  policy: NamespacePolicy,
+): boolean {
+  const asWritten = { ...resource, writtenSpec: spec };
+  const isGuarded = resource.kind.kind === 'ExportedServices' || valuesAt(spec, 'destination.addresses').length > 0;
+  return Boolean(
+    (isGuarded && namespaceProblem(asWritten, policy)) ||
+      whyNotForTenants(asWritten, policy.ownGateways, policy.isInjectorsName),
+  );
+}
+
 /** Why the resource may not write its entry, as far as that can be said without Consul and other resources. */
 export function problemOf(resource: ConfigResource, policy: NamespacePolicy): Problem | undefined {
   return (

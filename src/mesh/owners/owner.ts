@@ -28,6 +28,10 @@ interface OwnerContext extends OwnerInput {
   home: Home | undefined;
 }
 
+/** The namespace whose pods have the name. An outside service's name has none. */
+export const meshNamespaceOf = (owner: Owner | undefined): string | undefined =>
+  owner?.isOutside ? undefined : owner?.namespace;
+
 export function nameAccessOf(
   owner: Owner | undefined,
   { namespace, wasRegistered }: Pick<Member, 'namespace' | 'wasRegistered'>,

@@ -56,6 +56,7 @@ export async function startMesh(global: object = {}) {
     kubeProxy,
     consulProxy,
     installation,
+    values,
     start,
     /** Starts `serve` again with other values under `global`. */
     async restartWith(changed: object) {
@@ -109,8 +110,8 @@ export async function startMesh(global: object = {}) {
         ),
     export: (...args: string[]) =>
       runCli(['export', `--consul-address=${consul.url}`, ...args], { env: { CONSUL_HTTP_TOKEN: token } }),
-    async doctor() {
-      const args = [`--kubeconfig=${kubeconfig}`, '--check=config-entries'];
+    async doctor(check = 'config-entries') {
+      const args = [`--kubeconfig=${kubeconfig}`, `--check=${check}`];
       const env = { KUBERNETES_SERVICE_HOST: '127.0.0.1', CONSUL_INJECTOR_CONSUL_TOKEN_FILE: `${consul.dir}/token` };
       await writeFile(env.CONSUL_INJECTOR_CONSUL_TOKEN_FILE, token);
       return (await runCli(['doctor', ...args], { env })).stdout;

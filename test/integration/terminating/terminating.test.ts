@@ -72,6 +72,16 @@ async function restart(gateways: object[], ...args: string[]) {
   await m.installation.answering();
 }
 
+/** Holds the Lease of consul-k8s's controller. Gives the function that lets it go. */
+async function runConsulK8s() {
+  const leases = '/apis/coordination.k8s.io/v1/namespaces/shop/leases';
+  const renewTime = new Date().toISOString().replace('Z', '000Z');
+  const spec = { holderIdentity: 'consul-k8s', leaseDurationSeconds: 300, renewTime };
+  await m.cp.ok('POST', leases, { metadata: { name: 'consul-controller-lock' }, spec });
+  await soon(async () => expect(await m.metric('config_entries_standby')).toBe(1));
+  return () => m.cp.ok('DELETE', `${leases}/consul-controller-lock`);
+}
+
 beforeAll(async () => {
   if (!IS_CURRENT) return;
   m = await startMesh();
@@ -347,16 +357,52 @@ describe.skipIf(!IS_CURRENT)("a gateway's right", () => {
   });
 
   it('is given while consul-k8s writes the entries, so that our pods can stand in for its own', async () => {
-    const leases = '/apis/coordination.k8s.io/v1/namespaces/shop/leases';
-    const renewTime = new Date().toISOString().replace('Z', '000Z');
-    const spec = { holderIdentity: 'consul-k8s', leaseDurationSeconds: 300, renewTime };
-    await m.cp.ok('POST', leases, { metadata: { name: 'consul-controller-lock' }, spec });
-    await soon(async () => expect(await m.metric('config_entries_standby')).toBe(1));
+    const handOver = await runConsulK8s();
     await m.apply(gateway([{ name: 'billing' }, { name: 'ledger' }]));
     await soon(async () => expect(await rights()).toEqual(['billing', 'ledger']));
     expect(await links()).toEqual(['billing']);
-    await m.cp.ok('DELETE', `${leases}/consul-controller-lock`);
+    await handOver();
     await untilLinked('billing', 'ledger');
+  });
+
+  it('covers what consul-k8s linked, by "*" and from another namespace, through the whole takeover', async () => {
+    const theirs = gateway([{ name: '*' }], {}, 'shop');
+    for (const object of [gateway([]), theirs, destination('payments')]) {
+      await m.remove(object);
+      await m.gone(object);
+    }
+    const handOver = await runConsulK8s();
+    await m.apply(theirs);
+    await m.cp.ok('PATCH', m.pathOf(theirs), { metadata: { finalizers: ['finalizers.consul.hashicorp.com'] } });
+    await m.consul.ok('PUT', '/v1/catalog/register', {
+      Node: 'old',
+      Address: '192.0.2.3',
+      Service: { Service: 'old' },
+    });
+    const Meta = { 'consul.hashicorp.com/source-datacenter': 'dc1' };
+    await m.consul.ok('PUT', '/v1/config', {
+      Kind: 'terminating-gateway',
+      Name: 'egress',
+      Services: [{ Name: '*' }],
+      Meta,
+    });
+    await restart([GATEWAY]);
+    const inherited = { links: ['*'], rights: ['billing', 'old'] };
+    const state = async () => ({ links: await links(), rights: await rights() });
+    await soon(async () => expect(await state()).toEqual(inherited));
+    await m.installation.apply({ ...m.values, terminatingGateways: { enabled: true, gateways: [{ name: 'egress' }] } });
+    expect(await m.doctor('terminating-gateways')).toContain('would no longer link "old"; list those beside it');
+
+    await handOver();
+    await m.reports(theirs, { reason: 'WrongNamespace' });
+    await m.remove(theirs);
+    await m.gone(theirs);
+    await m.apply(gateway([{ name: '*' }]));
+    await m.reports(gateway([]), { reason: 'WouldUnlink', message: expect.stringContaining('"old"') });
+    expect(await state()).toEqual(inherited);
+    await m.apply(gateway([{ name: 'billing' }, { name: '*' }, { name: 'old' }]));
+    await untilLinked('billing', 'old');
+    await m.synced(gateway([]));
   });
 
   it('goes when the chart no longer runs the gateway', async () => {
@@ -364,6 +410,37 @@ describe.skipIf(!IS_CURRENT)("a gateway's right", () => {
     await soon(async () => expect(await rights()).toEqual([]));
   });
 });
+
+it.skipIf(!IS_CURRENT)(
+  "a tenant's destinations and export are withdrawn once its namespace may not have them",
+  async () => {
+    const inShop = { namespace: 'shop' };
+    const services = [{ name: 'api', consumers: [{ peer: 'west' }] }];
+    const exported = resource('ExportedServices', 'default', { services }, inShop);
+    const [bank, shop] = [destination('bank', 'shop'), destination('till', 'shop')];
+    const needed = { ...shop, spec: { ...shop.spec, protocol: 'http' } };
+    const sources = [{ name: 'api', permissions: [{ action: 'allow', http: { pathPrefix: '/' } }] }];
+    const intentions = resource('ServiceIntentions', 'till', { destination: { name: 'till' }, sources }, inShop);
+    const edited = resource('ServiceDefaults', 'cart', { protocol: 'http' }, inShop);
+    await m.apply(exported, bank, needed, intentions, edited);
+    await m.synced(exported, bank, needed, intentions, edited);
+
+    await m.installation.stopReplicas();
+    await m.apply({ ...edited, spec: { ...edited.spec, ...bank.spec } });
+    await restart([GATEWAY], '--peering');
+    for (const object of [exported, bank, needed, edited]) await m.reports(object, { reason: 'WrongNamespace' });
+    expect([await m.entry(exported), await m.entry(bank)]).toEqual([undefined, undefined]);
+    // The intentions need the one's protocol, and the other never had a destination in Consul.
+    for (const object of [needed, edited]) {
+      const { Protocol, Destination } = await m.entry(object);
+      expect([Protocol, Destination]).toEqual(['http', undefined]);
+    }
+
+    await restart([]);
+    await m.synced(exported, bank, needed);
+    expect(await m.entry(bank)).toMatchObject({ Destination: { Port: 5443 } });
+  },
+);
 
 it.skipIf(!IS_CURRENT)('the guide to uninstalling releases a Registration, and its instance stays', async () => {
   await m.installation.stopReplicas();
