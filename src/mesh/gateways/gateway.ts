@@ -72,3 +72,8 @@ export function gatewayOfPod(
 export function gatewayRoleName(name: string, clusterId: string): string {
   return `consul-injector-${shortId(clusterId)}-gateway-${name}`;
 }
+
+/** The inverse of `gatewayRoleName`. Undefined for any other role. */
+export function gatewayOfRole(roleName: string): string | undefined {
+  return /^consul-injector-[^_-]+-gateway-([^_]+)$/.exec(roleName)?.[1];
+}

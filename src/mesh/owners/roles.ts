@@ -1,4 +1,5 @@
 import { shortId } from '../catalog/names.ts';
+import { gatewayOfRole } from '../gateways/gateway.ts';
 import { type ConsulNamespaces, NAMESPACE_SEPARATOR } from '../namespaces/names.ts';
 import type { Owner } from '../routing/stored-route.ts';
 
@@ -42,12 +43,16 @@ export function grantsOf(
   return admitted.map((namespace) => ({ namespace, name }));
 }
 
-/** The names that a token has by its service identities and by our roles. */
+/**
+ * The names that a token has by its service identities and by our roles. A gateway's comes first, since a rule for all
+ * accounts may give its token the account's name too.
+ */
 export function namesOfToken(token: {
   ServiceIdentities?: { ServiceName: string }[] | undefined;
   Roles?: { Name: string }[] | undefined;
 }): string[] {
   return [
+    ...(token.Roles ?? []).flatMap(({ Name }) => gatewayOfRole(Name) ?? []),
     ...(token.ServiceIdentities ?? []).map(({ ServiceName }) => ServiceName),
     ...(token.Roles ?? []).flatMap(({ Name }) => grantOfRole(Name)?.name ?? []),
   ];
