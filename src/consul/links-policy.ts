@@ -12,6 +12,10 @@ import { isOwnedBy, ownerMark } from './owner-mark.ts';
 
 const prefixOf = (clusterId: string): string => `consul-injector-${shortId(clusterId)}-links-`;
 
+/** One line of a policy. `$` is escaped because HCL reads on through quotes after `${`. */
+export const linkRule = (name: string): string =>
+  `service ${JSON.stringify(name).replaceAll('$', '\\u0024')} { policy = "write" }`;
+
 export function isLinksPolicy(policy: Pick<Policy, 'Name' | 'Description'>, clusterId: string): boolean {
   return policy.Name.startsWith(prefixOf(clusterId)) && isOwnedBy(policy, clusterId);
 }

@@ -1,17 +1,13 @@
 import { findRole, listPolicies, readAcl, writeAcl } from '../../consul/acl-admin.ts';
 import type { ConsulClient } from '../../consul/client.ts';
 import { readEntry } from '../../consul/config-entries.ts';
-import { ensureLinksPolicy, isLinksPolicy, linksPolicyName } from '../../consul/links-policy.ts';
+import { ensureLinksPolicy, isLinksPolicy, linkRule, linksPolicyName } from '../../consul/links-policy.ts';
 import type { Problem } from '../../mesh/config-entries/problem.ts';
 import { valuesAt } from '../../mesh/config-entries/spec-fields.ts';
 import { gatewayRoleName } from '../../mesh/gateways/gateway.ts';
 import type { Logger } from '../../runtime/logger.ts';
 import { inheritedLinks } from './inherited-links.ts';
 import { GATEWAY_KIND, type Links } from './links.ts';
-
-/** One line of a policy. `$` is escaped because HCL reads on through quotes after `${`. */
-const ruleFor = (name: string): string =>
-  `service ${JSON.stringify(name).replaceAll('$', '\\u0024')} { policy = "write" }`;
 
 /** Keeps each gateway's policy to its links. */
 export class Grants {
@@ -26,7 +22,7 @@ export class Grants {
   }
 
   has(gateway: string, name: string): boolean {
-    return this.#rules.get(gateway)?.has(ruleFor(name)) ?? false;
+    return this.#rules.get(gateway)?.has(linkRule(name)) ?? false;
   }
 
   /**
@@ -40,11 +36,11 @@ export class Grants {
     const entry = await readEntry(consul, GATEWAY_KIND.consulKind, gateway, signal);
     const granted = new Set(policy.Rules.split('\n'));
     const linked = valuesAt(entry, 'Services.Name').map(String);
-    const kept = linked.filter((name) => granted.has(ruleFor(name)) && !this.#links.meshOwnerOf(name));
+    const kept = linked.filter((name) => granted.has(linkRule(name)) && !this.#links.meshOwnerOf(name));
     const wanted = this.#links.resourcesOf(gateway).flatMap((resource) => this.#links.allowed(resource));
-    const inherited = await inheritedLinks(consul, this.#links, gateway, signal);
+    const inherited = await inheritedLinks(consul, this.#links, entry, signal);
     const rules = new Set(
-      [...kept, ...inherited, ...wanted.map(({ name }) => name)].filter(Boolean).sort().map(ruleFor),
+      [...kept, ...inherited, ...wanted.map(({ name }) => name)].filter(Boolean).sort().map(linkRule),
     );
     const Rules = [...rules].join('\n');
     if (Rules !== policy.Rules) {

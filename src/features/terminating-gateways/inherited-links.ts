@@ -1,6 +1,7 @@
 import type { ConsulClient } from '../../consul/client.ts';
 import { readEntry } from '../../consul/config-entries.ts';
 import { listServiceNames } from '../../consul/service-names.ts';
+import type { StoredEntry } from '../../mesh/config-entries/entry.ts';
 import { MARK } from '../../mesh/config-entries/ownership.ts';
 import type { Problem } from '../../mesh/config-entries/problem.ts';
 import type { ConfigResource } from '../../mesh/config-entries/resource.ts';
@@ -22,12 +23,12 @@ interface GatewayService {
 export async function inheritedLinks(
   consul: ConsulClient,
   links: Links,
-  gateway: string,
+  entry: StoredEntry | undefined,
   signal: AbortSignal,
 ): Promise<string[]> {
-  const { Meta = {} } = (await readEntry(consul, GATEWAY_KIND.consulKind, gateway, signal)) ?? {};
+  const { Name = '', Meta = {} } = entry ?? {};
   if (!Meta[MARK.consulK8sDatacenter] || Meta[MARK.clusterId]) return [];
-  const path = `/v1/catalog/gateway-services/${encodeURIComponent(gateway)}`;
+  const path = `/v1/catalog/gateway-services/${encodeURIComponent(Name)}`;
   const linked = (await consul.get<GatewayService[] | null>(path, signal, { consistent: '' })) ?? [];
   const { tags } = await listServiceNames(consul, 0, signal);
   // Consul's `*` also covers each service that has a sidecar.
@@ -45,7 +46,8 @@ export async function wildcardProblem(
 ): Promise<Problem | undefined> {
   if (!writtenLinks(resource).some(({ name }) => name === '*')) return undefined;
   const asked = new Set(links.asked(resource).map(({ name }) => name.toLowerCase()));
-  const inherited = await inheritedLinks(consul, links, resource.entryName, signal);
+  const entry = await readEntry(consul, GATEWAY_KIND.consulKind, resource.entryName, signal);
+  const inherited = await inheritedLinks(consul, links, entry, signal);
   const lost = inherited.filter((name) => !asked.has(name.toLowerCase())).sort();
   if (lost.length === 0) return undefined;
   const shown = lost.slice(0, MAX_NAMES_SHOWN).map((name) => quote(name));

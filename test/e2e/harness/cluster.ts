@@ -98,7 +98,7 @@ export function pathOf({ apiVersion, kind, metadata }: KubeObject) {
   const plural = `${kind
     .toLowerCase()
     .replace(/(?<!s)s$/, '')
-    .replace(/y$/, 'ie')
+    .replace(/(?<!a)y$/, 'ie')
     .replace(/ss$/, 'sse')}s`;
   const scope = metadata.namespace ? `/namespaces/${metadata.namespace}` : '';
   return `${apiVersion === 'v1' ? '/api' : '/apis'}/${apiVersion}${scope}/${plural}/${metadata.name}`;

@@ -88,10 +88,10 @@ export async function checkIntention(sources: Sources, question: IntentionQuesti
     );
   const by = intention && describeIntention(sources.names, intention);
   if (!intention?.Permissions?.length) {
-    // Consul's own check knows nothing of peers.
-    const allowsPeer = async (): Promise<boolean> =>
-      intention ? intention.Action === 'allow' : isAllowed(sources, NOBODY, NOBODY);
-    if (!(await (peer ? allowsPeer() : isAllowed(sources, source, destination)))) {
+    // Consul's own check knows nothing of peers, and passes over the intentions of a `destination`.
+    const allowsByDefault = (): Promise<boolean> =>
+      peer ? isAllowed(sources, NOBODY, NOBODY) : isAllowed(sources, source, destination);
+    if (!(intention ? intention.Action === 'allow' : await allowsByDefault())) {
       const message = by
         ? `${by} denies the call`
         : `no intention allows ${from} to call ${to}, and the default is to deny`;

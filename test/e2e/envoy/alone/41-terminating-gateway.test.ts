@@ -63,7 +63,8 @@ test('the allowed caller reaches a registered service and two hosts, and no othe
   await guide.apply(...['billing', 'payments', 'ledger'].map((name) => guide.allowing(name, { name: 'web' })));
   for (const url of [BILLING, LEDGER]) await untilAnswered(() => namespace.call(pods.web, url));
   await untilAnswered(() => guide.callInTls(pods.web, PAYMENTS));
-  expect(await traced(call(PAYMENTS))).toMatchObject({ arrives: true });
+  const result = await traced(call(PAYMENTS));
+  expect(result.arrives, JSON.stringify(result)).toBe(true);
 
   for (const url of [UPSTREAM_URL, LEDGER]) expect(await arrives(call(url, 'other')), url).toBe(false);
   await expect(guide.callInTls(pods.other, PAYMENTS)).rejects.toThrow(/ECONNRESET/);

@@ -1,6 +1,7 @@
+import { linkRule, linksPolicyName } from '../../../../consul/links-policy.ts';
 import { hostAndPort } from '../../../../consul/servers.ts';
 import { META } from '../../../../mesh/keys.ts';
-import { type EnvoyEndpoint, readEnvoyClusters } from '../../pods/envoy-config.ts';
+import { dumpConfig, type EnvoyEndpoint, readEnvoyClusters } from '../../pods/envoy-config.ts';
 import { readEnvoyListeners } from '../../pods/envoy-path.ts';
 import { podOfInstance, sample } from '../../mesh/instances.ts';
 import { askEnvoy } from '../../pods/pod-probes.ts';
@@ -42,17 +43,44 @@ export function linkIn({ Services }: GatewayEntry, name: string): GatewayLink | 
 const howToReadLog = (pod: TracedPod): string =>
   `${kubectlFor(pod)} logs ${pod.name} --container ${proxyContainers(pod.object)[0]?.name}`;
 
-async function countRefusals(sources: Sources, pod: TracedPod): Promise<number> {
-  const stats = await askEnvoy(sources, pod, 0, '/stats?filter=cds.update_rejected');
-  return Number(/: (\d+)/.exec(stats)?.[1] ?? 0);
+async function hasRefusedClusters(sources: Sources, pod: TracedPod): Promise<boolean> {
+  return /: [1-9]/.test(await askEnvoy(sources, pod, 0, '/stats?filter=cds.update_rejected'));
 }
 
-/** Envoy refuses a cluster whose file it cannot read. Consul then sends it again and again, and sends nothing else. */
-function whyRefusing(pod: TracedPod, entry: GatewayEntry | undefined): Verdict {
-  const files = (entry?.Services ?? []).flatMap(({ CAFile, CertFile, KeyFile }) => [CAFile, CertFile, KeyFile]);
-  const shown = [...new Set(files.filter(Boolean))].join(' or ') || "a link's file";
+/** Whether the gateway's policy covers a name. True where there is no such policy to read, as with ACLs off. */
+async function readRights(sources: Sources, gateway: string): Promise<(name: string) => boolean> {
+  const path = `/v1/acl/policy/name/${linksPolicyName((await sources.installation()).clusterId, gateway)}`;
+  const policy = await sources.fromConsul<{ Rules: string }>(path).catch(() => undefined);
+  return (name) => policy?.Rules.split('\n').includes(linkRule(name)) ?? true;
+}
+
+/**
+ * Envoy refuses a cluster whose file it cannot read, and Consul sends it nothing else until that is mended. Envoy only
+ * counts refusals, so the files are those of links that it should have and lacks.
+ */
+async function unreadFiles(
+  sources: Sources,
+  pod: TracedPod,
+  entry: GatewayEntry | undefined,
+  missing: string | undefined,
+): Promise<string[]> {
+  if (!entry || !(await hasRefusedClusters(sources, pod))) return [];
+  const inForce = JSON.stringify(await dumpConfig(sources, pod, { resource: 'dynamic_active_clusters' }));
+  const hasRight = await readRights(sources, entry.Name);
+  // Envoy's dump hides the name of a key's file.
+  const isLacking = ({ Name, CAFile, CertFile }: GatewayLink): boolean =>
+    Name === missing || [CAFile, CertFile].some((file) => file && !inForce.includes(JSON.stringify(file)));
+  const links = (entry.Services ?? []).filter((link) => hasRight(link.Name) && isLacking(link));
+  return [
+    ...new Set(
+      links.flatMap(({ CAFile, CertFile, KeyFile }) => [CAFile, CertFile, KeyFile].flatMap((file) => file || [])),
+    ),
+  ];
+}
+
+function whyRefusing(pod: TracedPod, files: string[]): Verdict {
   return fail(
-    `the gateway's pod ${pod.name} refuses its settings and so takes no change to any link, as when it cannot read ${shown}`,
+    `the gateway's pod ${pod.name} refuses its settings and so takes no change to any link, as when it cannot read ${files.join(' or ')}`,
     `Correct that path in the TerminatingGateway, or mount the file by the gateway's extraVolumes in the chart. Envoy names it in ${howToReadLog(pod)}.`,
   );
 }
@@ -69,15 +97,15 @@ async function endpointsAt(
     const place = instance.Service.Meta?.[META.podName] ?? instance.Service.ID;
     return unknown(`the gateway ${place} is not one that the injector runs, so its proxy was not read`);
   }
-  const refusedBefore = await countRefusals(sources, pod);
   const [listeners, clusters] = await Promise.all([readEnvoyListeners(sources, pod), readEnvoyClusters(sources, pod)]);
   const [proxy, shown] = [`the gateway's pod ${pod.name}`, sources.names.of(name)];
   const endpoints = clusters.get(cluster);
   const isTaken = listeners
     .flatMap(({ filter_chains = [] }) => filter_chains)
     .some(({ filter_chain_match }) => filter_chain_match?.server_names?.includes(cluster));
-  if (refusedBefore > 0 && (await countRefusals(sources, pod)) > refusedBefore) {
-    const refusing = whyRefusing(pod, entry);
+  const unread = await unreadFiles(sources, pod, entry, endpoints ? undefined : name);
+  if (unread.length > 0) {
+    const refusing = whyRefusing(pod, unread);
     // It goes on with its earlier settings, which a new pod would not have.
     return isTaken && endpoints ? { ...refusing, status: 'unknown' } : refusing;
   }
