@@ -3,7 +3,8 @@ import type { ConfigResource } from '../mesh/config-entries/resource.ts';
 import type { Problem } from '../mesh/config-entries/problem.ts';
 import { valuesAt } from '../mesh/config-entries/spec-fields.ts';
 import type { ConsulClient, ConsulRequest } from './client.ts';
-import { isPeerBackendThere } from './peer-backends.ts';
+import { type DefaultIntention, readDefaultIntention } from './default-intention.ts';
+import { isPeerBackendThere, type PeerReads } from './peer-backends.ts';
 
 interface ChainTarget {
   Service: string;
@@ -18,6 +19,11 @@ export class BackendSnapshot {
   readonly #consul: ConsulClient;
   readonly #signal: AbortSignal;
   readonly #answers = new Map<string, Promise<unknown>>();
+  #default?: Promise<DefaultIntention>;
+  readonly #peerReads: PeerReads = {
+    get: (path, query) => this.#get(path, query),
+    allowsByDefault: async () => (await (this.#default ??= readDefaultIntention(this.#consul, this.#signal))).allows,
+  };
 
   constructor(consul: ConsulClient, signal: AbortSignal) {
     this.#consul = consul;
@@ -38,7 +44,7 @@ export class BackendSnapshot {
   }
 
   async #isThere(backend: Backend): Promise<boolean> {
-    if (backend.type === 'peer') return isPeerBackendThere((path, query) => this.#get(path, query), backend);
+    if (backend.type === 'peer') return isPeerBackendThere(this.#peerReads, backend);
     if (backend.type === 'mesh-gateway') return (await this.#runningGateways(backend.type)).length > 0;
     if (backend.type === 'service') return this.#leadsToInstances(backend.name);
     if (backend.type === 'gateway-for-destination') return this.#isLinked(backend.name);

@@ -5,31 +5,36 @@ import { type ImportedInstance, isHealthy, isImported, type Peering } from './pe
 
 type Get = <T>(path: string, query?: ConsulRequest['query']) => Promise<T | null>;
 
+export interface PeerReads {
+  get: Get;
+  allowsByDefault: () => Promise<boolean>;
+}
+
 interface Intention {
+  SourceName: string;
   SourcePeer?: string;
   Action?: string;
 }
 
-/** No service has this name, so Consul's verdict on it is the default one. */
-const NOBODY = 'consul-injector-nobody';
-
 /** Whether any caller of the peer, or with no peer any of this cluster, may call the name. */
-async function hasCaller(get: Get, name: string, peer = ''): Promise<boolean> {
+async function hasCaller({ get, allowsByDefault }: PeerReads, name: string, peer = ''): Promise<boolean> {
   const matches = await get<Record<string, Intention[] | null>>('/v1/connect/intentions/match', {
     by: 'destination',
     name,
   });
   // An intention with permissions has no action.
   if (matches?.[name]?.some(({ SourcePeer = '', Action }) => SourcePeer === peer && Action !== 'deny')) return true;
-  const query = { source: NOBODY, destination: NOBODY };
-  return (await get<{ Allowed: boolean }>('/v1/connect/intentions/check', query))?.Allowed ?? false;
+  const deniesAll = matches?.[name]?.some(
+    ({ SourceName, SourcePeer = '' }) => SourceName === '*' && SourcePeer === peer,
+  );
+  return !deniesAll && allowsByDefault();
 }
 
 /** Intentions are enforced where the exported name's routing ends. */
-async function peerMayCall(get: Get, { name, peer }: PeerBackend): Promise<boolean> {
+async function peerMayCall(reads: PeerReads, { name, peer }: PeerBackend): Promise<boolean> {
   type Answer = { Chain: { Targets: Record<string, { Service: string }> } };
-  const targets = (await get<Answer>(`/v1/discovery-chain/${encodeURIComponent(name)}`))?.Chain.Targets ?? {};
-  const verdicts = await Promise.all(Object.values(targets).map(({ Service }) => hasCaller(get, Service, peer)));
+  const targets = (await reads.get<Answer>(`/v1/discovery-chain/${encodeURIComponent(name)}`))?.Chain.Targets ?? {};
+  const verdicts = await Promise.all(Object.values(targets).map(({ Service }) => hasCaller(reads, Service, peer)));
   return verdicts.includes(true);
 }
 
@@ -37,15 +42,16 @@ async function peerMayCall(get: Get, { name, peer }: PeerBackend): Promise<boole
  * Whether the peering, export or intention that `backend` needs exists. Only the first missing link in that chain gives
  * false. It is true if Consul refuses to list its peerings.
  */
-export async function isPeerBackendThere(get: Get, backend: PeerBackend): Promise<boolean> {
+export async function isPeerBackendThere(reads: PeerReads, backend: PeerBackend): Promise<boolean> {
+  const { get } = reads;
   const { needs, peer, name } = backend;
   const peerings = await get<Peering[]>('/v1/peerings').catch((error: unknown) => {
     if (isConsulError(error) && error.status !== undefined && error.kind !== 'no-leader') return undefined;
     throw error;
   });
   if (peerings === undefined) return true;
-  if (needs === 'local-intention') return hasCaller(get, name);
-  if (needs === 'peer-intention') return peerMayCall(get, backend);
+  if (needs === 'local-intention') return hasCaller(reads, name);
+  if (needs === 'peer-intention') return peerMayCall(reads, backend);
   const peering = peerings?.find(({ Name, State }) => Name === peer && State === 'ACTIVE');
   if (!peering) return needs !== 'peering';
   if (needs !== 'instance') return needs === 'peering' || isImported(peering, name);

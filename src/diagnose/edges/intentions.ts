@@ -1,4 +1,5 @@
 /** The ServiceIntentions that keep the needed calls going. They open nothing that is refused today. */
+import { UNCERTAIN_DEFAULT } from '../../consul/default-intention.ts';
 import { resourceOf } from '../../mesh/config-entries/export.ts';
 import { CONFIG_API_VERSION, INTENTIONS_KIND } from '../../mesh/config-entries/kinds.ts';
 import { isInherited, MARK } from '../../mesh/config-entries/ownership.ts';
@@ -12,8 +13,6 @@ import { hasPermissions, intentionFinder, isDenial, isLocal, type PresentIntenti
 
 /** `kubectl apply` writes it anew. */
 const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
-const UNCERTAIN_DEFAULT =
-  "this token can read only the ACLs' default, which default_intention_policy may override; unset CONSUL_HTTP_TOKEN, or give one that may write services";
 
 export interface IntentionsManifest {
   apiVersion: string;
@@ -101,7 +100,9 @@ function pairsToAllow(
       );
     }
     if (intention && hasPermissions(intention.source)) {
-      return note(`is left to the permissions of ${by}; under default deny, a request that matches none is refused`);
+      return note(
+        `is left to the permissions of ${by}; the default decides a request that matches none, whatever * => * says`,
+      );
     }
     if (behind)
       note(`is allowed unseen, as Consul may split, redirect or fail over the calls to ${names.of(behind)} there`);

@@ -2,6 +2,7 @@ import type { V1Pod } from '@kubernetes/client-node';
 import { hiddenByAcls, type StoredService } from '../../consul/catalog.ts';
 import type { ConsulClient, ConsulRequest } from '../../consul/client.ts';
 import { readEntry } from '../../consul/config-entries.ts';
+import { type DefaultIntention, readDefaultIntention } from '../../consul/default-intention.ts';
 import { listTokens, type TokenSummary } from '../../consul/tokens.ts';
 import { apiOf } from '../../kube/cache/config-resources.ts';
 import { hasStatus, type KubeClient, type Selection } from '../../kube/client.ts';
@@ -154,6 +155,10 @@ export class Sources {
   async inboundSettings(name: string): Promise<InboundSettings> {
     const entries = await Promise.all([this.entry('service-defaults', name), this.entry('proxy-defaults', 'global')]);
     return inboundSettings(...entries);
+  }
+
+  defaultIntention(): Promise<DefaultIntention> {
+    return this.#memo.once(['default intention'], async () => readDefaultIntention(await this.consul(), this.signal));
   }
 
   tokens(authMethod: string): Promise<TokenSummary[]> {

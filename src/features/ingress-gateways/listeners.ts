@@ -1,4 +1,5 @@
 import type { ConsulClient } from '../../consul/client.ts';
+import { readDefaultIntention } from '../../consul/default-intention.ts';
 import { textAt, valuesAt } from '../../mesh/config-entries/spec-fields.ts';
 import type { Gateway } from '../../mesh/gateways/gateway.ts';
 import type { ServiceFacts } from '../../mesh/routing/cluster-facts.ts';
@@ -26,15 +27,13 @@ interface Listener {
   protocol: string;
 }
 
-/** An intention with permissions lets some requests in, though Consul's check says no to it. */
+/** An intention with permissions has no action, and lets some requests in. */
 async function mayCall({ consul, signal }: IngressSources, source: string, destination: string): Promise<boolean> {
-  const check = await consul.get<{ Allowed: boolean }>('/v1/connect/intentions/check', signal, { source, destination });
-  if (check.Allowed) return true;
-  type Matches = Record<string, { SourceName: string; SourcePeer?: string; Permissions?: unknown[] | null }[] | null>;
+  type Matches = Record<string, { SourceName: string; SourcePeer?: string; Action?: string }[] | null>;
   const query = { by: 'destination', name: destination };
   const intentions = (await consul.get<Matches>('/v1/connect/intentions/match', signal, query))[destination];
   const first = intentions?.find(({ SourceName, SourcePeer }) => !SourcePeer && [source, '*'].includes(SourceName));
-  return Boolean(first?.Permissions?.length);
+  return first ? first.Action !== 'deny' : (await readDefaultIntention(consul, signal)).allows;
 }
 
 async function faultsOfService(

@@ -1,7 +1,8 @@
 // Follows docs/tasks/edges.md and docs/tasks/dashboard.md, in a mesh of ten services on default allow. Each test goes on from the one before.
 import { beforeAll, expect, test } from 'vitest';
-import { parseAllDocuments } from 'yaml';
+import { parse, parseAllDocuments } from 'yaml';
 import { edges } from '../../../../src/cli/commands/edges.ts';
+import { status as statusCommand } from '../../../../src/cli/commands/status.ts';
 import { eventually } from '../../../support/eventually.ts';
 import { type Laptop, laptopWithRoles, openLaptop } from '../../diagnosis/laptop.ts';
 import { type Call, failedHosts, makeCalls, type Protocol, serving } from '../../edges/app.ts';
@@ -9,9 +10,9 @@ import { applyAndSync, edgesAsJson, gainsBetween, resource, runEdges } from '../
 import { PROMETHEUS, PROMETHEUS_URL, startPrometheus } from '../../edges/prometheus.ts';
 import { podOf } from '../../harness/answers.ts';
 import { yamlBlocksOf } from '../../harness/guides.ts';
-import { CHART, RELEASE, RELEASE_NAMESPACE, valuesFile } from '../../harness/installation.ts';
+import { CHART, RELEASE, RELEASE_NAMESPACE, upgradeMesh, valuesFile } from '../../harness/installation.ts';
 import { ownCluster } from '../../harness/own-cluster.ts';
-import { installServers, openServers } from '../../harness/servers.ts';
+import { installServers, openServers, untilServersReady } from '../../harness/servers.ts';
 import { createTestNamespace, PATIENCE, type TestNamespace } from '../../harness/test-namespace.ts';
 import { APP_PORT, account, service } from '../../harness/workloads.ts';
 
@@ -53,6 +54,7 @@ const ROUTING = [
   resource('ServiceSplitter', 'shop', { splits: [{ weight: 100, service: 'search' }] }),
 ];
 const PRESENT_SOURCES = ['db', 'audit', 'nightly'].map((name) => ({ name, action: 'allow' }));
+const BY_PATH = { name: 'orders', permissions: [{ action: 'allow', http: { pathExact: '/public' } }] };
 
 const BY_CONSUL: Call[] = [
   { protocol: 'tcp', host: 'db', times: 3 },
@@ -87,6 +89,11 @@ const call = (from: string, calls: Call[]) => makeCalls(namespace, pods[from], c
 const runTraffic = async () => (await Promise.all(Object.entries(TRAFFIC).map((each) => call(...each)))).flat();
 const readEdges = (...args: string[]) => edgesAsJson(laptop, '-n', namespace.name, ...args);
 const objectsIn = (text: string) => parseAllDocuments(text).map((document) => document.toJS());
+
+async function openTo(name: string): Promise<string[]> {
+  const rows = JSON.parse((await laptop(statusCommand, '-n', namespace.name, '-o', 'json')).stdout);
+  return rows.find((row) => row.service === name).open.map(({ message }) => message);
+}
 
 async function gainsFrom(calls: () => Promise<unknown>) {
   const before = await readEdges();
@@ -244,15 +251,37 @@ test('with the printed intentions, default deny fails no call that was seen, and
 
   const unseen = async () => failedHosts(await call('front', [{ protocol: 'tcp', host: 'audit' }]));
   expect(await unseen()).toEqual([]);
-  const denyAll = yamlBlocksOf('tasks/edges.md').find((block) => block.includes('action: deny'));
+  expect(await openTo('audit')).toEqual([expect.stringContaining('the default is to allow, so any service')]);
+  const [denyAll, { server }] = ['action: deny', 'default_intention_policy'].map((text) =>
+    parse(yamlBlocksOf('tasks/edges.md').find((block) => block.includes(text))),
+  );
+  denyAll.metadata.namespace = RELEASE_NAMESPACE;
+  const toBackup = async (path: string) =>
+    failedHosts(await call('orders-1', [{ protocol: 'http', host: 'backup', path }]));
   const failed = await duringTraffic(async () => {
     await applyAndSync(cluster, stdout);
-    await applyAndSync(cluster, denyAll.replace('namespace: consul-injector', `namespace: ${RELEASE_NAMESPACE}`));
+    await applyAndSync(cluster, JSON.stringify(denyAll));
     await eventually(async () => expect(await unseen()).toEqual(['audit']), PATIENCE);
+    expect(await openTo('audit')).toEqual([]);
+
+    // `* => *` does not decide a request that matches no permission. Only the servers' default does.
+    const added = { op: 'add', path: '/spec/sources/-', value: BY_PATH };
+    await namespace.kubectl('patch', 'serviceintentions', 'backup', '--type=json', '-p', JSON.stringify([added]));
+    await eventually(async () => expect(await toBackup('/private')).toEqual([]), PATIENCE);
+    expect(await openTo('backup')).toEqual([
+      expect.stringContaining('matches no permission of the intention orders => backup is let in'),
+    ]);
+
+    await upgradeMesh(cluster, { ...VALUES, server: { ...VALUES.server, ...server } });
+    await untilServersReady(cluster);
+    await eventually(async () => expect(await toBackup('/private')).toEqual(['backup']), PATIENCE);
+    await cluster.kubectl(['delete', '--filename=-'], JSON.stringify(denyAll));
   });
+  expect([await toBackup('/public'), await unseen(), await openTo('backup')]).toEqual([[], ['audit'], []]);
   expect([...failed, ...failedHosts(await runTraffic())]).toEqual([]);
+  printed.find(({ metadata }) => metadata.name === 'backup').spec.sources.push(BY_PATH);
   expect(objectsIn((await runEdges(laptop, '--intentions', '-A')).stdout), 'a second run').toEqual(printed);
-});
+}, 900_000);
 
 test('calls that fail over are allowed, and are counted under the target that took them', async () => {
   const toStock: Call[] = [{ protocol: 'http', host: 'stock', times: 3 }];
