@@ -128,7 +128,7 @@ rules:
     resources: [pods, namespaces]
     verbs: [get, list]
   - apiGroups: [""]
-    resources: [services, limitranges]
+    resources: [services, limitranges, events]
     verbs: [list]
   # To reach Consul, and a pod's loopback. A WebSocket needs get, and from Kubernetes 1.35 on also create.
   - apiGroups: [""]
@@ -225,7 +225,7 @@ rules:
     resources: [subjectaccessreviews]
     verbs: [create]
   - apiGroups: [""]
-    resources: [resourcequotas]
+    resources: [resourcequotas, events]
     verbs: [list]
   - apiGroups: [apps]
     resources: [daemonsets, deployments, statefulsets]

@@ -9,6 +9,7 @@ import { nameAccessOf } from '../mesh/owners/owner.ts';
 import { namespaceFacts } from '../mesh/routing/cluster-facts.ts';
 import { resourceBounds } from '../mesh/values/limit-range.ts';
 import { covers, injectingEntries } from './doctor/webhook-entries.ts';
+import { failedCreations } from './failed-creations.ts';
 import { unlessForbidden } from './forbidden.ts';
 import { type Installation, requireDeployment } from './installation.ts';
 import type { StoredRoutes } from './stored-routes.ts';
@@ -21,7 +22,9 @@ export interface Admission {
 }
 
 /** What would become of a workload's next pod. `pod` makes it, as it would be before it has a node or an address. */
-export type NextPod = { kind: 'admitted'; pod(): V1Pod } | { kind: 'refused'; reason: string };
+export type NextPod =
+  /** `unread` is the error that hid whether something other than the injector refuses it. */
+  { kind: 'admitted'; pod(): V1Pod; unread?: unknown } | { kind: 'refused'; reason: string };
 
 /** Reads what admission would know for the pods of one namespace, or of all. */
 export async function readAdmission(
@@ -54,12 +57,6 @@ function othersNames(decision: Inject, namespace: string, routes: StoredRoutes |
   });
 }
 
-/** Pod Security, a quota or another webhook can refuse what we admit. Deployments and ReplicaSets keep the answer. */
-function refusalInStatus({ object }: FoundWorkload): string[] {
-  const failure = object.status?.conditions?.find(({ type, status }) => type === 'ReplicaFailure' && status === 'True');
-  return failure?.reason === 'FailedCreate' ? [failure.message ?? failure.reason] : [];
-}
-
 function podFrom(found: FoundWorkload): V1Pod {
   const { kind, name, namespace } = found;
   const { metadata, spec } = templateOf(found.object);
@@ -72,12 +69,13 @@ export async function nextPodJudge(
   installation: Installation,
   only: string | undefined,
   signal: AbortSignal,
-): Promise<(workload: FoundWorkload) => NextPod> {
+): Promise<(workload: FoundWorkload) => Promise<NextPod>> {
   const admission = await readAdmission(installation, only, signal);
   const routes = await installation.reads.routes().catch(unlessForbidden);
   // Whoever may not read the webhook's selectors is answered as if it covered every namespace.
   const entries = await injectingEntries(installation, signal).catch(unlessForbidden);
-  return (found) => {
+  const failureOf = failedCreations(installation.reads, only);
+  return async (found) => {
     const { kind, name, namespace } = found;
     const [pod, context] = [podFrom(found), admission.contextOf(namespace)];
     const isCovered = entries?.some((entry) => covers(entry, context.namespace)) ?? true;
@@ -86,8 +84,14 @@ export async function nextPodJudge(
     if (decision.kind === 'deny')
       return { kind: 'refused', reason: decision.problems.map(({ message }) => message).join('; ') };
     const taken = othersNames(decision, namespace, routes);
-    const reason = (taken.length > 0 ? taken : refusalInStatus(found)).join('; ');
-    if (reason) return { kind: 'refused', reason };
-    return { kind: 'admitted', pod: () => jsonPatch.applyPatch(structuredClone(pod), decision.patch).newDocument };
+    if (taken.length > 0) return { kind: 'refused', reason: taken.join('; ') };
+    const injected = (): V1Pod => jsonPatch.applyPatch(structuredClone(pod), decision.patch).newDocument;
+    try {
+      const reason = await failureOf(found);
+      return reason ? { kind: 'refused', reason } : { kind: 'admitted', pod: injected };
+    } catch (unread) {
+      signal.throwIfAborted();
+      return { kind: 'admitted', pod: injected, unread };
+    }
   };
 }

@@ -72,12 +72,21 @@ export interface WorkloadObject {
   metadata?: V1ObjectMeta;
   spec?: {
     replicas?: number;
+    parallelism?: number;
+    completions?: number;
     suspend?: boolean;
     selector?: V1LabelSelector;
     template?: V1PodTemplateSpec;
     jobTemplate?: { spec?: { template?: V1PodTemplateSpec } };
   };
-  status?: { conditions?: { type: string; status: string; reason?: string; message?: string }[] };
+  status?: {
+    replicas?: number;
+    desiredNumberScheduled?: number;
+    updatedNumberScheduled?: number;
+    active?: number;
+    succeeded?: number;
+    conditions?: { type: string; status: string; reason?: string; message?: string }[];
+  };
 }
 
 export interface FoundWorkload extends Workload {

@@ -12,7 +12,7 @@ rules:
     resources: [pods, namespaces]
     verbs: [get, list]
   - apiGroups: [""]
-    resources: [services, limitranges]
+    resources: [services, limitranges, events]
     verbs: [list]
   # To reach Consul, and a pod's loopback. A WebSocket needs get, and from Kubernetes 1.35 on also create.
   - apiGroups: [""]

@@ -68,7 +68,7 @@ rules:
     resources: [subjectaccessreviews]
     verbs: [create]
   - apiGroups: [""]
-    resources: [resourcequotas]
+    resources: [resourcequotas, events]
     verbs: [list]
   - apiGroups: [apps]
     resources: [daemonsets, deployments, statefulsets]

@@ -50,13 +50,11 @@ export async function statusesWithRefusals(
   signal: AbortSignal,
 ): Promise<{ rows: WorkloadStatus[]; gap?: string }> {
   const running = await workloadStatuses(installation, only, signal);
-  let refused: RefusedWorkload[];
-  try {
-    refused = installation.injects ? await refusedWorkloads(installation, only, signal) : [];
-  } catch (error) {
-    signal.throwIfAborted();
-    return { rows: running, gap: couldNotCheck('for workloads whose pods are refused', error).message };
-  }
+  const none = { refused: [], unread: undefined };
+  const { refused, unread } = installation.injects
+    ? await refusedWorkloads(installation, only, signal).catch((error: unknown) => ({ ...none, unread: error }))
+    : none;
+  signal.throwIfAborted();
   const reasons = new Map(refused.map((workload) => [keyOf(workload), workload.reason]));
   const withPods = new Set(running.map(keyOf));
   const rows = [...running, ...refused.filter((workload) => !withPods.has(keyOf(workload))).map(rowWithNoPods)];
@@ -67,6 +65,7 @@ export async function statusesWithRefusals(
         return reason ? { ...row, restart: 'refused', restartReason: `a new pod would be refused: ${reason}` } : row;
       })
       .sort((a, b) => Number(a.namespace > b.namespace) - Number(a.namespace < b.namespace)),
+    gap: unread ? couldNotCheck('for workloads whose pods are refused', unread).message : undefined,
   };
 }
 

@@ -18,21 +18,26 @@ function makesPods(kind: string, { metadata, status }: WorkloadObject): boolean 
   return !metadata?.deletionTimestamp && !(kind === 'Job' && (hasEnded || isScheduled));
 }
 
-/** The workloads that ask for the mesh and cannot get a new pod, of one namespace or of all. */
+/**
+ * The workloads that ask for the mesh and cannot get a new pod, of one namespace or of all. `unread` is an error that may
+ * have hidden more.
+ */
 export async function refusedWorkloads(
   installation: Installation,
   only: string | undefined,
   signal: AbortSignal,
-): Promise<RefusedWorkload[]> {
+): Promise<{ refused: RefusedWorkload[]; unread?: unknown }> {
   const judge = await nextPodJudge(installation, only, signal);
   const refused: RefusedWorkload[] = [];
+  let unread: unknown;
   for (const kind of KINDS) {
     for (const object of await installation.reads.list(resourceOfKind(kind), { namespace: only })) {
       const { namespace = '', name = '' } = object.metadata ?? {};
       const workload = { kind, namespace, name, object };
-      const next = makesPods(kind, object) ? judge(workload) : undefined;
+      const next = makesPods(kind, object) ? await judge(workload) : undefined;
       if (next?.kind === 'refused') refused.push({ ...workload, reason: next.reason });
+      else unread ??= next?.unread;
     }
   }
-  return refused;
+  return { refused, unread };
 }

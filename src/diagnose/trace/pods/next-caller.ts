@@ -11,7 +11,8 @@ export async function nextCaller(
   workload: FoundWorkload,
 ): Promise<{ caller?: TracedPod; health: Verdict }> {
   const { namespace, kind, object } = workload;
-  const next = (await nextPodJudge(await sources.installation(), namespace, sources.signal))(workload);
+  const judge = await nextPodJudge(await sources.installation(), namespace, sources.signal);
+  const next = await judge(workload);
   const described = describeWorkload(workload);
   const podless = `${described} has no live pod, and its next one`;
   if (next.kind === 'refused') {
