@@ -4,15 +4,15 @@ import { FINALIZER } from '../../../src/mesh/config-entries/resource.ts';
 import { collectionPath, installCrds, resource } from '../../support/config-entries.ts';
 import type { BenchCase, Figure } from '../case.ts';
 import { type Catalog, NAMESPACE, withTestBed, type Replica, type TestBed, until } from '../controller/test-bed.ts';
-import { percentile } from '../process-usage.ts';
+import { cpuMicros, percentile } from '../process-usage.ts';
 
-const COUNT = 2000;
+const COUNT = Number(process.env.BENCH_RESOURCES ?? 2000);
 /** As many as the controller has in flight. */
 const IN_FLIGHT = 16;
-const IDLE_MS = 60_000;
+const IDLE_SECONDS = Number(process.env.BENCH_IDLE_SECONDS ?? 60);
 const DRIFTS = 6;
 /** A cold start lasts only seconds, so one alone would show the machine's noise. */
-const ROUNDS = 5;
+const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 5);
 const NAMES = Array.from({ length: COUNT }, (_, n) => `service-${n}`);
 const LIST = '/v1/config/service-defaults';
 
@@ -50,6 +50,52 @@ const untilAllSynced = (replica: Replica) =>
     1000,
   );
 
+/** What the API server has counted so far. Its seconds of patching, over a span of time, are the patches in flight. */
+async function apiServerWork({ cp }: TestBed) {
+  const lines: string[] = (await cp.ok('GET', '/metrics')).split('\n');
+  const sum = (metric: string, ...labels: string[]) =>
+    lines
+      .filter((line) => line.startsWith(metric) && labels.every((label) => line.includes(label)))
+      .reduce((total, line) => total + Number(line.split(' ').at(-1)), 0);
+  const patching = ['resource="servicedefaults"', 'verb="PATCH"'];
+  return {
+    patches: sum('apiserver_request_total', ...patching),
+    patchSeconds: sum('apiserver_request_duration_seconds_sum', ...patching),
+    cpuSeconds: sum('process_cpu_seconds_total'),
+  };
+}
+
+/** From `serve` being ready: until Consul has every entry, and until every resource has its status too. */
+async function firstImportFigures(bed: TestBed, catalog: Catalog) {
+  const before = await apiServerWork(bed);
+  const replica = await bed.startReplica(catalog, []);
+  const [startedAt, cpuAtStart] = [performance.now(), cpuMicros(replica.pid)];
+  const seconds = await secondsUntilAllWritten(catalog);
+  const midway = await apiServerWork(bed);
+  await untilAllSynced(replica);
+  const [untilSynced, cpu] = [(performance.now() - startedAt) / 1000, (cpuMicros(replica.pid) - cpuAtStart) / 1e6];
+  const after = await apiServerWork(bed);
+  await replica.stop();
+  const each = (work: typeof before) => (work.patches - before.patches) / COUNT;
+  const figures: Figure[] = [
+    { what: 'its writes to the API server until then', ours: each(midway), unit: 'a resource' },
+    {
+      what: 'of those, in flight on average',
+      ours: (midway.patchSeconds - before.patchSeconds) / seconds,
+      unit: 'writes',
+    },
+    { what: 'until every resource has its status', ours: untilSynced, unit: 's' },
+    { what: 'its writes to the API server in all', ours: each(after), unit: 'a resource', atMost: 2 },
+    {
+      what: 'its CPU in all',
+      ours: cpu,
+      unit: 's',
+      beside: { what: "the API server's", value: after.cpuSeconds - before.cpuSeconds },
+    },
+  ];
+  return { seconds, figures };
+}
+
 const writeStraightTo =
   (catalog: Catalog) =>
   ({ Kind, Name, Protocol, Meta }) =>
@@ -79,14 +125,11 @@ async function measure(bed: TestBed): Promise<Figure[]> {
 
   // Each start is timed from the moment that the process is ready.
   const catalog = await bed.startCatalog();
-  let replica = await bed.startReplica(catalog, []);
-  const firstImport = await secondsUntilAllWritten(catalog);
-  await untilAllSynced(replica);
-  await replica.stop();
+  const { seconds: firstImport, figures: importFigures } = await firstImportFigures(bed, catalog);
 
   const [entriesBefore, versionsBefore] = [await catalog.ok('GET', LIST), await versions()];
-  replica = await bed.startReplica(catalog, []);
-  await sleep(IDLE_MS);
+  let replica = await bed.startReplica(catalog, []);
+  await sleep(IDLE_SECONDS * 1000);
   const changedEntries = (await catalog.ok('GET', LIST)).filter(
     (entry, n) => entry.ModifyIndex !== entriesBefore[n].ModifyIndex,
   );
@@ -126,8 +169,9 @@ async function measure(bed: TestBed): Promise<Figure[]> {
       beside: { what: 'its finalizers and entries sent straight to the API server and Consul', value: directImport },
       atMost: 1.5,
     },
+    ...importFigures,
     {
-      what: 'entries written in a restart and an idle minute',
+      what: `entries written in a restart and ${IDLE_SECONDS} idle seconds`,
       ours: changedEntries.length,
       unit: 'entries',
       atMost: 0,
