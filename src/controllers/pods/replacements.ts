@@ -1,14 +1,13 @@
 import type { MeshPod } from '../../mesh/pods/mesh-pod.ts';
 import type { Member } from '../../mesh/routing/member.ts';
 import type { MeshIndex } from '../../mesh/routing/mesh-index.ts';
-import { takesCalls } from '../../mesh/routing/placement.ts';
 import type { Routes } from '../routes/routes.ts';
 import type { Successors } from './successors.ts';
 
 /** The labels that tell apart the revisions of a Deployment, an Argo Rollout, a StatefulSet or DaemonSet, and a DeploymentConfig. */
 const REVISION_LABELS = ['pod-template-hash', 'rollouts-pod-template-hash', 'controller-revision-hash', 'deployment'];
 
-/** Tells which new pods Kubernetes waits for, in order to remove a pod that is in rotation. */
+/** Tells which new pods Kubernetes waits for, in order to remove a pod that serves. */
 export class Replacements {
   readonly #index: MeshIndex;
   readonly #routes: Routes;
@@ -33,9 +32,7 @@ export class Replacements {
     if (others.some(({ isTerminating }) => isTerminating)) this.#successors.add(pod.uid);
     const isOtherRevision = ({ labels }: Member): boolean =>
       REVISION_LABELS.some((label) => labels[label] !== pod.labels[label]);
-    return others.some(
-      (other) => this.#isInRotation(other) && (isOtherRevision(other) || this.#successors.has(pod.uid)),
-    );
+    return others.some((other) => this.#isServing(other) && (isOtherRevision(other) || this.#successors.has(pod.uid)));
   }
 
   #otherPodsOfWorkload({ uid, namespace, workload, record }: MeshPod): Member[] {
@@ -49,8 +46,9 @@ export class Replacements {
       .filter(({ workload: { kind, name } }) => kind === workload.kind && name === workload.name);
   }
 
-  #isInRotation(member: Member): boolean {
+  /** A held pod counts, since Kubernetes may route its own Services to it. */
+  #isServing(member: Member): boolean {
     const placement = member.isReady && this.#routes.get(member.name).placements.get(member);
-    return placement ? takesCalls(placement) : false;
+    return placement ? placement.role !== 'outbound-only' : false;
   }
 }

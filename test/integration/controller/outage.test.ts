@@ -117,6 +117,25 @@ describe.concurrent('the early gate', () => {
     await untilGateOpens(c, rolled);
     expect(await c.health(rolled)).toEqual(PASSING);
   });
+
+  it("is not given in a held workload's rollout, since its own Service reaches it", async (test) => {
+    const c = await newCluster(test);
+    await c.createService('shop', { track: 'blue' });
+    await c.createService('preview', { track: 'green' });
+    await c.startController({ sweepInterval: NEVER });
+    const green = (revision: string) => ({
+      ...ofDeployment(revision, 'green'),
+      labels: { track: 'green', 'pod-template-hash': revision },
+    });
+    await untilGateOpens(c, await runMeshed(c, 'blue', 'shop', { track: 'blue' }));
+    await untilGateOpens(c, await runMeshed(c, 'green-1', 'shop', {}, green('v1')));
+    const rolled = await startingPod(c, 'green-2', { app: 'shop', annotations: {}, args: [], ...green('v2') });
+
+    await untilEarlyGate(c, await startingPod(c, 'first', { app: 'api' }));
+    expect(await c.gate(rolled)).toBeUndefined();
+    await c.report(rolled, { ready: true });
+    await untilGateOpens(c, rolled);
+  });
 });
 
 describe.concurrent('after an outage of Consul', () => {
