@@ -50,10 +50,10 @@ export async function openReader(cluster: Cluster, image: object, consulImage: o
 
   /**
    * Saves each `yaml` block under the name in its first line, runs each `sh` block once, and checks what each `console`
-   * block shows. Gives all that was printed.
+   * block shows. `part` picks some of the page. Gives all that was printed.
    */
-  async function follow(page: string) {
-    const text = await readFile(page, 'utf8');
+  async function follow(page: string, part = (text: string) => text) {
+    const text = part(await readFile(page, 'utf8'));
     const blocks = [...text.matchAll(/^```(\w+)\n(.*?)^```$/gms)];
     expect(blocks).not.toEqual([]);
     let printed = '';

@@ -29,7 +29,11 @@ const fromClient = (namespace: string, command: string) =>
   `kubectl -n ${namespace} exec deployment/client -c client -- ${command}`;
 
 test('one install gives a mesh in which doctor finds no fault', async () => {
-  expect(await follow('docs/start/install.md')).not.toMatch(/^(FAILED|UNKNOWN)/m);
+  const printed = await follow('docs/start/install.md');
+  // Unlike a published image, the proxy's image here has no version in its tag.
+  expect(printed.match(/^(FAILED|UNKNOWN).*\n.*/gm)).toEqual([
+    expect.stringMatching(/^UNKNOWN +consul-version: .*\n.* the tag of \S+ names no version$/),
+  ]);
 });
 
 test('staging and prod run from the same files, and apart', async () => {
@@ -43,10 +47,15 @@ test("the database replicates, and staging's does not have prod's data", async (
 });
 
 test('the canary takes a tenth of the requests, and then all', async () => {
-  const printed = await follow('docs/start/canary.md');
-  const [share] = /(\d+) api v2 in prod/.exec(printed).slice(1).map(Number);
-  // With no split, the two pods would take half each.
-  expect(share).toBeLessThan(30);
+  const parts = (text: string) => text.split('## Finish the release');
+  await follow('docs/start/canary.md', (text) => parts(text)[0]);
+  const answers = await shell(fromClient('prod', `sh -c 'for i in $(seq 2000); do wget -qO- http://api/; done'`));
+  const [v1, v2] = ['v1', 'v2'].map((version) => answers.split(`api ${version} in prod`).length - 1);
+  console.log(`Of 2,000 requests, the canary took ${v2}`);
+  expect(v1 + v2).toBe(2000);
+  // Five standard deviations on either side of 200.
+  expect(Math.abs(v2 - 200)).toBeLessThan(67);
+  await follow('docs/start/canary.md', (text) => parts(text)[1]);
   await untilShown(fromClient('staging', 'wget -qO- http://api/'), 'api v1 in staging');
 });
 
