@@ -12,8 +12,11 @@ let turns = 0;
 
 /** One try on a new connection, so that each call makes the proxy choose an instance. */
 async function call(host: string): Promise<object> {
+  let stage = 'in the look-up';
   const response = await new Promise<any>((resolve, reject) => {
-    get(`http://${host}/`, { agent: false, signal: AbortSignal.timeout(TIMEOUT_MS) }, resolve).on('error', reject);
+    get(`http://${host}/`, { agent: false, signal: AbortSignal.timeout(TIMEOUT_MS) }, resolve)
+      .on('socket', (socket) => socket.on('lookup', (error) => error || (stage = 'after the look-up')))
+      .on('error', (error) => reject(new Error(`${error.message}, ${stage}`)));
   });
   const body = await text(response);
   if (response.statusCode !== 200) throw new Error(`status ${response.statusCode}: ${body}`);

@@ -36,6 +36,8 @@ export async function applyWorkloads(namespace: TestNamespace, replicas: number)
     const hosts = isCaller ? Object.keys(FIRST_TARGETS).map(unique) : [];
     const container = {
       command: ['node', '-e', script, ...hosts],
+      // Node runs only two look-ups at once by default, so one slow answer would hold up the calls behind it.
+      env: [{ name: 'UV_THREADPOOL_SIZE', value: '32' }],
       startupProbe: { ...probe, failureThreshold: 180 },
       livenessProbe: probe,
       resources: { requests: { cpu: isCaller ? '30m' : '10m' } },

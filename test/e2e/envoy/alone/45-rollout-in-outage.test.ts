@@ -9,9 +9,6 @@ import { untilEvent } from '../../node-agent/agent.ts';
 
 test.override({ namespaceLabels: { 'consul.hashicorp.com/transparent-proxy': 'true' } });
 
-/** After this many tries, a dataplane pauses for 10 to 30 s before the next. Envoy must not have to wait for that. */
-const FAILED_TRIES = 10;
-
 test('a rollout that begins in an outage of Consul fails no call, although our leader changes too', async ({
   namespace,
   consul,
@@ -31,13 +28,13 @@ test('a rollout that begins in an outage of Consul fails no call, although our l
   const startConsul = await stopConsul(cluster, consul);
   onTestFinished(() => startConsul());
   await namespace.kubectl('rollout', 'restart', `deployment/${name}`);
-  await eventually(
-    async () => {
-      const log = await namespace.kubectl('logs', callerNames[0], '--container=consul-dataplane');
-      expect(log.match(/connection error: error/g)?.length).toBeGreaterThanOrEqual(FAILED_TRIES);
-    },
-    { ...PATIENCE, interval: 2000 },
-  );
+  await eventually(async () => {
+    expect(await namespace.podsOf(name)).toHaveLength(2);
+    for (const caller of callerNames) {
+      const log = await namespace.kubectl('logs', caller, '--container=consul-lifecycle');
+      expect(log).toContain('no Consul server is usable');
+    }
+  }, PATIENCE);
   const { metadata } = await leaderPod(cluster);
   await cluster.ok('DELETE', `/api/v1/namespaces/${RELEASE_NAMESPACE}/pods/${metadata.name}`);
   await startConsul();
