@@ -12,6 +12,8 @@ const CHOSEN = {
     'chart/servers',
     'tenants/',
     'upgrade/manual-ips',
+    'terminating/',
+    'peering/',
   ],
   e2e: [
     'envoy/config-entries',
@@ -25,6 +27,7 @@ const CHOSEN = {
     'traffic',
     'alone/10-leader-killed',
     'alone/35-central-config',
+    'alone/41-terminating-gateway',
     'alone/75-namespaces',
     'envoy/servers/installing',
   ],

@@ -19,7 +19,9 @@ export const OUTSIDE = 'outside';
 const SERVER = `process.on('SIGTERM', () => process.exit(0));
 for (const port of [443, 5443, 8443])
   https.createServer({ cert: process.env.CERT, key: process.env.KEY }, (_, response) => response.end('${OUTSIDE}')).listen(port)`;
-const HTTPS_GET = `https.get(process.argv[1], { ca: process.argv[2], signal: AbortSignal.timeout(10000) }, (response) => response.pipe(process.stdout))`;
+/** With a signal, Node would end with status 0 after an error that has no listener. */
+const HTTPS_GET = `https.get(process.argv[1], { ca: process.argv[2], signal: AbortSignal.timeout(10000) }, (response) => response.pipe(process.stdout))
+  .on('error', ({ code }) => { console.error(code); process.exit(1); })`;
 
 /** Follows docs/tasks/terminating-gateways.md. Its outside hosts are one server on the node's own address, inside the harness. */
 export async function terminatingGuide(cluster: Cluster, namespace: TestNamespace) {

@@ -67,7 +67,8 @@ test('the allowed caller reaches a registered service and two hosts, and no othe
   expect(result.arrives, JSON.stringify(result)).toBe(true);
 
   for (const url of [UPSTREAM_URL, LEDGER]) expect(await arrives(call(url, 'other')), url).toBe(false);
-  await expect(guide.callInTls(pods.other, PAYMENTS)).rejects.toThrow(/ECONNRESET/);
+  // A proxy with nothing to call under transparent proxy has no outbound listener.
+  await expect(guide.callInTls(pods.other, PAYMENTS)).rejects.toThrow(/ECONNREFUSED|ECONNRESET/);
   const report = await laptop(
     doctor,
     '--check=terminating-gateways',
@@ -190,7 +191,7 @@ test('the gateway adds TLS to plain HTTP for a host name, if the Host has no por
   const withHost = (from: string) =>
     inPod(from, 'timeout', '10', 'wget', '-qO-', `--header=Host: ${guide.hostname}`, url);
   await untilAnswered(() => withHost('web'));
-  await expect(withHost('other')).rejects.toThrow(/wget/);
+  await expect(withHost('other')).rejects.toThrow(/wget: /);
   expect(await arrives(call(url))).toBe(false);
   const { steps } = await traced(call(url));
   expect(steps[1]).toMatchObject({ status: 'fail', remedy: expect.stringContaining(`Host: ${guide.hostname},`) });
