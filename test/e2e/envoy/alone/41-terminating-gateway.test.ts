@@ -69,13 +69,12 @@ test('the allowed caller reaches a registered service and two hosts, and no othe
   for (const url of [UPSTREAM_URL, LEDGER]) expect(await arrives(call(url, 'other')), url).toBe(false);
   // A proxy with nothing to call under transparent proxy has no outbound listener.
   await expect(guide.callInTls(pods.other, PAYMENTS)).rejects.toThrow(/ECONNREFUSED|ECONNRESET/);
-  const report = await laptop(
-    doctor,
-    '--check=terminating-gateways',
-    '--check=registrations',
-    '--check=config-entries',
-  );
-  expect(report.stdout).toMatch(/^ok +config-entries.*\n(?:.*\n)*ok +terminating-gateways.*\nok +registrations/m);
+  // The destinations were applied before their links, and are Degraded until their next check.
+  await eventually(async () => {
+    const checks = ['terminating-gateways', 'registrations', 'config-entries'].map((id) => `--check=${id}`);
+    const { stdout } = await laptop(doctor, ...checks);
+    expect(stdout).toMatch(/^ok +config-entries.*\n(?:.*\n)*ok +terminating-gateways.*\nok +registrations/m);
+  }, SOON);
 });
 
 test('edges shows the calls to a registered service and to a destination', async () => {
