@@ -126,7 +126,9 @@ describe.skipIf(!atLeast(1, 16))('with namespaces', () => {
     const { stdout, ...end } = await m.export(...EXPORT_ON);
     expect(end).toEqual({ status: 0, stderr: '' });
     const shown = ({ metadata, spec }) => JSON.parse(JSON.stringify([metadata.namespace, metadata.name, spec]));
-    expect(parseObjects(stdout).map(shown)).toEqual([prod, staging, toApi].map(shown));
+    const exported = parseObjects(stdout);
+    expect(exported.slice(0, -1).map(shown)).toEqual([prod, staging, toApi].map(shown));
+    expect(exported.at(-1)).toMatchObject({ kind: 'Registration', spec: { node: 'vm', service: { name: 'Billing' } } });
 
     const writes = m.writes().length;
     await m.restartWith(ON);
