@@ -1,3 +1,4 @@
+import { readEntry } from '../../consul/config-entries.ts';
 import { isInMesh, readInstancesMeta } from '../../consul/service-names.ts';
 import { serversVersion, supports } from '../../consul/version.ts';
 import type { Requeue } from '../../kube/controller/controller.ts';
@@ -5,6 +6,7 @@ import { PROXY_SUFFIX } from '../../mesh/catalog/names.ts';
 import { SOURCE_META } from '../../mesh/catalog-sync/marks.ts';
 import {
   claimOn,
+  destinationClash,
   isOthersInMesh,
   needsOwnerCheck,
   type NameClaim,
@@ -161,6 +163,8 @@ export class ServiceReconciler {
     if (owner !== undefined) this.owners.setOwner(name, owner);
     const refusal = whyOthersName(name, namespace, { owner, claims }, settings);
     if (refusal || !isAdding || !needsOwnerCheck(namespace, claims, settings)) return refusal;
+    // A destination has no instances, and its terminating gateway would send the host's calls to any that it gets.
+    if ((await readEntry(consul, 'service-defaults', name, signal))?.Destination) return destinationClash(name);
     return whyOutsidersName(name, namespace, await readInstancesMeta(consul, name, signal));
   }
 

@@ -71,3 +71,7 @@ export function whyOutsidersName(name: string, namespace: string, metas: Record<
   if (metas.length === 0 || metas.some(letsIn)) return undefined;
   return `the name ${quote(name)} has instances in Consul that are not from namespace ${namespace}, so no instance is added; have one of those given the meta ${SHARE_WITH_META}=${namespace}, or ${WAYS_OUT}`;
 }
+
+export function destinationClash(name: string): string {
+  return `the name ${quote(name)} is that of a destination outside the mesh, so no instance is added; ${WAYS_OUT}`;
+}

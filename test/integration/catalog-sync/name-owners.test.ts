@@ -1,7 +1,10 @@
 import { afterAll, beforeAll, expect, it } from 'vitest';
 import { status } from '../../../src/cli/commands/status.ts';
+import { consulVersion } from '../../support/consul.ts';
 import { createService, endpoint, servicesIn, setEndpoints } from '../../support/services.ts';
 import { OWN, soon, startSync, type Sync } from './fixture.ts';
+
+const IS_CURRENT = (await consulVersion()).atLeast(1, 16);
 
 let sync: Sync;
 
@@ -77,6 +80,14 @@ it("a machine's name is joined only with the machine's consent", async () => {
   expect(await sync.instances('billing')).toEqual(['192.0.2.1:80']);
   await sync.register({ ...machine, Meta: { 'k8s-share-with': 'test, staging' } });
   await sync.has('billing', '10.2.2.1:8080 passing', '192.0.2.1:80');
+});
+
+it.skipIf(!IS_CURRENT)("a destination's name gets no instances, to which its gateway would send", async () => {
+  const Destination = { Addresses: ['pay.example.com'], Port: 443 };
+  await sync.consul.ok('PUT', '/v1/config', { Kind: 'service-defaults', Name: 'payments', Destination });
+  await create('staging', 'payments', 'payments', '10.2.3.1');
+  await expectRefusal('payments', 'the name "payments" is that of a destination outside the mesh');
+  expect(await sync.instances('payments')).toEqual([]);
 });
 
 it('sharedNames: always lets everybody in', async () => {
