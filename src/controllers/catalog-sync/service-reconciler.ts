@@ -1,18 +1,15 @@
-import { readEntry } from '../../consul/config-entries.ts';
-import { isInMesh, readInstancesMeta } from '../../consul/service-names.ts';
+import { isInMesh } from '../../consul/service-names.ts';
 import { serversVersion, supports } from '../../consul/version.ts';
 import type { Requeue } from '../../kube/controller/controller.ts';
 import { PROXY_SUFFIX } from '../../mesh/catalog/names.ts';
 import { SOURCE_META } from '../../mesh/catalog-sync/marks.ts';
 import {
   claimOn,
-  destinationClash,
   isOthersInMesh,
   needsOwnerCheck,
   type NameClaim,
   ownerAmong,
   whyOthersName,
-  whyOutsidersName,
 } from '../../mesh/catalog-sync/name-claims.ts';
 import { chooseName } from '../../mesh/catalog-sync/names.ts';
 import { type Omission, problem } from '../../mesh/catalog-sync/omissions.ts';
@@ -28,6 +25,7 @@ import { CatalogWriter } from '../catalog/writer.ts';
 import type { ConsulNames } from './consul-names.ts';
 import type { SyncContext } from './context.ts';
 import { NameOwners } from './name-owners.ts';
+import { whyTakenInConsul } from './outside-claims.ts';
 import type { SourceCache } from './source-cache.ts';
 import { readSyncedServices, SyncedServices } from './synced-services.ts';
 
@@ -163,9 +161,7 @@ export class ServiceReconciler {
     if (owner !== undefined) this.owners.setOwner(name, owner);
     const refusal = whyOthersName(name, namespace, { owner, claims }, settings);
     if (refusal || !isAdding || !needsOwnerCheck(namespace, claims, settings)) return refusal;
-    // A destination has no instances, and its terminating gateway would send the host's calls to any that it gets.
-    if ((await readEntry(consul, 'service-defaults', name, signal))?.Destination) return destinationClash(name);
-    return whyOutsidersName(name, namespace, await readInstancesMeta(consul, name, signal));
+    return whyTakenInConsul(consul, name, namespace, signal);
   }
 
   /**

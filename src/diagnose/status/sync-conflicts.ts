@@ -1,7 +1,8 @@
 import type { ConsulClient } from '../../consul/client.ts';
-import { isInMesh, readInstancesMeta } from '../../consul/service-names.ts';
+import { isInMesh } from '../../consul/service-names.ts';
 import type { CatalogSnapshot } from '../../controllers/catalog/snapshot.ts';
 import { readOwnersMap } from '../../controllers/catalog-sync/name-owners.ts';
+import { whyTakenInConsul } from '../../controllers/catalog-sync/outside-claims.ts';
 import { SERVICES } from '../../kube/resources.ts';
 import {
   claimOn,
@@ -10,7 +11,6 @@ import {
   type NameClaim,
   ownerAmong,
   whyOthersName,
-  whyOutsidersName,
 } from '../../mesh/catalog-sync/name-claims.ts';
 import { chooseName } from '../../mesh/catalog-sync/names.ts';
 import { meshClash } from '../../mesh/catalog-sync/plan.ts';
@@ -54,6 +54,6 @@ export async function nameConflictFinder(
     const owner = ownerAmong(claims, storedOwners.get(name.toLowerCase()));
     const refusal = whyOthersName(name, namespace, { owner, claims }, settings);
     if (refusal || !isStale || !needsOwnerCheck(namespace, claims, settings)) return refusal;
-    return whyOutsidersName(name, namespace, await readInstancesMeta(consul, name, signal));
+    return whyTakenInConsul(consul, name, namespace, signal);
   };
 }
