@@ -82,7 +82,9 @@ describe.concurrent('values', () => {
     await cp(new URL('../../support/released-values.yaml', import.meta.url), join(copy, 'values.yaml'));
     // The first release asked for less memory, and reusing its values keeps that.
     const resources = { requests: { memory: '256Mi' } };
-    const values = { ...VARIANTS.development, connectInject: { ports: { webhook: 10250 }, resources } };
+    const lifecycleContainer = { resources: { requests: { memory: '16Mi' } } };
+    const connectInject = { ports: { webhook: 10250 }, resources, lifecycleContainer };
+    const values = { ...VARIANTS.development, connectInject };
     const render = (chart: string) => helm(['template', 'consul-injector', chart, '--values=-'], values);
     expect(await render(copy)).toBe(await render(CHART));
   });
