@@ -59,7 +59,7 @@ test('status shows the held pod, why it is held, and that Kubernetes routes its 
   const why = `held out of rotation: the name "${db}" belongs to Service ${db}, which does not select this pod`;
   const { stdout } = await laptop(status, '-n', namespace.name);
   expect(stdout).toMatch(
-    new RegExp(`^pod/${preview} +${db} +8080 +0/1 +1 +\\S+dataplane:1 +no +${preview}=kubernetes +-$`, 'm'),
+    new RegExp(`^pod/${preview} +${db} +8080 +0/1 +1 +\\S+dataplane:1 +no +${preview}=kubernetes +wildcard$`, 'm'),
   );
   expect(stdout).toContain(`pod/${preview}: ${why}`);
   const report = await laptop(doctor, '--check=held-pods', '--check=consul-grpc');

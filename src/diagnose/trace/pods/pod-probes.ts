@@ -143,11 +143,11 @@ export async function relayHasServer({ kube, signal }: Sources, pod: TracedPod, 
   // The pod made its own certificate. The port-forward vouches for the pod, and the request holds no secret.
   const createConnection = (): Socket => connectTls({ socket, rejectUnauthorized: false, ALPNProtocols: ['h2'] });
   const session = connectHttp2(`https://${RELAY_SERVER_NAME}`, { createConnection });
-  // A failure of the session also fails the request.
+  // Errors reach the caller through `once`, and any that come after it are of no interest.
   session.on('error', () => {});
   try {
-    const request = session.request({ ':path': RELAY_STATUS_PATH });
-    const answered = withDeadline(ANSWER_MS, signal, (limit) => once(request, 'response', { signal: limit }));
+    const request = session.request({ ':path': RELAY_STATUS_PATH }).on('error', () => {});
+    const answered = withDeadline(ADMIN_TIMEOUT_MS, signal, (limit) => once(request, 'response', { signal: limit }));
     const [headers] = (await answered) as [IncomingHttpStatusHeader];
     return headers[':status'] === 200;
   } finally {
