@@ -75,9 +75,16 @@ export async function closeConsulPort(cluster: Cluster, port: number) {
   return () => (opened ??= iptables('--delete'));
 }
 
+async function storeConfig(cluster: Cluster, text: string) {
+  const { metadata } = await cluster.ok('PATCH', CONFIG, { data: { 'server.json': text } });
+  // Helm would refuse a later upgrade that changes a field which this patch has come to own.
+  const managedFields = metadata.managedFields.filter(({ manager }) => manager === 'helm');
+  await cluster.ok('PATCH', CONFIG, { metadata: { managedFields } });
+}
+
 /** Replaces Consul's configuration, and has Consul reload it until `check` passes. */
 async function reconfigure(cluster: Cluster, text: string, check: () => Promise<unknown>) {
-  await cluster.ok('PATCH', CONFIG, { data: { 'server.json': text } });
+  await storeConfig(cluster, text);
   await eventually(async () => {
     // A change to the pod makes the kubelet refresh the ConfigMap's volume.
     await cluster.ok('PATCH', POD, { metadata: { annotations: { 'e2e.test/refresh': randomUUID() } } });
@@ -97,7 +104,7 @@ export async function addRecursor(cluster: Cluster, server: string, expectRecurs
 /** Has Consul refuse every write for its rate, as when another writer uses up the limit. */
 export async function exhaustWriteLimit(cluster: Cluster, consul: MeshConsul) {
   async function mount(config: string) {
-    await cluster.ok('PATCH', CONFIG, { data: { 'server.json': config } });
+    await storeConfig(cluster, config);
     await eventually(async () => {
       // A change to the pod makes the kubelet refresh its volumes.
       await cluster.ok('PATCH', POD, { metadata: { annotations: { 'e2e.test/refreshed': `${Date.now()}` } } });
