@@ -1,5 +1,6 @@
 import type { EntryBody, StoredEntry } from '../mesh/config-entries/entry.ts';
 import type { ConsulFacts } from '../mesh/config-entries/ownership.ts';
+import { filterText } from './catalog.ts';
 import { blockingQuery, type ConsulClient, type ConsulRequest, type ConsulResponse } from './client.ts';
 import { entryNeeds, ignoring, isConsulError, isUnknownEntryKind } from './errors.ts';
 import { serversVersion, supports } from './version.ts';
@@ -87,6 +88,14 @@ export async function readEntry(
 ): Promise<StoredEntry | undefined> {
   const request = { path: pathOf(kind, name), query: { consistent: '' } };
   return (await ignoring(read<StoredEntry>(consul, request, signal), 'not-found'))?.body;
+}
+
+/** Whether the name stands for a host outside the mesh. This lists, as Consul logs an error for each entry not found. */
+export async function isDestination(consul: ConsulClient, name: string, signal: AbortSignal): Promise<boolean> {
+  const lowerCase = name.toLowerCase();
+  const request = { path: '/v1/config/service-defaults', query: { filter: `Name == ${filterText(lowerCase)}` } };
+  const entries = (await read<StoredEntry[] | null>(consul, request, signal))?.body ?? [];
+  return entries.some(({ Name, Destination }) => Name === lowerCase && Boolean(Destination));
 }
 
 /** Writes the entry if its index is still `cas`. With a `cas` of 0 the write succeeds only if there is no entry yet. */

@@ -1,5 +1,5 @@
 import type { ConsulClient } from '../../consul/client.ts';
-import { readEntry } from '../../consul/config-entries.ts';
+import { isDestination } from '../../consul/config-entries.ts';
 import { readInstancesMeta } from '../../consul/service-names.ts';
 import { destinationClash, whyOutsidersName } from '../../mesh/catalog-sync/name-claims.ts';
 
@@ -11,6 +11,6 @@ export async function whyTakenInConsul(
   signal: AbortSignal,
 ): Promise<string | undefined> {
   // A destination has no instances, and its terminating gateway would send the host's calls to any that it gets.
-  if ((await readEntry(consul, 'service-defaults', name, signal))?.Destination) return destinationClash(name);
+  if (await isDestination(consul, name, signal)) return destinationClash(name);
   return whyOutsidersName(name, namespace, await readInstancesMeta(consul, name, signal));
 }
