@@ -127,7 +127,7 @@ export async function startProxy(consul: GrpcServers, name: string, relay?: Cons
     untilKnows: (port: number) =>
       eventually(
         async () => {
-          if (await knows(port)) return;
+          if (await knows(port).catch(() => false)) return;
           throw new Error(`${name} has not heard\n${JSON.stringify(log, null, 1)}\n${dataplane.logs().slice(-3000)}`);
         },
         { timeout: 90_000 },
