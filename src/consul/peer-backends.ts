@@ -1,12 +1,13 @@
 import type { PeerBackend } from '../mesh/config-entries/peer-backends.ts';
 import type { ConsulRequest } from './client.ts';
 import { isConsulError } from './errors.ts';
-import { type ImportedInstance, isHealthy, isImported, type Peering } from './peerings.ts';
+import { type ImportedInstance, isHealthy, isImported, type Peering, PeeringRefused } from './peerings.ts';
 
 type Get = <T>(path: string, query?: ConsulRequest['query']) => Promise<T | null>;
 
 export interface PeerReads {
   get: Get;
+  peerings: () => Promise<Peering[]>;
   allowsByDefault: () => Promise<boolean>;
 }
 
@@ -45,14 +46,14 @@ async function peerMayCall(reads: PeerReads, { name, peer }: PeerBackend): Promi
 export async function isPeerBackendThere(reads: PeerReads, backend: PeerBackend): Promise<boolean> {
   const { get } = reads;
   const { needs, peer, name } = backend;
-  const peerings = await get<Peering[]>('/v1/peerings').catch((error: unknown) => {
-    if (isConsulError(error) && error.status !== undefined && error.kind !== 'no-leader') return undefined;
+  const peerings = await reads.peerings().catch((error: unknown) => {
+    if (error instanceof PeeringRefused || isConsulError(error, 'not-found', 'permission-denied')) return undefined;
     throw error;
   });
   if (peerings === undefined) return true;
   if (needs === 'local-intention') return hasCaller(reads, name);
   if (needs === 'peer-intention') return peerMayCall(reads, backend);
-  const peering = peerings?.find(({ Name, State }) => Name === peer && State === 'ACTIVE');
+  const peering = peerings.find(({ Name, State }) => Name === peer && State === 'ACTIVE');
   if (!peering) return needs !== 'peering';
   if (needs !== 'instance') return needs === 'peering' || isImported(peering, name);
   if (!isImported(peering, name)) return true;
