@@ -5,7 +5,7 @@ import { valuesAt } from '../mesh/config-entries/spec-fields.ts';
 import type { ConsulClient, ConsulRequest } from './client.ts';
 import { type DefaultIntention, readDefaultIntention } from './default-intention.ts';
 import { isPeerBackendThere, type PeerReads } from './peer-backends.ts';
-import { listPeerings, type Peering } from './peerings.ts';
+import { listPeeringsIfAllowed, type Peering } from './peerings.ts';
 
 interface ChainTarget {
   Service: string;
@@ -21,10 +21,10 @@ export class BackendSnapshot {
   readonly #signal: AbortSignal;
   readonly #answers = new Map<string, Promise<unknown>>();
   #default?: Promise<DefaultIntention>;
-  #peerings?: Promise<Peering[]>;
+  #peerings?: Promise<Peering[] | undefined>;
   readonly #peerReads: PeerReads = {
     get: (path, query) => this.#get(path, query),
-    peerings: () => (this.#peerings ??= listPeerings(this.#consul, this.#signal)),
+    peerings: () => (this.#peerings ??= listPeeringsIfAllowed(this.#consul, this.#signal)),
     allowsByDefault: async () => (await (this.#default ??= readDefaultIntention(this.#consul, this.#signal))).allows,
   };
 

@@ -1,13 +1,13 @@
 import type { PeerBackend } from '../mesh/config-entries/peer-backends.ts';
 import type { ConsulRequest } from './client.ts';
-import { isConsulError } from './errors.ts';
-import { type ImportedInstance, isHealthy, isImported, type Peering, PeeringRefused } from './peerings.ts';
+import { type ImportedInstance, isHealthy, isImported, type Peering } from './peerings.ts';
 
 type Get = <T>(path: string, query?: ConsulRequest['query']) => Promise<T | null>;
 
 export interface PeerReads {
   get: Get;
-  peerings: () => Promise<Peering[]>;
+  /** Undefined if Consul does not list them. */
+  peerings: () => Promise<Peering[] | undefined>;
   allowsByDefault: () => Promise<boolean>;
 }
 
@@ -46,10 +46,7 @@ async function peerMayCall(reads: PeerReads, { name, peer }: PeerBackend): Promi
 export async function isPeerBackendThere(reads: PeerReads, backend: PeerBackend): Promise<boolean> {
   const { get } = reads;
   const { needs, peer, name } = backend;
-  const peerings = await reads.peerings().catch((error: unknown) => {
-    if (error instanceof PeeringRefused || isConsulError(error, 'not-found', 'permission-denied')) return undefined;
-    throw error;
-  });
+  const peerings = await reads.peerings();
   if (peerings === undefined) return true;
   if (needs === 'local-intention') return hasCaller(reads, name);
   if (needs === 'peer-intention') return peerMayCall(reads, backend);

@@ -1,3 +1,4 @@
+import { withTimeLimit } from '../runtime/time-limit.ts';
 import { MANAGED_BY, META } from '../mesh/keys.ts';
 import type { ConsulClient, ConsulRequest } from './client.ts';
 import { ignoring, isConsulError } from './errors.ts';
@@ -65,6 +66,20 @@ export function readPeering(consul: ConsulClient, name: string, signal: AbortSig
 
 export async function listPeerings(consul: ConsulClient, signal: AbortSignal): Promise<Peering[]> {
   return (await call<Peering[] | null>(consul, { method: 'GET', path: '/v1/peerings' }, signal)) ?? [];
+}
+
+/** Consul keeps a token that may not read peerings waiting for seconds, which is longer than an admission may take. */
+const LIST_PATIENCE_MS = 1000;
+
+/** Undefined if Consul has no peering, or does not show it to this token. */
+export async function listPeeringsIfAllowed(consul: ConsulClient, signal: AbortSignal): Promise<Peering[] | undefined> {
+  return withTimeLimit(LIST_PATIENCE_MS, signal, (limit) =>
+    listPeerings(consul, limit).catch((error: unknown) => {
+      const isRefusal = error instanceof PeeringRefused || isConsulError(error, 'not-found', 'permission-denied');
+      if (isRefusal || (limit.aborted && !signal.aborted)) return undefined;
+      throw error;
+    }),
+  );
 }
 
 export async function deletePeering(consul: ConsulClient, name: string, signal: AbortSignal): Promise<void> {
