@@ -485,7 +485,7 @@ spec:
             - "--default-lifecycle-cpu-limit="
             - "--default-lifecycle-cpu-request=10m"
             - "--default-lifecycle-memory-limit=150Mi"
-            - "--default-lifecycle-memory-request=20Mi"
+            - "--default-lifecycle-memory-request=24Mi"
           env:
             - name: CONSUL_INJECTOR_CONSUL_ADDRESS
               value: "http://consul-server.consul.svc:8500"

@@ -474,7 +474,7 @@ connectInject:
     preStopAttemptTimeout: 2s
     preStopRetries: 5
     resources:
-      requests: {cpu: 10m, memory: 20Mi}
+      requests: {cpu: 10m, memory: 24Mi}
       limits: {cpu: null, memory: 150Mi}
 
   # Consul.

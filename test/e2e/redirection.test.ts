@@ -189,14 +189,14 @@ describe.concurrent('under redirection', () => {
 
   test('without a gRPC probe, the lifecycle container keeps no more memory than it requests', async ({ expect }) => {
     const { resources } = served.spec.initContainers.find((container) => container.name === 'consul-lifecycle');
-    expect(resources.requests.memory).toBe('20Mi');
+    expect(resources.requests.memory).toBe('24Mi');
     const inContainer = ['exec', served.metadata.name, '--container=consul-lifecycle', '--'];
     // The process gives back what its start took only after some seconds.
     await eventually(async () => {
       const sizes = await guarded.kubectl(...inContainer, 'sh', '-c', OWN_MEMORY);
       const kibibytes = [...sizes.matchAll(/(\d+) kB/g)].reduce((sum, [, size]) => sum + Number(size), 0);
       expect(kibibytes).toBeGreaterThan(0);
-      expect(kibibytes).toBeLessThan(20 * 1024);
+      expect(kibibytes).toBeLessThan(24 * 1024);
     }, PATIENCE);
   });
 

@@ -103,7 +103,7 @@ export const ANNOTATIONS = {
   initMemoryLimit: resource(`${OWN}init-memory-limit`, '150Mi', "The init container's memory limit"),
   lifecycleCpuRequest: resource(`${OWN}lifecycle-cpu-request`, '10m', "The lifecycle container's CPU request"),
   lifecycleCpuLimit: resource(`${OWN}lifecycle-cpu-limit`, '', "The lifecycle container's CPU limit"),
-  lifecycleMemoryRequest: resource(`${OWN}lifecycle-memory-request`, '20Mi', "The lifecycle container's memory request"),
+  lifecycleMemoryRequest: resource(`${OWN}lifecycle-memory-request`, '24Mi', "The lifecycle container's memory request"),
   lifecycleMemoryLimit: resource(`${OWN}lifecycle-memory-limit`, '150Mi', "The lifecycle container's memory limit"),
 
   mountVolume: define(`${CONSUL}connect-inject-mount-volume`, names, "App containers that get the data volume, and so the pod's Consul token"),

@@ -19,11 +19,11 @@ describe("our defaults give way to a LimitRange's", () => {
   it.each([
     ['min', { min: { cpu: '100m' } }, 'cpu', ['100m/-', '100m/-', '100m/-']],
     ['min above our limit', { min: { memory: '200Mi' } }, 'memory', ['200Mi/200Mi', '200Mi/200Mi', '200Mi/-']],
-    ['max', { max: { memory: '128Mi' } }, 'memory', ['20Mi/128Mi', '64Mi/128Mi', '64Mi/128Mi']],
+    ['max', { max: { memory: '128Mi' } }, 'memory', ['24Mi/128Mi', '64Mi/128Mi', '64Mi/128Mi']],
     ['default limit', { default: { cpu: 0.02 } }, 'cpu', ['10m/20m', '20m/20m', '20m/20m']],
     ['ratio', { maxLimitRequestRatio: { memory: 2 } }, 'memory', ['75Mi/150Mi', '75Mi/150Mi', '64Mi/128Mi']],
-    ['max for a pod', { type: 'Pod', max: { memory: '384Mi' } }, 'memory', ['20Mi/-', '64Mi/-', '64Mi/-']],
-    ['tight max for a pod', { type: 'Pod', max: { memory: '298Mi' } }, 'memory', ['10Mi/-', '32Mi/-', '32Mi/-']],
+    ['max for a pod', { type: 'Pod', max: { memory: '384Mi' } }, 'memory', ['24Mi/-', '64Mi/-', '64Mi/-']],
+    ['tight max for a pod', { type: 'Pod', max: { memory: '300Mi' } }, 'memory', ['12Mi/-', '32Mi/-', '32Mi/-']],
     ['nothing for a claim', { type: 'PersistentVolumeClaim', min: { cpu: 1 } }, 'cpu', ['10m/-', '50m/-', '50m/-']],
   ])('%s', (_, entry, resource, expected) => {
     const around = { limits: [{ type: 'Container', ...entry }] };

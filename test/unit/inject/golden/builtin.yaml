@@ -10,7 +10,7 @@ metadata:
     consul.hashicorp.com/connect-service-upstreams: db:5432,prepared_query:near:7000
     consul.hashicorp.com/connect-inject-status: injected
     consul.hashicorp.com/connect-k8s-version: consul-injector
-    consul-injector/record: '{"v":1,"cluster":"0c1d2e3f-0000-4000-8000-000000000001","proxy":"builtin","services":[{"name":"web","port":8080}],"namedBy":"account","acls":true,"undo":{"containers":{"consul-lifecycle":55669506,"consul-proxy":2199612496,"consul-connect-inject-init":3913160950},"volumes":{"consul-connect-inject-data":542737565,"consul-injector-pod":470906990},"supply":936740209,"variables":{"values":{"DB_CONNECT_SERVICE_HOST":"127.0.0.1","DB_CONNECT_SERVICE_PORT":"5432"}},"drain":{"containers":["app"],"seconds":3}}}'
+    consul-injector/record: '{"v":1,"cluster":"0c1d2e3f-0000-4000-8000-000000000001","proxy":"builtin","services":[{"name":"web","port":8080}],"namedBy":"account","acls":true,"undo":{"containers":{"consul-lifecycle":1508111001,"consul-proxy":2199612496,"consul-connect-inject-init":3913160950},"volumes":{"consul-connect-inject-data":542737565,"consul-injector-pod":470906990},"supply":260431334,"variables":{"values":{"DB_CONNECT_SERVICE_HOST":"127.0.0.1","DB_CONNECT_SERVICE_PORT":"5432"}},"drain":{"containers":["app"],"seconds":3}}}'
 spec:
   serviceAccountName: web
   containers:
@@ -80,7 +80,7 @@ spec:
       resources:
         requests:
           cpu: 10m
-          memory: 20Mi
+          memory: 24Mi
         limits:
           memory: 150Mi
       securityContext:

@@ -11,7 +11,7 @@ metadata:
     consul.hashicorp.com/connect-service-upstreams: db:5432
     consul.hashicorp.com/connect-inject-status: injected
     consul.hashicorp.com/connect-k8s-version: consul-injector
-    consul-injector/record: '{"v":1,"cluster":"0c1d2e3f-0000-4000-8000-000000000001","proxy":"dataplane","services":[{"name":"web","port":8080}],"namedBy":"service","undo":{"containers":{"consul-lifecycle":859404443,"consul-dataplane":396014586,"consul-connect-inject-init":2914518319},"volumes":{"consul-connect-inject-data":542737565,"consul-injector-pod":470906990},"supply":1319924264,"variables":{"values":{"DB_CONNECT_SERVICE_HOST":"127.0.0.1","DB_CONNECT_SERVICE_PORT":"5432"}},"drain":{"containers":["app"],"seconds":3}}}'
+    consul-injector/record: '{"v":1,"cluster":"0c1d2e3f-0000-4000-8000-000000000001","proxy":"dataplane","services":[{"name":"web","port":8080}],"namedBy":"service","undo":{"containers":{"consul-lifecycle":1770780928,"consul-dataplane":396014586,"consul-connect-inject-init":2914518319},"volumes":{"consul-connect-inject-data":542737565,"consul-injector-pod":470906990},"supply":1996237503,"variables":{"values":{"DB_CONNECT_SERVICE_HOST":"127.0.0.1","DB_CONNECT_SERVICE_PORT":"5432"}},"drain":{"containers":["app"],"seconds":3}}}'
 spec:
   serviceAccountName: web
   containers:
@@ -82,7 +82,7 @@ spec:
       resources:
         requests:
           cpu: 10m
-          memory: 20Mi
+          memory: 24Mi
         limits:
           memory: 150Mi
       securityContext:

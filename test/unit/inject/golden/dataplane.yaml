@@ -16,7 +16,7 @@ metadata:
     checksum/config: 9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08
     consul.hashicorp.com/connect-inject-status: injected
     consul.hashicorp.com/connect-k8s-version: consul-injector
-    consul-injector/record: '{"v":1,"cluster":"0c1d2e3f-0000-4000-8000-000000000001","proxy":"dataplane","services":[{"name":"checkout","port":8080}],"namedBy":"account","acls":true,"transparent":true,"routesPorts":true,"undo":{"containers":{"consul-lifecycle":4048892826,"consul-dataplane":1820703661,"consul-connect-inject-init":3719196910},"volumes":{"consul-connect-inject-data":542737565,"consul-injector-pod":470906990},"supply":1319924264,"variables":{"values":{"CART_CONNECT_SERVICE_HOST":"127.0.0.1","CART_CONNECT_SERVICE_PORT":"9001","PAYMENTS_CONNECT_SERVICE_HOST":"127.0.0.1","PAYMENTS_CONNECT_SERVICE_PORT":"9002"}},"probes":[{"container":"checkout","kind":"livenessProbe","port":20700,"was":{"httpGet":{"path":"/healthz","port":"http","scheme":"HTTP"}}},{"container":"checkout","kind":"readinessProbe","port":20700,"was":{"httpGet":{"path":"/ready","port":"http","scheme":"HTTP"}}}],"drain":{"containers":["checkout"],"seconds":3,"graceWas":30}}}'
+    consul-injector/record: '{"v":1,"cluster":"0c1d2e3f-0000-4000-8000-000000000001","proxy":"dataplane","services":[{"name":"checkout","port":8080}],"namedBy":"account","acls":true,"transparent":true,"routesPorts":true,"undo":{"containers":{"consul-lifecycle":2884088321,"consul-dataplane":1820703661,"consul-connect-inject-init":3719196910},"volumes":{"consul-connect-inject-data":542737565,"consul-injector-pod":470906990},"supply":1996237503,"variables":{"values":{"CART_CONNECT_SERVICE_HOST":"127.0.0.1","CART_CONNECT_SERVICE_PORT":"9001","PAYMENTS_CONNECT_SERVICE_HOST":"127.0.0.1","PAYMENTS_CONNECT_SERVICE_PORT":"9002"}},"probes":[{"container":"checkout","kind":"livenessProbe","port":20700,"was":{"httpGet":{"path":"/healthz","port":"http","scheme":"HTTP"}}},{"container":"checkout","kind":"readinessProbe","port":20700,"was":{"httpGet":{"path":"/ready","port":"http","scheme":"HTTP"}}}],"drain":{"containers":["checkout"],"seconds":3,"graceWas":30}}}'
   ownerReferences:
     - apiVersion: apps/v1
       kind: ReplicaSet
@@ -202,7 +202,7 @@ spec:
       resources:
         requests:
           cpu: 10m
-          memory: 20Mi
+          memory: 24Mi
         limits:
           memory: 150Mi
       securityContext:

@@ -12,7 +12,7 @@ metadata:
     consul.hashicorp.com/transparent-proxy: "false"
     consul.hashicorp.com/connect-inject-status: injected
     consul.hashicorp.com/connect-k8s-version: consul-injector
-    consul-injector/record: '{"v":1,"cluster":"0c1d2e3f-0000-4000-8000-000000000001","proxy":"dataplane","services":[{"name":"web","port":8080},{"name":"web-admin","port":9090}],"namedBy":"annotation","acls":true,"undo":{"containers":{"consul-lifecycle":3474524158,"consul-dataplane-web":1407339851,"consul-dataplane-web-admin":2809273973,"consul-connect-inject-init":2106783583},"volumes":{"consul-connect-inject-data":542737565,"consul-injector-pod":470906990,"consul-injector-account-1":3044351422},"supply":2619562709,"drain":{"containers":["app"],"seconds":3},"pullSecrets":["registry"]}}'
+    consul-injector/record: '{"v":1,"cluster":"0c1d2e3f-0000-4000-8000-000000000001","proxy":"dataplane","services":[{"name":"web","port":8080},{"name":"web-admin","port":9090}],"namedBy":"annotation","acls":true,"undo":{"containers":{"consul-lifecycle":428765050,"consul-dataplane-web":1407339851,"consul-dataplane-web-admin":2809273973,"consul-connect-inject-init":2106783583},"volumes":{"consul-connect-inject-data":542737565,"consul-injector-pod":470906990,"consul-injector-account-1":3044351422},"supply":2759000642,"drain":{"containers":["app"],"seconds":3},"pullSecrets":["registry"]}}'
 spec:
   serviceAccountName: web
   containers:
@@ -79,7 +79,7 @@ spec:
       resources:
         requests:
           cpu: 10m
-          memory: 20Mi
+          memory: 24Mi
         limits:
           memory: 150Mi
       securityContext:
