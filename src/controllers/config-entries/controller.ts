@@ -1,6 +1,5 @@
 import type { Controller, ControllerSpec, Watch } from '../../kube/controller/controller.ts';
 import type { Builder, SetUp } from '../../kube/controller/manager.ts';
-import { MAX_ACTIVE } from '../../kube/controller/work-queue.ts';
 import { CONFIG_KINDS, type ConfigKind, entryKey, INTENTIONS_KIND } from '../../mesh/config-entries/kinds.ts';
 import type { ConfigResource } from '../../mesh/config-entries/resource.ts';
 import { namespaceOfWildcard } from '../../mesh/config-entries/translation.ts';
@@ -90,8 +89,6 @@ function addController(builder: Builder, context: ConfigEntryContext): Wildcards
     name: 'config-entry',
     // Before that, a name may only seem to have no owner and no pod.
     startAfter: [mesh.synced],
-    // A new resource waits for the API server to store its finalizer, and then for Consul. This keeps both busy.
-    maxActive: 2 * MAX_ACTIVE,
     reconcile: (key, signal) => reconciler.reconcile(key, signal),
   };
   const [plain, spreading] = [builder.controller(spec), builder.controller(spec)];

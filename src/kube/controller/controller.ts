@@ -20,8 +20,6 @@ export interface ControllerSpec {
   /** Keys that are reconciled in the background at the start, and then at each interval if there is one. */
   resync?: { keys(): Iterable<string>; intervalMs?: number };
   backoff?: Backoff;
-  /** How many keys are reconciled at once, if not the queue's usual number. */
-  maxActive?: number;
   /** Replaces the usual warning, which names only the task and the key. */
   logFailure?(key: string, error: unknown): void;
 }

@@ -111,7 +111,6 @@ export class ControllerManager {
     const queue: WorkQueue = new WorkQueue({
       clock,
       backoff: spec.backoff,
-      maxActive: spec.maxActive,
       work: async (key, signal) => {
         const requeue = await spec.reconcile(key, signal);
         if (requeue) queue.addAfter(key, requeue.requeueAfterMs);

@@ -4,7 +4,7 @@ import type { Clock } from '../../runtime/clock.ts';
 import { aborted } from '../deadline.ts';
 
 /** Consul takes writes no faster with more than this in flight. */
-export const MAX_ACTIVE = 16;
+const MAX_ACTIVE = 16;
 /** A job that takes longer is probably hanging. It goes on, but stops counting as active, so that another may start. */
 const SLOW_MS = 500;
 /** Active and slow jobs together. Consul allows one address 200 connections. */
@@ -20,7 +20,6 @@ export interface WorkQueueOptions {
   work(key: string, signal: AbortSignal): Promise<void>;
   onFailure(key: string, error: unknown): void;
   backoff?: Backoff;
-  maxActive?: number;
   clock: Clock;
 }
 
@@ -115,10 +114,10 @@ export class WorkQueue {
   }
 
   #dispatch(priority: Priority, share: number): void {
-    const [signal, maxActive] = [this.#signal, this.#options.maxActive ?? MAX_ACTIVE];
+    const signal = this.#signal;
     if (!signal || signal.aborted) return;
     for (const key of this.#waiting[priority]) {
-      if (this.#active >= maxActive * share || this.#running.size >= MAX_RUNNING * share) return;
+      if (this.#active >= MAX_ACTIVE * share || this.#running.size >= MAX_RUNNING * share) return;
       this.#waiting[priority].delete(key);
       this.#cancelTimer(key);
       const job = { done: Promise.resolve() };

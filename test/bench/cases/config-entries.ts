@@ -8,7 +8,7 @@ import { cpuMicros, percentile } from '../process-usage.ts';
 
 const COUNT = Number(process.env.BENCH_RESOURCES ?? 2000);
 /** As many as the controller has in flight. */
-const IN_FLIGHT = 32;
+const IN_FLIGHT = 16;
 const IDLE_SECONDS = Number(process.env.BENCH_IDLE_SECONDS ?? 60);
 const DRIFTS = 6;
 /** A cold start lasts only seconds, so one alone would show the machine's noise. */

@@ -4,7 +4,7 @@ import { aborted } from '../../../src/kube/deadline.ts';
 import { systemClock } from '../../../src/runtime/clock.ts';
 import { eventually } from '../../support/eventually.ts';
 
-function running(work: (key: string, signal: AbortSignal) => Promise<unknown> | undefined, maxActive?: number) {
+function running(work: (key: string, signal: AbortSignal) => Promise<unknown> | undefined) {
   const [started, failed]: string[][] = [[], []];
   const queue = new WorkQueue({
     work: async (key, signal) => {
@@ -13,7 +13,6 @@ function running(work: (key: string, signal: AbortSignal) => Promise<unknown> | 
     },
     onFailure: (key) => failed.push(key),
     clock: systemClock,
-    maxActive,
   });
   const stopping = new AbortController();
   const done = queue.run(stopping.signal);
@@ -49,16 +48,6 @@ it('takes an urgent key before those in the background', async () => {
   queue.add('swept-999');
   await queue.attempt('last');
   expect([started[0], started.length]).toEqual(['swept-999', 1001]);
-});
-
-it.for([
-  [undefined, 16],
-  [32, 32],
-])('with maxActive %s, starts %s keys at once', async ([maxActive, expected]) => {
-  const { queue, started } = running((_, signal) => aborted(signal), maxActive);
-  for (let n = 0; n < 100; n++) queue.add(`new-${n}`);
-  await new Promise(setImmediate);
-  expect(started).toHaveLength(expected);
 });
 
 it('keeps room for an urgent key however many hang in the background', async () => {
