@@ -1,6 +1,6 @@
 /** How long each pod's relay to Consul waits between its polls of a server. The controller holds a rollout for as long. */
 
-/** The polls of one server each second, by all pods together. docs/reference/performance.md has what that costs it. */
+/** The polls of one server each second, by all pods together. The benchmark `server-questions` measures what that costs it. */
 const POLLS_PER_SERVER = 200;
 
 const MIN_INTERVAL_MS = 1800;
