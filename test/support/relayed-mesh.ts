@@ -106,7 +106,7 @@ export async function startProxy(consul: GrpcServers, name: string, relay?: Cons
       '-credential-type=static',
       `-static-token=${await register(consul, name)}`,
       `-proxy-id=${name}-sidecar-proxy`,
-      `-node-name=${NODE.Node}`,
+      `-proxy-node-name=${NODE.Node}`,
       `-envoy-executable-path=${ENVOY_BIN}`,
       `-envoy-admin-bind-port=${adminPort}`,
       `-consul-dns-bind-port=${dnsPort}`,
