@@ -98,7 +98,7 @@ describe.sequential('the owner of a flat name', SLOW, () => {
     await mesh.annotate(prod, 'serviceaccounts/db', { [SHARE_WITH]: `Not A Namespace, ${staging}` });
     const sharer = await mesh.runPod(staging, 'db');
     await untilLogin(true, staging, 'db');
-    expect(await mesh.answering('db')).toEqual([prod, staging].sort());
+    await eventually(async () => expect(await mesh.answering('db')).toEqual([prod, staging].sort()));
     expect((await mesh.eventIn(prod, 'AnnotationIgnored')).message).toContain('"Not A Namespace" is ignored');
 
     const token = (await mesh.tryLogin(staging, 'db')).body.SecretID;
