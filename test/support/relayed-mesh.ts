@@ -19,7 +19,7 @@ export const hasDefaultPath = Boolean(CONSUL_BIN && DATAPLANE_BIN && ENVOY_BIN);
 const NODE = { Node: 'node-0', Address: '127.0.0.1', NodeMeta: { [META.managedBy]: MANAGED_BY } };
 const SERVER_NAME = 'server.dc1.consul';
 
-/** Servers with ACLs, TLS and gRPC, and with Consul's own Raft timing, as the chart has them. */
+/** Servers with ACLs, TLS and gRPC, and with Consul's default Raft timing, which is the slowest that users run. */
 export async function startGrpcServers(servers: number, config: object = {}) {
   const grpcPort = await freePort();
   const consul = await startConsul({ servers, acls: true, tls: true, started: 0 });

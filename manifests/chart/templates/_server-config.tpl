@@ -126,6 +126,12 @@ servers have moved, so they remember them.
   ))
 ) }}
 {{- $_ := set $config "connect" (dict "enabled" $server.connect) }}
+{{- /*
+At Consul's default pace an election takes longer than a pod's drain delay, so calls would go to pods that have left.
+A server whose CPU is throttled needs that pace, to keep its leadership.
+*/}}
+{{- $resources := include "injector.yaml" (list . (default dict $server.resources)) | fromYaml }}
+{{- if not ($resources.limits).cpu }}{{ $_ := set $config "performance" (dict "raft_multiplier" 1) }}{{ end }}
 {{- if include "injector.hasTls" . }}{{ $config = mergeOverwrite $config (include "injector.serverTlsConfig" . | fromYaml) }}{{ end }}
 {{- if include "injector.hasUi" . }}{{ $_ := set $config "ui_config" (include "injector.serverUiConfig" . | fromYaml) }}{{ end }}
 {{- with include "injector.agentTelemetry" . }}{{ $_ := set $config "telemetry" (fromJson .) }}{{ end }}

@@ -116,6 +116,9 @@ container:
   {{- include "injector.serverContainer" . | nindent 2 }}
   readinessProbe:
     {{- include "injector.serverReadiness" . | nindent 4 }}
+  lifecycle:
+    preStop:
+      {{- include "injector.serverPreStop" . | nindent 6 }}
 sidecars: {{ toJson (default list $server.extraContainers) }}
 args:
   - -advertise=$({{ include "injector.serverAddress" . }})
@@ -249,21 +252,44 @@ initContainers:
       {{- end }}
 {{- end }}
 
+{{/* The command with which a server's container reads a path of its own agent. The path follows it directly. */}}
+{{- define "injector.serverCurl" -}}
+{{- $url := "http://localhost:8500" }}
+{{- if include "injector.hasTls" . }}
+{{- $url = "--insecure --cert /consul/tls/server/tls.crt --key /consul/tls/server/tls.key https://localhost:8501" }}
+{{- end -}}
+curl --silent --show-error --fail --noproxy '*' --max-time 4 --header @/consul/generated/probe-header {{ $url }}
+{{- end }}
+
+{{/*
+A server that has left Raft would serve its proxies old state for eight more seconds. So the hook begins the leave, and
+returns once the server is no peer. The kubelet's SIGTERM is then the second, at which Consul exits.
+*/}}
+{{- define "injector.serverPreStop" -}}
+exec:
+  command:
+    - sh
+    - -c
+    - |
+      read_peers() { peers=$({{ include "injector.serverCurl" . }}/v1/status/peers); }
+      is_peer() { echo "$peers" | grep -qE "\"\[?${{ include "injector.serverAddress" . }}]?:"; }
+      # An only server never leaves Raft.
+      read_peers && is_peer && echo "$peers" | grep -q , || exit 0
+      kill -TERM 1
+      until read_peers && ! is_peer; do sleep 0.2; done
+{{- end }}
+
 {{/*
 Ready means that the server votes, so that neither a rollout nor a drain takes the next server too early. A server
 names a leader about 20 s before it votes. The recovery token reads this one agent, even before ACLs are bootstrapped.
 */}}
 {{- define "injector.serverReadiness" -}}
-{{- $url := "http://localhost:8500" }}
-{{- if include "injector.hasTls" . }}
-{{- $url = "--insecure --cert /consul/tls/server/tls.crt --key /consul/tls/server/tls.key https://localhost:8501" }}
-{{- end -}}
 exec:
   command:
     - sh
     - -ec
     - |
-      self=$(curl --silent --show-error --fail --noproxy '*' --max-time 4 --header @/consul/generated/probe-header {{ $url }}/v1/agent/self)
+      self=$({{ include "injector.serverCurl" . }}/v1/agent/self)
       echo "$self" | grep -qE '"leader_addr": ?"[^"]' || { echo "this server knows no leader"; exit 1; }
       echo "$self" | grep -qE "Suffrage:Voter ID:[^ ]+ Address:\[?${{ include "injector.serverAddress" . }}]?:" || { echo "this server does not vote"; exit 1; }
 periodSeconds: 3

@@ -5,6 +5,8 @@ const POLLS_PER_SERVER = 200;
 
 const MIN_INTERVAL_MS = 1800;
 const MIN_RETRY_MS = 1000;
+/** The servers raise their limits within two seconds of losing a peer, which leaves little of a pod's drain delay. */
+const MIN_REFUSED_MS = 250;
 /** After a longer wait the connection would have closed, and a new one costs a server more than several polls. */
 const MAX_WAIT_MS = 27_000;
 /** A follower hears from the leader about ten times a second. */
@@ -17,6 +19,8 @@ export interface RelayWaits {
   intervalMs: number;
   /** After a search that found no server, which asks more than one. */
   retryMs: number;
+  /** After every server has refused the proxy's stream. */
+  refusedMs: number;
   /** How long a server may go without a leader. A large mesh sits out an election, and opens no connections for it. */
   patienceMs: number;
 }
@@ -28,6 +32,7 @@ export function relayWaits(proxies: number, servers: number): RelayWaits {
   return {
     intervalMs: bounded(MIN_INTERVAL_MS, shareMs / 0.9),
     retryMs: bounded(MIN_RETRY_MS, 2 * shareMs),
+    refusedMs: bounded(MIN_REFUSED_MS, 2 * shareMs),
     patienceMs: bounded(MAX_LAST_CONTACT_MS, shareMs),
   };
 }

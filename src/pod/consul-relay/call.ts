@@ -85,6 +85,7 @@ export class RelayedCall {
     this.#stopAttempt = () => cancel.abort();
     const server = link.session.request({ ...this.#headers, ...link.origin }, { signal: cancel.signal });
     server.on('error', () => {});
+    if (this.#isXds) this.#uplink.noteSent();
     let isRefused = false;
     server.on('response', (headers) => {
       isRefused = this.#isRefusal(headers, link);
@@ -112,12 +113,12 @@ export class RelayedCall {
   #answer(server: ClientHttp2Stream, headers: IncomingHttpHeaders, link: Link): void {
     const caller = this.#caller;
     this.#sent = undefined;
+    if (this.#isXds) this.#uplink.noteAnswered();
     // A call that fails at once has its status in the headers, and nothing after them.
     if (headers['grpc-status'] !== undefined) {
       caller.respond(headers, { endStream: true });
       return void server.destroy();
     }
-    if (this.#isXds) this.#uplink.noteAdmitted();
     const moved = { 'grpc-status': GRPC_STATUS.unavailable, 'grpc-message': 'moving to another Consul server' };
     let trailers: OutgoingHttpHeaders = moved;
     server.on('trailers', (received) => {

@@ -6,6 +6,9 @@ const FIRST_COUNT_AFTER = 3;
 const COUNT_GROWTH = 8;
 const MAX_QUESTIONS_BETWEEN_COUNTS = 512;
 
+/** A follower that has missed this much, two of the leader's messages, is likely to miss the next ones too. */
+const LATE_CONTACT_MS = 250;
+
 /** Keeps pods that started together, or saw the same fault, from asking together. */
 const jittered = (ms: number): number => ms * (0.8 + 0.2 * Math.random());
 
@@ -19,8 +22,15 @@ export class Pace {
   #betweenCounts = FIRST_COUNT_AFTER;
   #untilCount = FIRST_COUNT_AFTER;
 
-  intervalMs(): number {
-    return jittered(this.#waits.intervalMs);
+  /** A server whose leader is late is polled again as soon as our patience with it would end. */
+  intervalMs(lastContactMs = 0): number {
+    const intervalMs = jittered(this.#waits.intervalMs);
+    if (lastContactMs < LATE_CONTACT_MS) return intervalMs;
+    return Math.min(intervalMs, this.#waits.patienceMs - lastContactMs + LATE_CONTACT_MS);
+  }
+
+  refusedMs(): number {
+    return jittered(this.#waits.refusedMs);
   }
 
   retryMs(): number {

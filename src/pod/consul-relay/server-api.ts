@@ -71,6 +71,14 @@ export class ServerApi {
     return raftStateOf(await this.#get(`${NO_CHECKS}?stale`));
   }
 
+  /** Whether it can pass a request on to the leader. It cannot for a minute after a leader has changed its address. */
+  reachesLeader(): Promise<boolean> {
+    return this.#get(NO_CHECKS).then(
+      () => true,
+      () => false,
+    );
+  }
+
   /** Whether it has all that the leader has. A server that has just started knows the leader before it does. */
   async hasCaughtUp({ index }: RaftState): Promise<boolean> {
     const leaders = raftStateOf(await this.#get(NO_CHECKS)).index;

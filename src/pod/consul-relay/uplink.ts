@@ -16,6 +16,7 @@ const TROUBLE = {
   closed: 'the connection closed',
   silent: 'it does not answer',
   leaderless: 'it hears from no leader',
+  unforwarded: 'it cannot reach the leader',
   full: 'it has more than its share of proxies',
 } as const;
 type Trouble = keyof typeof TROUBLE;
@@ -38,6 +39,9 @@ export class Uplink {
   #wake = new AbortController();
   /** The latest index seen, below which the proxy's configuration would go back in time. */
   #index = 0;
+  #lastContactMs = 0;
+  /** Whether the proxy's stream has had no answer yet. The first needs a certificate, which only the leader signs. */
+  #awaitsAnswer = false;
   #failedSearches = 0;
   /** How many servers in a row have had no room for the proxy's stream. */
   #refusals = 0;
@@ -67,11 +71,17 @@ export class Uplink {
   noteFull(link: Link): void {
     if (link !== this.#link) return;
     this.#refusals++;
+    this.#awaitsAnswer = false;
     this.#trouble = 'full';
     this.#wake.abort();
   }
 
-  noteAdmitted(): void {
+  noteSent(): void {
+    this.#awaitsAnswer = true;
+  }
+
+  noteAnswered(): void {
+    this.#awaitsAnswer = false;
     this.#refusals = 0;
   }
 
@@ -92,12 +102,12 @@ export class Uplink {
     if (this.#link) await this.#ask(this.#link);
     if (this.#link && this.isHealthy) {
       await this.#countIfDue(this.#link);
-      return this.#pace.intervalMs();
+      return this.#pace.intervalMs(this.#lastContactMs);
     }
     // If every server has refused the stream, wait: Consul has yet to raise their limits, as just after it lost a
     // server.
     const isAllFull = this.#trouble === 'full' && this.#refusals >= (this.#link?.peerIps.length ?? 0);
-    if (isAllFull) await clock.sleep(this.#pace.retryMs(), this.#signal);
+    if (isAllFull) await clock.sleep(this.#pace.refusedMs(), this.#signal);
     const start = clock.now();
     await this.#move();
     return this.isHealthy ? this.#pace.intervalMs() : this.#pace.retryMs() - (clock.now() - start);
@@ -108,7 +118,10 @@ export class Uplink {
     const trouble = await this.#troubleOf(link);
     // The link may have closed or been refused meanwhile, which no answer undoes.
     if (link !== this.#link || (this.#trouble as Trouble | undefined) === 'full') return;
-    if (!trouble && this.#trouble) this.#recover(link);
+    const hasRecovered = !trouble && this.#trouble !== undefined;
+    // Consul would wait up to a minute before it asks for the certificate again, so the stream starts anew.
+    if (hasRecovered && this.#awaitsAnswer) return this.#leave();
+    if (hasRecovered) this.#recover(link);
     this.#trouble = trouble;
   }
 
@@ -117,7 +130,10 @@ export class Uplink {
     const state = await link.api.raftState().catch(() => undefined);
     if (!state) return 'silent';
     this.#index = state.index || this.#index;
+    this.#lastContactMs = state.lastContactMs;
     if (state.lastContactMs > this.#pace.patienceMs) return 'leaderless';
+    // The answer may come while the question is under way.
+    if (this.#awaitsAnswer && !(await link.api.reachesLeader()) && this.#awaitsAnswer) return 'unforwarded';
     this.#checkGrpcIfDue(link);
     return undefined;
   }
@@ -203,6 +219,7 @@ export class Uplink {
     const link = this.#link;
     this.#link = undefined;
     this.#trouble = 'closed';
+    this.#awaitsAnswer = false;
     link?.api.disconnect();
     link?.session.destroy();
   }

@@ -84,6 +84,13 @@ describe.concurrent("the chart's servers", () => {
     expect(configured).not.toEqual(before);
   });
 
+  test('hold quick elections, unless their CPU is limited', async () => {
+    expect(configOf(await render({ server: SERVERS })).performance).toEqual({ raft_multiplier: 1 });
+    for (const resources of [{ limits: { cpu: '100m' } }, 'limits:\n  cpu: 100m\n']) {
+      expect(configOf(await render({ server: { ...SERVERS, resources } }))).not.toHaveProperty('performance');
+    }
+  });
+
   test('are not restarted by a change of their number', async () => {
     const [one, five] = await Promise.all([1, 5].map((replicas) => render({ server: { enabled: true, replicas } })));
     expect(five.find('StatefulSet').spec.template).toEqual(one.find('StatefulSet').spec.template);

@@ -31,6 +31,7 @@ async function relayToFakes() {
     leader: 'a',
     lastContact: 0,
     index: LEADERS_INDEX,
+    reachesLeader: true,
     asked: 0,
     headers: {},
     serve: echo,
@@ -40,6 +41,8 @@ async function relayToFakes() {
       fake.asked++;
       const index = url.includes('stale') ? fake.index : LEADERS_INDEX;
       const body = { '/v1/status/leader': fake.leader, '/v1/status/peers': HOSTS.map((host) => `${host}:8300`) }[url];
+      const isForLeader = url.startsWith('/v1/health') && !url.includes('stale');
+      if (isForLeader && !fake.reachesLeader) return void response.writeHead(500).end();
       response.writeHead(200, { 'x-consul-index': index, 'x-consul-lastcontact': fake.lastContact });
       response.end(JSON.stringify(body ?? []));
     });
@@ -138,6 +141,28 @@ test('a stream stays through an election, and is cut only for a server that has 
   expect((await trailers)['grpc-status']).toBe('14');
   expect((await call(XDS).headers).server).toBe(HOSTS[1]);
   expect(await status()).toBe(200);
+});
+
+test('a stream that has no answer yet leaves a server that hears from the leader but cannot reach it', async () => {
+  const { fakes, call } = await relayToFakes();
+  fakes[0].serve = () => void (fakes[0].reachesLeader = false);
+  expect((await call(XDS).headers).server).toBe(HOSTS[1]);
+});
+
+test('a stream that had no answer while no server had a leader is sent anew once there is one', async () => {
+  const { fakes, call, status } = await relayToFakes();
+  fakes[1].leader = '';
+  fakes[0].serve = () => Object.assign(fakes[0], { lastContact: 5000, serve: echo }) as any;
+  const { headers } = call(XDS);
+  await eventually(() => expect(fakes[1].asked).toBeGreaterThan(0));
+  expect(await status()).toBe(503);
+  fakes[0].lastContact = 0;
+  expect((await headers).server).toBe(HOSTS[0]);
+});
+
+test('a server whose leader is late is polled again just after the second that it is allowed', () => {
+  expect(new Pace().intervalMs(600)).toBe(650);
+  expect(new Pace().intervalMs(90)).toBeGreaterThan(1400);
 });
 
 test('a DNS query that no server answers does not stay in the relay', async () => {
