@@ -18,7 +18,7 @@ const PID_FILE = '/consul/connect-inject/run/pid';
 /** The pod is then replaced, as the kubelet would keep a container that is killed often down for minutes. */
 export async function killAndReplace(cluster: Cluster, pod: any) {
   await signalContainer(cluster, pod, pod.spec.containers[0].name, 'SIGKILL');
-  await cluster.ok('DELETE', `/api/v1/namespaces/${RELEASE_NAMESPACE}/pods/${pod.metadata.name}`);
+  await cluster.ok('DELETE', `/api/v1/namespaces/${RELEASE_NAMESPACE}/pods/${pod.metadata.name}?gracePeriodSeconds=1`);
 }
 
 function readyPodOf(run: Run, workload: string, dice: Dice) {

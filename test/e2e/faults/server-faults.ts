@@ -71,6 +71,16 @@ async function untilRolloutPasses(run: Run) {
   await run.untilServed();
 }
 
+/**
+ * A kernel remembers for two minutes where it sent a connection that got no answer, and sends a new one from the same
+ * port there too. With no mesh as well, a few calls to a ClusterIP would thus go to a lost pod. Gives the count.
+ */
+async function forgetUnansweredCalls({ cluster }: Run) {
+  const forget = 'conntrack --delete --proto tcp --state SYN_SENT --orig-port-dst 80';
+  const script = `${forget}; ip -all netns exec ${forget}; true`;
+  return (await cluster.run(['sh', '-c', script])).match(/SYN_SENT/g)?.length ?? 0;
+}
+
 export const SERVER_FAULTS = {
   /** Excuses nothing. */
   async 'restart the servers in turn'(run: Run) {
@@ -167,8 +177,10 @@ export const SERVER_FAULTS = {
       '--wait=false',
     ]);
     const adding = nodes.add(NODES.find(({ name }) => !present.includes(name)).name);
-    const [served] = await Promise.all([run.untilServed(), adding]);
-    for (const excuse of excuses) excuse.until = served;
+    await run.untilServed();
+    run.say(`the callers' node and pods forget ${await forgetUnansweredCalls(run)} unanswered connections`);
+    for (const excuse of excuses) excuse.until = Date.now();
+    await adding;
     await Promise.all([untilServersWell(run), untilReplicasReplaced(cluster)]);
   },
 };
