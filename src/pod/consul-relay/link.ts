@@ -23,6 +23,7 @@ export interface Link {
    * Consul would count all pods' connections against one client's limit.
    */
   isDirect: boolean;
+  polls: number;
 }
 
 export async function openLink(api: ServerApi, settings: ConsulRelaySettings, signal: AbortSignal): Promise<Link> {
@@ -39,7 +40,18 @@ export async function openLink(api: ServerApi, settings: ConsulRelaySettings, si
     session.destroy();
     throw new Error(`${describeServer(server)}: ${messageOf((error as Error).cause ?? error).trim()}`);
   }
-  return { api, session, origin, peerIps, isDirect: peerIps.includes(server.ip) };
+  return { api, session, origin, peerIps, isDirect: peerIps.includes(server.ip), polls: 0 };
+}
+
+/**
+ * A server that has come back at a new address is listed under its old one for a while, and so looks like a load
+ * balancer. Such a link is therefore judged again, ever more rarely: at its first poll, second, fourth and so on.
+ */
+export async function rereadPeersIfDue(link: Link): Promise<void> {
+  if (link.isDirect || !Number.isInteger(Math.log2(++link.polls))) return;
+  link.peerIps = await link.api.peerIps().catch(() => link.peerIps);
+  link.isDirect = link.peerIps.includes(link.api.server.ip);
+  if (!link.isDirect) link.api.disconnect();
 }
 
 /** Whether the server answers on the gRPC connection itself. A ping would do, but Consul drops those who send many. */

@@ -1,7 +1,7 @@
 import { describeServer } from '../../consul/servers.ts';
 import { messageOf } from '../../runtime/errors.ts';
 import type { PodContext } from '../context.ts';
-import { answersOverGrpc, type Link } from './link.ts';
+import { answersOverGrpc, type Link, rereadPeersIfDue } from './link.ts';
 import { Pace } from './pace.ts';
 import { ANSWER_TIMEOUT_MS } from './server-api.ts';
 import { ServerSearch, type Wanted } from './server-search.ts';
@@ -101,7 +101,9 @@ export class Uplink {
     const { clock } = this.#context;
     if (this.#link) await this.#ask(this.#link);
     if (this.#link && this.isHealthy) {
-      await this.#countIfDue(this.#link);
+      const link = this.#link;
+      await rereadPeersIfDue(link);
+      await this.#countIfDue(link);
       return this.#pace.intervalMs(this.#lastContactMs);
     }
     // If every server has refused the stream, wait: Consul has yet to raise their limits, as just after it lost a

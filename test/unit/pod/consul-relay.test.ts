@@ -29,6 +29,7 @@ async function relayToFakes() {
   const fakes = HOSTS.map((host) => ({
     host,
     leader: 'a',
+    peers: HOSTS.map((each) => `${each}:8300`),
     lastContact: 0,
     index: LEADERS_INDEX,
     reachesLeader: true,
@@ -40,7 +41,7 @@ async function relayToFakes() {
     const api = createHttpServer(({ url }, response) => {
       fake.asked++;
       const index = url.includes('stale') ? fake.index : LEADERS_INDEX;
-      const body = { '/v1/status/leader': fake.leader, '/v1/status/peers': HOSTS.map((host) => `${host}:8300`) }[url];
+      const body = { '/v1/status/leader': fake.leader, '/v1/status/peers': fake.peers }[url];
       const isForLeader = url.startsWith('/v1/health') && !url.includes('stale');
       if (isForLeader && !fake.reachesLeader) return void response.writeHead(500).end();
       response.writeHead(200, { 'x-consul-index': index, 'x-consul-lastcontact': fake.lastContact });
@@ -158,6 +159,18 @@ test('a stream that had no answer while no server had a leader is sent anew once
   expect(await status()).toBe(503);
   fakes[0].lastContact = 0;
   expect((await headers).server).toBe(HOSTS[0]);
+});
+
+test('a server that was listed under an old address is not taken for a load balancer for ever', async () => {
+  const { fakes, call } = await relayToFakes();
+  const { peers } = fakes[0];
+  fakes[0].peers = ['127.0.0.7:8300', peers[1]];
+  const { stream, headers, trailers } = call(XDS);
+  await headers;
+  stream.resume();
+  Object.assign(fakes[0], { peers, lastContact: 5000 });
+  expect((await trailers)['grpc-status']).toBe('14');
+  expect((await call(XDS).headers).server).toBe(HOSTS[1]);
 });
 
 test('a server whose leader is late is polled again just after the second that it is allowed', () => {
