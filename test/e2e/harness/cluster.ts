@@ -58,7 +58,8 @@ export function openCluster(folder: string) {
       'response',
     );
     if (response.statusCode !== 200) throw new Error(`GET ${path}: ${response.statusCode}`);
-    const lines = createInterface({ input: response.on('error', () => lines.close()) });
+    // A stream that breaks off just ends. Readline passes the error on even after that.
+    const lines = createInterface({ input: response.on('error', () => lines.close()) }).on('error', () => {});
     const iterator = lines[Symbol.asyncIterator]();
     return {
       async *[Symbol.asyncIterator]() {
