@@ -100,8 +100,7 @@ dashboard_url_templates:
 {{- $limits := default dict ($server.limits).requestLimits }}
 {{- /*
 A server that leaves hands over its leadership first, so no write fails. Consul's default for server_rejoin_age_max
-would stop servers whose volumes were out of use for a week. Only the servers can find client agents again after all
-servers have moved, so they remember them.
+would stop servers whose volumes were out of use for a week.
 */}}
 {{- $config := mergeOverwrite (include "injector.baseServerConfig" . | fromJson) (dict
   "bootstrap_expect" $expected
@@ -111,7 +110,6 @@ servers have moved, so they remember them.
   "client_addr" $anyAddress
   "ports" (dict "grpc" 8502 "grpc_tls" -1 "serf_lan" $server.ports.serflan.port)
   "retry_interval" "3s"
-  "rejoin_after_leave" true
   "leave_on_terminate" true
   "autopilot" (dict "min_quorum" (add1 (div $replicas 2)))
   "server_rejoin_age_max" "87600h"

@@ -221,6 +221,10 @@ priorityClassName: {{ quote . }}
 initContainers:
   # Writes the configuration that differs from pod to pod, or is secret. A server that found itself among its peers
   # would count that as having joined, and stop trying.
+  #
+  # Consul would rejoin the members in Serf's snapshot before it has fully started. 1.23-dev then fails to apply
+  # some of Raft's log, and silently lacks those entries. So the snapshot is marked as left, and retry_join, which comes
+  # later, gets its latest client agents. Those cannot find the servers again after all have moved.
   - name: configure
     {{- include "injector.serverContainer" . | nindent 4 }}
     command:
@@ -230,6 +234,12 @@ initContainers:
         cd /consul/generated
         sed "s/HOST_IP/$HOST_IP/g; s/POD_IP/$POD_IP/g; s/HOSTNAME/$POD_NAME/g" ../config/extra.json.in > extra.json
         grep -vF "\"$POD_NAME." ../config/peers.hcl.in > peers.hcl
+        members=../data/serf/local.snapshot
+        if [ -f $members ]; then
+          agents=$(grep -v "^alive: ${POD_NAME%-*}-[0-9]* " $members | sed -n 's/^alive: .* \([][0-9a-f.:]*\)$/"\1",/p' | tail -n 5)
+          echo "retry_join = [$agents]" > remembered-agents.hcl
+          echo leave >> $members
+        fi
         read -r token < /proc/sys/kernel/random/uuid
         echo "acl { tokens { agent_recovery = \"$token\" } }" > probe.hcl
         echo "X-Consul-Token: $token" > probe-header
@@ -247,6 +257,7 @@ initContainers:
     volumeMounts:
       - {name: config, mountPath: /consul/config, readOnly: true}
       - {name: generated, mountPath: /consul/generated}
+      - {name: {{ include "injector.serverDataVolume" . }}, mountPath: /consul/data}
       {{- if include "injector.gossipKey" . }}
       - {name: gossip, mountPath: /consul/gossip, readOnly: true}
       {{- end }}

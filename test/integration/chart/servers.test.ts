@@ -22,12 +22,16 @@ const commandOf = (workload) => commandLineOf(podOf(workload).containers[0]);
 const configOf = ({ find }) =>
   JSON.parse(find('ConfigMap', find('StatefulSet').metadata.name + '-agent').data['server.json']);
 
-/** Runs the second server's init container in a new folder, and gives that folder. */
+const SERF_SNAPSHOT = 'data/serf/local.snapshot';
+
+/** Runs the second server's init container in a new folder, on the volume of one that has run. Gives that folder. */
 async function configure(find, gossipKey: string, onTestFinished) {
   const root = await mkdtemp(join(tmpdir(), 'server-'));
   onTestFinished(() => rm(root, { recursive: true }));
-  for (const folder of ['config', 'generated', 'gossip']) await mkdir(join(root, folder));
+  for (const folder of ['config', 'generated', 'gossip', 'data', 'data/serf']) await mkdir(join(root, folder));
   const { name } = find('StatefulSet').metadata;
+  const members = [`${name}-0 10.0.0.1:8301`, 'node-a 10.0.0.2:8301', 'node-b [fd00::3]:8301'];
+  await writeFile(join(root, SERF_SNAPSHOT), `${members.map((member) => `alive: ${member}\n`).join('')}clock: 4\n`);
   for (const [file, text] of Object.entries<string>(find('ConfigMap', `${name}-agent`).data)) {
     await writeFile(join(root, 'config', file), text);
   }
@@ -187,6 +191,15 @@ describe.concurrent("the chart's servers", () => {
       expect((await run(programPath('consul'), ['validate', ...sources])).stdout).toContain('Configuration is valid');
     },
   );
+
+  test('join nobody before they have started, and then also the client agents that they knew', async (context) => {
+    const rendered = await render({ server: SERVERS });
+    const root = await configure(rendered.find, '', context.onTestFinished);
+    expect(configOf(rendered)).not.toHaveProperty('rejoin_after_leave');
+    expect(await readFile(join(root, SERF_SNAPSHOT), 'utf8')).toMatch(/\nleave\n$/);
+    const remembered = await readFile(join(root, 'generated/remembered-agents.hcl'), 'utf8');
+    expect(remembered.match(/"[^"]*"/g)).toEqual(['"10.0.0.2:8301"', '"[fd00::3]:8301"']);
+  });
 
   test.for(['', '\n'])('do not start with the empty gossip key %j', async (key, { onTestFinished }) => {
     const { find } = await render({ global: { gossipEncryption: { secretName: 'gossip' } }, server: SERVERS });
