@@ -224,7 +224,7 @@ initContainers:
   #
   # Consul would rejoin the members in Serf's snapshot before it has fully started. 1.23-dev then fails to apply
   # some of Raft's log, and silently lacks those entries. So the snapshot is marked as left, and retry_join, which comes
-  # later, gets its latest client agents. Those cannot find the servers again after all have moved.
+  # later, gets a few of its client agents. Those cannot find the servers again after all have moved.
   - name: configure
     {{- include "injector.serverContainer" . | nindent 4 }}
     command:
@@ -236,7 +236,10 @@ initContainers:
         grep -vF "\"$POD_NAME." ../config/peers.hcl.in > peers.hcl
         members=../data/serf/local.snapshot
         if [ -f $members ]; then
-          agents=$(grep -v "^alive: ${POD_NAME%-*}-[0-9]* " $members | sed -n 's/^alive: .* \([][0-9a-f.:]*\)$/"\1",/p' | tail -n 5)
+          agents=$(awk -v server="^${POD_NAME%-*}-[0-9]+$" '
+            $1 == "alive:" && $2 !~ server { address[$2] = $3 }
+            $1 == "not-alive:" { delete address[$2] }
+            END { for (agent in address) print "\"" address[agent] "\"," }' $members | head -n 5)
           echo "retry_join = [$agents]" > remembered-agents.hcl
           echo leave >> $members
         fi

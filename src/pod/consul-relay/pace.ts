@@ -9,6 +9,9 @@ const MAX_QUESTIONS_BETWEEN_COUNTS = 512;
 /** A follower that has missed this much, two of the leader's messages, is likely to miss the next ones too. */
 const LATE_CONTACT_MS = 250;
 
+/** These take longer than the servers need to raise their limits. After more, the servers are simply full. */
+const MAX_QUICK_REFUSALS = 10;
+
 /** Keeps pods that started together, or saw the same fault, from asking together. */
 const jittered = (ms: number): number => ms * (0.8 + 0.2 * Math.random());
 
@@ -26,11 +29,11 @@ export class Pace {
   intervalMs(lastContactMs = 0): number {
     const intervalMs = jittered(this.#waits.intervalMs);
     if (lastContactMs < LATE_CONTACT_MS) return intervalMs;
-    return Math.min(intervalMs, this.#waits.patienceMs - lastContactMs + LATE_CONTACT_MS);
+    return Math.min(intervalMs, Math.max(this.#waits.patienceMs - lastContactMs, 0) + LATE_CONTACT_MS);
   }
 
-  refusedMs(): number {
-    return jittered(this.#waits.refusedMs);
+  refusedMs(refusals: number): number {
+    return jittered(refusals > MAX_QUICK_REFUSALS ? this.#waits.retryMs : this.#waits.refusedMs);
   }
 
   retryMs(): number {

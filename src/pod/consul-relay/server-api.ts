@@ -1,4 +1,5 @@
 import type { Readable } from 'node:stream';
+import { isConsulError } from '../../consul/errors.ts';
 import { type ConsulServer, describeServer } from '../../consul/servers.ts';
 import { type HttpRequest, type HttpResponse, type TlsSettings, Transport } from '../../consul/transport.ts';
 import { PROXY_SUFFIX } from '../../mesh/catalog/names.ts';
@@ -71,11 +72,14 @@ export class ServerApi {
     return raftStateOf(await this.#get(`${NO_CHECKS}?stale`));
   }
 
-  /** Whether it can pass a request on to the leader. It cannot for a minute after a leader has changed its address. */
-  reachesLeader(): Promise<boolean> {
+  /**
+   * Whether it says that it cannot pass a request on to the leader, as for a minute after a leader has changed its
+   * address. A late answer does not count: a busy leader is no better through another server.
+   */
+  failsToForward(): Promise<boolean> {
     return this.#get(NO_CHECKS).then(
-      () => true,
       () => false,
+      (error: unknown) => !isConsulError(error),
     );
   }
 

@@ -109,7 +109,7 @@ export class Uplink {
     // If every server has refused the stream, wait: Consul has yet to raise their limits, as just after it lost a
     // server.
     const isAllFull = this.#trouble === 'full' && this.#refusals >= (this.#link?.peerIps.length ?? 0);
-    if (isAllFull) await clock.sleep(this.#pace.refusedMs(), this.#signal);
+    if (isAllFull) await clock.sleep(this.#pace.refusedMs(this.#refusals), this.#signal);
     const start = clock.now();
     await this.#move();
     return this.isHealthy ? this.#pace.intervalMs() : this.#pace.retryMs() - (clock.now() - start);
@@ -122,7 +122,7 @@ export class Uplink {
     if (link !== this.#link || (this.#trouble as Trouble | undefined) === 'full') return;
     const hasRecovered = !trouble && this.#trouble !== undefined;
     // Consul would wait up to a minute before it asks for the certificate again, so the stream starts anew.
-    if (hasRecovered && this.#awaitsAnswer) return this.#leave();
+    if (hasRecovered && this.#trouble !== 'silent' && this.#awaitsAnswer) return this.#leave();
     if (hasRecovered) this.#recover(link);
     this.#trouble = trouble;
   }
@@ -135,7 +135,7 @@ export class Uplink {
     this.#lastContactMs = state.lastContactMs;
     if (state.lastContactMs > this.#pace.patienceMs) return 'leaderless';
     // The answer may come while the question is under way.
-    if (this.#awaitsAnswer && !(await link.api.reachesLeader()) && this.#awaitsAnswer) return 'unforwarded';
+    if (this.#awaitsAnswer && (await link.api.failsToForward()) && this.#awaitsAnswer) return 'unforwarded';
     this.#checkGrpcIfDue(link);
     return undefined;
   }
@@ -159,7 +159,7 @@ export class Uplink {
     const [old, trouble] = [this.#link, this.#trouble];
     const wanted: Wanted = {
       besides: old,
-      asksOne: trouble === 'leaderless',
+      asksOne: trouble === 'leaderless' || trouble === 'unforwarded',
       // A server that has had no leader since it started holds the question, so it is asked this only once.
       leaderlessFrom: !old && this.#failedSearches === 0 ? this.#index : undefined,
     };
@@ -222,6 +222,7 @@ export class Uplink {
     this.#link = undefined;
     this.#trouble = 'closed';
     this.#awaitsAnswer = false;
+    this.#lastContactMs = 0;
     link?.api.disconnect();
     link?.session.destroy();
   }

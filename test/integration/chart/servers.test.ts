@@ -30,8 +30,11 @@ async function configure(find, gossipKey: string, onTestFinished) {
   onTestFinished(() => rm(root, { recursive: true }));
   for (const folder of ['config', 'generated', 'gossip', 'data', 'data/serf']) await mkdir(join(root, folder));
   const { name } = find('StatefulSet').metadata;
-  const members = [`${name}-0 10.0.0.1:8301`, 'node-a 10.0.0.2:8301', 'node-b [fd00::3]:8301'];
-  await writeFile(join(root, SERF_SNAPSHOT), `${members.map((member) => `alive: ${member}\n`).join('')}clock: 4\n`);
+  const members = [`${name}-0 10.0.0.1:8301`, 'node-a 10.0.0.2:8301', 'node-b [fd00::3]:8301', 'gone 10.0.0.4:8301'];
+  await writeFile(
+    join(root, SERF_SNAPSHOT),
+    `${members.map((member) => `alive: ${member}\n`).join('')}not-alive: gone\nclock: 4\n`,
+  );
   for (const [file, text] of Object.entries<string>(find('ConfigMap', `${name}-agent`).data)) {
     await writeFile(join(root, 'config', file), text);
   }
@@ -198,7 +201,7 @@ describe.concurrent("the chart's servers", () => {
     expect(configOf(rendered)).not.toHaveProperty('rejoin_after_leave');
     expect(await readFile(join(root, SERF_SNAPSHOT), 'utf8')).toMatch(/\nleave\n$/);
     const remembered = await readFile(join(root, 'generated/remembered-agents.hcl'), 'utf8');
-    expect(remembered.match(/"[^"]*"/g)).toEqual(['"10.0.0.2:8301"', '"[fd00::3]:8301"']);
+    expect(remembered.match(/"[^"]*"/g).sort()).toEqual(['"10.0.0.2:8301"', '"[fd00::3]:8301"']);
   });
 
   test.for(['', '\n'])('do not start with the empty gossip key %j', async (key, { onTestFinished }) => {

@@ -175,7 +175,13 @@ test('a server that was listed under an old address is not taken for a load bala
 
 test('a server whose leader is late is polled again just after the second that it is allowed', () => {
   expect(new Pace().intervalMs(600)).toBe(650);
+  expect(new Pace().intervalMs(5000)).toBe(250);
   expect(new Pace().intervalMs(90)).toBeGreaterThan(1400);
+});
+
+test('a proxy that every server refuses asks again quickly, but only at first', () => {
+  expect(new Pace().refusedMs(3)).toBeLessThanOrEqual(250);
+  expect(new Pace().refusedMs(11)).toBeGreaterThanOrEqual(800);
 });
 
 test('a DNS query that no server answers does not stay in the relay', async () => {
