@@ -53,7 +53,7 @@ async function microsEach(transport: keyof typeof CLIENTS, server: Server) {
 const folder = mkdtempSync(join(tmpdir(), 'dns-'));
 const [corefile, bundle] = [join(folder, 'Corefile'), join(folder, 'forwarder.cjs')];
 execFileSync('ip', ['address', 'add', DIRECT.host, 'dev', 'lo']);
-writeFileSync(corefile, `. {\n bind ${DIRECT.host}\n cache 30\n hosts {\n 10.96.0.7 ${NAME}\n ttl 0\n }\n}\n`);
+writeFileSync(corefile, `. {\n bind ${DIRECT.host}\n cache 30\n hosts {\n 10.96.0.7 ${NAME}\n }\n}\n`);
 const entryPoints = [new URL('forwarder-process.ts', import.meta.url).pathname];
 await build({ entryPoints, outfile: bundle, bundle: true, platform: 'node' });
 const launcher = readFileSync(new URL('../../../src/pod/launcher.sh', import.meta.url), 'utf8');

@@ -47,7 +47,11 @@ async function timeChange(what: string, through: ConsulAgent, struck: Proxy[], a
 
 async function settle() {
   await consul.ready();
-  await eventually(() => consul.ok('GET', '/v1/operator/autopilot/health'));
+  // A server that was removed for the last fault has no vote at first, and the next fault would take the quorum.
+  await eventually(async () => {
+    const { FailureTolerance } = await consul.ok('GET', '/v1/operator/autopilot/health');
+    if (FailureTolerance < 1) throw new Error('Consul cannot spare a server yet');
+  });
   const port = await eventually(() => moveBackend(consul));
   await Promise.all(relayed.map((proxy) => proxy.untilKnows(port)));
 }
