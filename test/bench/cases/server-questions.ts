@@ -72,7 +72,7 @@ async function measure(consul: GrpcServers, signal: AbortSignal): Promise<Figure
 }
 
 async function run() {
-  const consul = await startGrpcServers(3, { limits: { http_max_conns_per_client: 2 * PODS } });
+  const consul = await startGrpcServers(3, { limits: { http_max_conns_per_client: 2 * RUNNING } });
   const stop = new AbortController();
   setMaxListeners(Infinity, stop.signal);
   try {
