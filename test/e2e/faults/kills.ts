@@ -12,13 +12,27 @@ import type { Run } from './run.ts';
 import { WORKLOADS } from './workloads.ts';
 
 const PROXY = 'consul-dataplane';
-/** Where the lifecycle container's shell notes the id of our process. */
-const PID_FILE = '/consul/connect-inject/run/pid';
 
 /** The pod is then replaced, as the kubelet would keep a container that is killed often down for minutes. */
 export async function killAndReplace(cluster: Cluster, pod: any) {
   await signalContainer(cluster, pod, pod.spec.containers[0].name, 'SIGKILL');
   await cluster.ok('DELETE', `/api/v1/namespaces/${RELEASE_NAMESPACE}/pods/${pod.metadata.name}?gracePeriodSeconds=1`);
+}
+
+/** Kills it from its node. `kubectl exec` would use up the container's share of the CPU just before it needs it. */
+async function killResidentProcess(cluster: Cluster, pod: any) {
+  const onNode = (...command: string[]) => cluster.runOn(pod.spec.nodeName, command);
+  const id = containerStatus(pod, LIFECYCLE_CONTAINER).containerID.replace('containerd://', '');
+  const pids = (await onNode('ctr', '--namespace=k8s.io', 'tasks', 'ps', id)).match(/^\d+/gm);
+  const found = await onNode(
+    'sh',
+    '-c',
+    'grep -l pod.cjs "$@"; true',
+    'sh',
+    ...pids.map((pid) => `/proc/${pid}/cmdline`),
+  );
+  const [pid] = /\d+/.exec(found);
+  await onNode('sh', '-c', `kill -KILL ${pid}`);
 }
 
 function readyPodOf(run: Run, workload: string, dice: Dice) {
@@ -79,10 +93,9 @@ export const KILLS = {
    */
   async 'crash the lifecycle process'(run: Run, dice: Dice) {
     const callee = dice.pick(WORKLOADS.filter((workload) => workload !== 'caller'));
-    const crash = ({ name }) => {
+    const crash = ({ name, pod }) => {
       run.say(`the lifecycle process is that of ${name}`);
-      const script = `kill -KILL "$(cat ${PID_FILE})"`;
-      return run.namespace.kubectl('exec', name, `--container=${LIFECYCLE_CONTAINER}`, '--', 'sh', '-c', script);
+      return killResidentProcess(run.cluster, pod);
     };
     await crash(await readyPodOf(run, callee, dice));
     const caller = await readyPodOf(run, 'caller', dice);
