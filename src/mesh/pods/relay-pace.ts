@@ -1,7 +1,7 @@
 /** How long each pod's relay to Consul waits between its polls of a server. The controller holds a rollout for as long. */
 
 /** The polls of one server each second, by all pods together. The benchmark `server-questions` measures what that costs it. */
-const POLLS_PER_SERVER = 200;
+const POLLS_PER_SERVER = 140;
 
 const MIN_INTERVAL_MS = 1800;
 const MIN_RETRY_MS = 1000;

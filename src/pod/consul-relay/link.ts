@@ -23,6 +23,7 @@ export interface Link {
    * Consul would count all pods' connections against one client's limit.
    */
   isDirect: boolean;
+  /** How often its server has been polled. */
   polls: number;
 }
 
@@ -48,7 +49,7 @@ export async function openLink(api: ServerApi, settings: ConsulRelaySettings, si
  * balancer. Such a link is therefore judged again, ever more rarely: at its first poll, second, fourth and so on.
  */
 export async function rereadPeersIfDue(link: Link): Promise<void> {
-  if (link.isDirect || !Number.isInteger(Math.log2(++link.polls))) return;
+  if (link.isDirect || !Number.isInteger(Math.log2(link.polls))) return;
   link.peerIps = await link.api.peerIps().catch(() => link.peerIps);
   link.isDirect = link.peerIps.includes(link.api.server.ip);
   if (!link.isDirect) link.api.disconnect();

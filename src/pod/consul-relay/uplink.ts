@@ -7,8 +7,8 @@ import { ANSWER_TIMEOUT_MS } from './server-api.ts';
 import { ServerSearch, type Wanted } from './server-search.ts';
 import type { ConsulRelaySettings } from './settings.ts';
 
-/** A gRPC connection can be lost on the way while its server is well, so it is tried now and then too. */
-const GRPC_CHECK_EVERY_MS = 60_000;
+/** A gRPC connection can be lost on the way while its server is well, so it is tried at every so many polls too. */
+const POLLS_PER_GRPC_CHECK = 32;
 const GRPC_CHECK_TIMEOUT_MS = 10_000;
 
 /** Why the server in use should be left, in the words of the log. */
@@ -45,7 +45,6 @@ export class Uplink {
   #failedSearches = 0;
   /** How many servers in a row have had no room for the proxy's stream. */
   #refusals = 0;
-  #grpcCheckAt = 0;
 
   constructor(settings: ConsulRelaySettings, context: Pick<PodContext, 'clock' | 'logger'>, signal: AbortSignal) {
     this.#settings = settings;
@@ -128,6 +127,7 @@ export class Uplink {
   }
 
   async #troubleOf(link: Link): Promise<Trouble | undefined> {
+    link.polls++;
     if (!link.isDirect) return (await answersOverGrpc(link, ANSWER_TIMEOUT_MS)) ? undefined : 'silent';
     const state = await link.api.raftState().catch(() => undefined);
     if (!state) return 'silent';
@@ -141,9 +141,7 @@ export class Uplink {
   }
 
   #checkGrpcIfDue(link: Link): void {
-    const now = this.#context.clock.now();
-    if (now < this.#grpcCheckAt) return;
-    this.#grpcCheckAt = now + GRPC_CHECK_EVERY_MS;
+    if (link.polls % POLLS_PER_GRPC_CHECK !== 0) return;
     void answersOverGrpc(link, GRPC_CHECK_TIMEOUT_MS).then((answers) => answers || link.session.destroy());
   }
 
@@ -183,7 +181,7 @@ export class Uplink {
   }
 
   #use(link: Link, index: number): void {
-    const { clock, logger } = this.#context;
+    const { logger } = this.#context;
     const left = this.#link && this.#trouble && TROUBLE[this.#trouble];
     // While every server is full, each move would add a line.
     if (this.#refusals <= 1) logger.info({ server: describeServer(link.api.server), left }, 'connected to Consul');
@@ -191,7 +189,6 @@ export class Uplink {
     this.#link = link;
     this.#index = index;
     this.#failedSearches = 0;
-    this.#grpcCheckAt = clock.now() + GRPC_CHECK_EVERY_MS;
     const closed = (): void => {
       if (this.#link !== link) return;
       this.#leave();

@@ -77,5 +77,5 @@ test("in a large mesh the wait outlasts the pauses of the fullest node's relays"
   const waitMs = 1000 * (await pass(1, 'up'));
   expect(pace.retryMs()).toBeGreaterThan(5000);
   expect(waitMs).toBeGreaterThan(Math.max(pace.retryMs(), pace.patienceMs + pace.intervalMs()));
-  expect(waitMs).toBeLessThan(15_000);
+  expect(waitMs).toBeLessThan(18_000);
 });

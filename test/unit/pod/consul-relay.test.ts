@@ -201,11 +201,11 @@ test.for([
   [100, 30],
   [333, 30],
   [2000, 5],
-])('%i nodes of %i proxies ask each of three servers at most 200 times a second', async ([nodes, proxies]) => {
+])('%i nodes of %i proxies ask each of three servers at most 140 times a second', async ([nodes, proxies]) => {
   const pace = new Pace();
   await pace.count({ countNodes: async () => nodes, countProxies: async () => proxies } as any, 3, 'node', undefined);
   const waits = Array.from({ length: 5000 }, () => pace.intervalMs());
   const meanSeconds = waits.reduce((sum, ms) => sum + ms) / waits.length / 1000;
-  expect((nodes * proxies) / 3 / meanSeconds).toBeLessThan(202);
-  expect(meanSeconds).toBeLessThan(Math.max(1.8, (nodes * proxies) / 590));
+  expect((nodes * proxies) / 3 / meanSeconds).toBeLessThan(142);
+  expect(meanSeconds).toBeLessThan(Math.max(1.8, (nodes * proxies) / 413));
 });
