@@ -234,6 +234,10 @@ initContainers:
         cd /consul/generated
         sed "s/HOST_IP/$HOST_IP/g; s/POD_IP/$POD_IP/g; s/HOSTNAME/$POD_NAME/g" ../config/extra.json.in > extra.json
         grep -vF "\"$POD_NAME." ../config/peers.hcl.in > peers.hcl
+        # Servers that limit their share of proxies refuse those of a failed one for up to ten seconds. A Consul
+        # that lacks the setting would not start with it. The file's name puts it before extra.json, which can undo it.
+        echo 'performance { enable_xds_load_balancing = false }' > balancing.hcl
+        consul validate -quick -quiet balancing.hcl > /dev/null 2>&1 || rm balancing.hcl
         members=../data/serf/local.snapshot
         if [ -f $members ]; then
           agents=$(awk -v server="^${POD_NAME%-*}-[0-9]+$" '

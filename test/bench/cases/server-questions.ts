@@ -11,7 +11,7 @@ import { cpuMicros } from '../process-usage.ts';
 
 const PODS = Number(process.env.BENCH_PODS ?? 10_000);
 /** All pods are registered, and this many of them run. What they cost is scaled up to all. */
-const RUNNING = Math.min(Number(process.env.BENCH_RUNNING_PODS ?? 2500), PODS);
+const RUNNING = Math.min(Number(process.env.BENCH_RUNNING_PODS ?? 5000), PODS);
 const SECONDS = Number(process.env.BENCH_SECONDS ?? 30);
 const PODS_PER_NODE = 30;
 const NODES = Math.ceil(PODS / PODS_PER_NODE);

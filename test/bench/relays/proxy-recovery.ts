@@ -22,7 +22,9 @@ const GIVE_UP_SECONDS = 20;
 const POLL_MS = 200;
 
 if (!hasDefaultPath) throw new Error('this needs CONSUL_BIN, DATAPLANE_BIN and ENVOY_BIN');
-const consul = await startGrpcServers(3, JSON.parse(process.env.BENCH_CONSUL_CONFIG ?? '{}'));
+// The chart's servers have it off, and Consul's default is on.
+const enable_xds_load_balancing = process.env.BENCH_XDS_BALANCING === 'true';
+const consul = await startGrpcServers(3, { performance: { enable_xds_load_balancing } });
 const relayed: Proxy[] = [];
 const unrelayed: Proxy[] = [];
 

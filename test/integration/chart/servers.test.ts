@@ -1,7 +1,7 @@
 import { execFile } from 'node:child_process';
-import { mkdir, mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
+import { mkdir, mkdtemp, readdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import { describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
@@ -40,7 +40,8 @@ async function configure(find, gossipKey: string, onTestFinished) {
   }
   await writeFile(join(root, 'gossip/key'), gossipKey);
   const [program, ...args] = podOf(find('StatefulSet')).initContainers[0].command;
-  const env = { PATH: process.env.PATH, POD_NAME: `${name}-1`, POD_IP: '127.0.0.2', HOST_IP: '127.0.0.3' };
+  const PATH = `${dirname(programPath('consul'))}:${process.env.PATH}`;
+  const env = { PATH, POD_NAME: `${name}-1`, POD_IP: '127.0.0.2', HOST_IP: '127.0.0.3' };
   await run(
     program,
     args.map((arg) => arg.replace('/consul', root)),
@@ -202,6 +203,12 @@ describe.concurrent("the chart's servers", () => {
     expect(await readFile(join(root, SERF_SNAPSHOT), 'utf8')).toMatch(/\nleave\n$/);
     const remembered = await readFile(join(root, 'generated/remembered-agents.hcl'), 'utf8');
     expect(remembered.match(/"[^"]*"/g).sort()).toEqual(['"10.0.0.2:8301"', '"[fd00::3]:8301"']);
+  });
+
+  test('take any number of proxies, if their Consul has that setting', async ({ onTestFinished }) => {
+    const root = await configure((await render({ server: SERVERS })).find, '', onTestFinished);
+    const hasSetting = (await consulVersion()).atLeast(1, 22);
+    expect((await readdir(join(root, 'generated'))).includes('balancing.hcl')).toBe(hasSetting);
   });
 
   test.for(['', '\n'])('do not start with the empty gossip key %j', async (key, { onTestFinished }) => {
