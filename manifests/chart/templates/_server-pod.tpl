@@ -237,7 +237,9 @@ initContainers:
         # Servers that limit their share of proxies refuse those of a failed one for up to ten seconds. A Consul
         # that lacks the setting would not start with it. The file's name puts it before extra.json, which can undo it.
         echo 'performance { enable_xds_load_balancing = false }' > balancing.hcl
-        consul validate -quick -quiet balancing.hcl > /dev/null 2>&1 || rm balancing.hcl
+        echo 'data_dir = "." bind_addr = "127.0.0.1"' > required.hcl
+        consul validate balancing.hcl required.hcl || rm balancing.hcl
+        rm required.hcl
         members=../data/serf/local.snapshot
         if [ -f $members ]; then
           agents=$(awk -v server="^${POD_NAME%-*}-[0-9]+$" '
