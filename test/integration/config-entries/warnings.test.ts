@@ -113,8 +113,8 @@ describe.concurrent('an entry with nothing behind it', () => {
     const meshGateway = { mode: 'local' };
     const objects = [
       resource('ProxyDefaults', 'global', { meshGateway }),
-      resource('ServiceDefaults', 'far', { meshGateway }),
-      resource('ServiceDefaults', 'near', { upstreamConfig: { overrides: [{ name: 'far', meshGateway }] } }),
+      resource('ServiceDefaults', 'distant', { meshGateway }),
+      resource('ServiceDefaults', 'neighbour', { upstreamConfig: { overrides: [{ name: 'distant', meshGateway }] } }),
       resource('Mesh', 'mesh', { peering: { peerThroughMeshGateways: true } }),
       resource('ExportedServices', 'default', { services: [{ name: 'first', consumers: [{ peer: 'other' }] }] }),
     ];
