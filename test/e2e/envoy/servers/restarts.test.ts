@@ -1,8 +1,10 @@
 import { expect, test } from 'vitest';
+import { eventually } from '../../../support/eventually.ts';
 import { signalContainer } from '../../harness/consul-faults.ts';
 import { inRelease } from '../../harness/operator.ts';
 import { ownCluster } from '../../harness/own-cluster.ts';
 import { installServers, openServers, serverPods, untilServersReady } from '../../harness/servers.ts';
+import { PATIENCE } from '../../harness/test-namespace.ts';
 import { storeData } from '../../servers/stored-data.ts';
 
 const { cluster, image } = await ownCluster();
@@ -12,13 +14,18 @@ let expectDataKept: () => Promise<void>;
 const addressesOf = (pods: any[]): string[] => pods.map(({ status }) => status.podIP);
 const namesOf = (pods: any[]): string[] => pods.map(({ metadata }) => metadata.name);
 
+/** kubectl's own wait can miss the end of a pod that is at once replaced under its name, and then never ends. */
+async function stop(servers: any[], ...flags: string[]) {
+  await inRelease(cluster, 'delete', 'pods', ...namesOf(servers), '--wait=false', ...flags);
+  const isOld = ({ metadata }) => servers.some((old) => old.metadata.uid === metadata.uid);
+  await eventually(async () => expect(namesOf((await serverPods(cluster)).filter(isOld))).toEqual([]), PATIENCE);
+}
+
 /** A frozen server cannot leave the cluster, so to the others its end is a crash. */
 async function crash(servers: any[]) {
   await Promise.all(servers.map((server) => signalContainer(cluster, server, 'consul', 'SIGSTOP')));
-  await inRelease(cluster, 'delete', 'pods', ...namesOf(servers), '--now');
+  await stop(servers, '--now');
 }
-
-const stop = (servers: any[]) => inRelease(cluster, 'delete', 'pods', ...namesOf(servers));
 
 test('each server has its own copy of the data', async () => {
   await installServers(cluster, image);
