@@ -7,7 +7,7 @@ import { signalContainer } from '../harness/consul-faults.ts';
 import { leaderPod, RELEASE_NAMESPACE } from '../harness/installation.ts';
 import { untilReplicasReplaced, untilSwept } from '../harness/operator.ts';
 import { containerStatus, isTrue, PATIENCE } from '../harness/test-namespace.ts';
-import { agentPods } from '../node-agent/agent.ts';
+import { agentPods, containerId } from '../node-agent/agent.ts';
 import type { Run } from './run.ts';
 import { WORKLOADS } from './workloads.ts';
 
@@ -22,7 +22,7 @@ export async function killAndReplace(cluster: Cluster, pod: any) {
 /** Kills it from its node. `kubectl exec` would use up the container's share of the CPU just before it needs it. */
 async function killResidentProcess(cluster: Cluster, pod: any) {
   const onNode = (...command: string[]) => cluster.runOn(pod.spec.nodeName, command);
-  const id = containerStatus(pod, LIFECYCLE_CONTAINER).containerID.replace('containerd://', '');
+  const id = containerId(pod, LIFECYCLE_CONTAINER);
   const pids = (await onNode('ctr', '--namespace=k8s.io', 'tasks', 'ps', id)).match(/^\d+/gm);
   const found = await onNode(
     'sh',
