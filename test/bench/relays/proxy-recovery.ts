@@ -22,9 +22,8 @@ const GIVE_UP_SECONDS = 20;
 const POLL_MS = 200;
 
 if (!hasDefaultPath) throw new Error('this needs CONSUL_BIN, DATAPLANE_BIN and ENVOY_BIN');
-// The chart's servers have it off, and Consul's default is on.
-const enable_xds_load_balancing = process.env.BENCH_XDS_BALANCING === 'true';
-const consul = await startGrpcServers(3, { performance: { enable_xds_load_balancing } });
+const AS_IN_THE_CHART = { performance: { raft_multiplier: 1, enable_xds_load_balancing: false } };
+const consul = await startGrpcServers(3, process.env.BENCH_CONSUL_DEFAULTS === 'true' ? {} : AS_IN_THE_CHART);
 const relayed: Proxy[] = [];
 const unrelayed: Proxy[] = [];
 
