@@ -1,4 +1,4 @@
-# Any Debian image that has Node 20.19 or later, and npm, will do.
+# Any Debian image that has Node 20.19 or later, and npm, will do. The pods' launcher uses Debian's own sh and Perl.
 ARG BASE=docker.io/library/node:24-slim
 
 FROM ${BASE} AS build

@@ -1,14 +1,14 @@
 #!/bin/sh
 # The commands that run in an injected pod.
 
-# The paths are those of mesh/pods/contract.ts and volume/pod-volume.ts. Only tests set a root.
+# The paths, variables and port are those of mesh/pods/contract.ts and volume/pod-volume.ts. Only tests set a root.
 data=${CONSUL_INJECTOR_POD_ROOT-}/consul/connect-inject
 state=$data/state
 run=$data/run
 leaving=$data/leaving
 
 # Another webhook may have set this for the app, to load an agent that our image does not have.
-unset NODE_OPTIONS
+unset NODE_OPTIONS PERL5OPT
 
 become_node() {
   program=$(readlink -f "$0")
@@ -28,6 +28,27 @@ make_pipes() {
   done
 }
 
+# Runs the given command in this shell's place, with the probe relay's port already listening. The shell then holds the
+# socket while a crashed process is replaced, so the kubelet's probes wait for the new one and are not refused.
+# A shell cannot open a socket, and every Debian has Perl. If the port is taken, the resident process says so.
+exec_with_probe_socket() {
+  exec perl -MSocket=:all -e '
+    $^F = 255; # Descriptors up to this number stay open across exec.
+    my ($port, $socket, $address) = (20700);
+    if (socket($socket, AF_INET6, SOCK_STREAM, 0)) {
+      setsockopt($socket, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+      $address = pack_sockaddr_in6($port, IN6ADDR_ANY);
+    } else {
+      socket($socket, AF_INET, SOCK_STREAM, 0);
+      $address = pack_sockaddr_in($port, INADDR_ANY);
+    }
+    setsockopt($socket, SOL_SOCKET, SO_REUSEADDR, 1);
+    my $listens = bind($socket, $address) && listen($socket, SOMAXCONN);
+    $ENV{CONSUL_INJECTOR_PROBE_SOCKET} = $listens ? fileno($socket) : "";
+    exec @ARGV;
+  ' "$@"
+}
+
 # A shell runs a trap during `wait`, but not during a foreground command.
 await() {
   "$@" &
@@ -39,6 +60,9 @@ await() {
 idle() {
   trap 'kill $! 2>/dev/null; wait; exit 0' TERM INT
   make_pipes "$1"
+  if [ -n "${CONSUL_INJECTOR_PROBE_RELAY-}" ] && [ -z "${CONSUL_INJECTOR_PROBE_SOCKET+tried}" ]; then
+    exec_with_probe_socket "$0" idle "$1"
+  fi
   # After a sandbox restart, the volume still has what the hook and the process before it left.
   rm -rf "$leaving" "$run"
   mkdir -m 777 "$run"

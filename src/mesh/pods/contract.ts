@@ -61,6 +61,8 @@ export const POD_ENV = {
   gracePeriod: 'CONSUL_INJECTOR_GRACE_PERIOD',
   /** Lifecycle, only where a probe needs it: a `ProbeRelayConfig` as JSON. */
   probeRelay: 'CONSUL_INJECTOR_PROBE_RELAY',
+  /** Set by the launcher: the descriptor of the socket that it holds for the probe relay. Empty if the port was taken. */
+  probeSocket: 'CONSUL_INJECTOR_PROBE_SOCKET',
   /** Lifecycle, only with Consul DNS: a `DnsForwarderConfig` as JSON. */
   dnsForwarder: 'CONSUL_INJECTOR_DNS_FORWARDER',
 } as const;

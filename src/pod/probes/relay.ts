@@ -1,7 +1,7 @@
 import { once, setMaxListeners } from 'node:events';
 import { createServer, type IncomingMessage } from 'node:http';
 import type { Socket } from 'node:net';
-import { PORTS, type ProbeRelayConfig, type RelayedProbe } from '../../mesh/pods/contract.ts';
+import { POD_ENV, PORTS, type ProbeRelayConfig, type RelayedProbe } from '../../mesh/pods/contract.ts';
 import { messageOf } from '../../runtime/errors.ts';
 import type { Logger } from '../../runtime/logger.ts';
 import { withTimeLimit } from '../../runtime/time-limit.ts';
@@ -68,7 +68,7 @@ function passes(probe: RelayedProbe, run: Prober, call: Omit<Probing, 'signal'>,
  */
 export async function startProbeRelay(
   { probes, loopback }: ProbeRelayConfig,
-  { logger }: Pick<PodContext, 'logger'>,
+  { env, logger }: Pick<PodContext, 'env' | 'logger'>,
   signal: AbortSignal,
 ): Promise<void> {
   const probers = await Promise.all(probes.map(async (probe) => ({ probe, run: await proberFor(probe) })));
@@ -106,5 +106,7 @@ export async function startProbeRelay(
       connections.leave(caller);
     });
   });
-  await once(server.listen({ port: PORTS.probeRelay, signal }), 'listening');
+  const heldSocket = env[POD_ENV.probeSocket];
+  const where = heldSocket ? { fd: Number(heldSocket) } : { port: PORTS.probeRelay };
+  await once(server.listen({ ...where, signal }), 'listening');
 }

@@ -1,16 +1,18 @@
 import { once } from 'node:events';
+import { rmSync } from 'node:fs';
 import { Agent, createServer, type IncomingHttpHeaders, type RequestListener, type ServerResponse } from 'node:http';
 import { createServer as createHttp2Server } from 'node:http2';
 import { createServer as createHttpsServer } from 'node:https';
 import { type AddressInfo, connect, createServer as createTcpServer, type Server } from 'node:net';
 import { buffer } from 'node:stream/consumers';
 import { expect, onTestFinished, test } from 'vitest';
-import { PORTS } from '../../../src/mesh/pods/contract.ts';
+import { POD_ENV, PORTS } from '../../../src/mesh/pods/contract.ts';
 import { startProbeRelay } from '../../../src/pod/probes/relay.ts';
 import { silentLogger } from '../../../src/runtime/logger.ts';
 import { createAuthority } from '../../support/authority.ts';
 import { freePort } from '../../support/daemon.ts';
 import { eventually } from '../../support/eventually.ts';
+import { podFolder } from '../../support/pod-sandbox.ts';
 import { rawRequest } from '../../support/raw-request.ts';
 
 /** Stands for the pod's address, where the kubelet calls the relay. */
@@ -29,7 +31,7 @@ async function relayFor(...given: object[]) {
   const failures: object[] = [];
   const logger = { ...silentLogger, warn: (fields: object) => void failures.push(fields) };
   const stop = new AbortController();
-  await startProbeRelay({ loopback: '127.0.0.1', probes }, { logger }, stop.signal);
+  await startProbeRelay({ loopback: '127.0.0.1', probes }, { env: {}, logger }, stop.signal);
   onTestFinished(async () => {
     stop.abort();
     await eventually(() => expect(rawRequest('GET', url)).rejects.toThrow('ECONNREFUSED'));
@@ -225,4 +227,41 @@ test("the app gets the probe's headers and nothing of the caller's; the caller g
     expect(refusal).toMatchObject({ status: 404, body: '', headers: { connection: 'close' } });
   }
   expect(seen).toEqual([{ host: 'shop.test', 'x-probe': 'yes', 'user-agent': 'kube-probe/1', connection: 'close' }]);
+});
+
+/** Starts the lifecycle container's own program, with one probe that the app passes. */
+async function startContainer() {
+  const probes = [{ kind: 'tcp', port: await listen(createTcpServer()), timeoutSeconds: 30 }];
+  const pod = podFolder();
+  onTestFinished(async () => {
+    await pod.stop();
+    rmSync(pod.root, { recursive: true });
+  });
+  await pod.startLifecycle({ [POD_ENV.probeRelay]: JSON.stringify({ loopback: '127.0.0.1', probes }) });
+  return pod;
+}
+
+test('a probe waits for the process that replaces a crashed one', async () => {
+  const pod = await startContainer();
+  const crash = async () => {
+    const crashed = pod.residentPid();
+    process.kill(crashed, 'SIGKILL');
+    await eventually(() => expect(pod.residentPid()).not.toBe(crashed), { interval: 1 });
+  };
+  // The launcher pauses after a second crash.
+  for (let crashes = 0; crashes < 2; crashes++) {
+    await eventually(() => expect(pod.residentPid()).toBeGreaterThan(0));
+    await crash();
+    expect((await rawRequest('GET', `${url}/0`)).status).toBe(200);
+  }
+});
+
+test('a port that is taken is reported, and used once it is free', async () => {
+  const taker = createTcpServer().listen(PORTS.probeRelay, POD_IP);
+  onTestFinished(() => void taker.close());
+  await once(taker, 'listening');
+  const pod = await startContainer();
+  await pod.lifecycle().logged('cannot start the probe relay');
+  await once(taker.close(), 'close');
+  expect((await eventually(() => rawRequest('GET', `${url}/0`))).status).toBe(200);
 });
