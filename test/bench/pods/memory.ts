@@ -1,5 +1,6 @@
 import type { Cluster } from '../../e2e/harness/cluster.ts';
-import { containerId, pidOf } from '../../e2e/node-agent/agent.ts';
+import { containerId } from '../../e2e/harness/test-namespace.ts';
+import { pidOf } from '../../e2e/node-agent/agent.ts';
 
 const MIB = 2 ** 20;
 /** A process may end between the listing and the reading. */

@@ -1,4 +1,5 @@
 import { eventually } from '../../support/eventually.ts';
+import { signalContainer } from '../harness/consul-faults.ts';
 import { cluster, test } from '../harness/fixtures.ts';
 import { leaderPod } from '../harness/installation.ts';
 import { NO_ENTRIES } from '../harness/mesh-consul.ts';
@@ -6,9 +7,8 @@ import { restartUnderLoad } from '../harness/rollout.ts';
 
 /** With SIGKILL, so that it keeps the Lease and nobody leads until that runs out. */
 async function killLeader() {
-  const { status } = await eventually(() => leaderPod(cluster));
-  const container = status.containerStatuses[0].containerID.replace('containerd://', '');
-  await cluster.run(['ctr', '--namespace=k8s.io', 'tasks', 'kill', '--signal=SIGKILL', container]);
+  const leader = await eventually(() => leaderPod(cluster));
+  await signalContainer(cluster, leader, leader.spec.containers[0].name, 'SIGKILL');
 }
 
 test('a rolling restart fails no request when the leader is killed halfway', async ({

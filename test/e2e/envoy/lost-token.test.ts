@@ -1,6 +1,6 @@
 import { eventually } from '../../support/eventually.ts';
 import { cluster, test } from '../harness/fixtures.ts';
-import { containerStatus, PATIENCE } from '../harness/test-namespace.ts';
+import { containerId, containerStatus, PATIENCE } from '../harness/test-namespace.ts';
 
 test.override({ namespaceLabels: { 'consul.hashicorp.com/transparent-proxy': 'true' } });
 
@@ -25,7 +25,7 @@ test.concurrent.for([
   const { AccessorID } = tokens.find(({ Description }) => Description.includes(server.metadata.uid));
   await consul.ok('DELETE', `/v1/acl/token/${AccessorID}`);
   if (isKilled) {
-    const id = containerStatus(server, PROXY).containerID.replace('containerd://', '');
+    const id = containerId(server, PROXY);
     await cluster.run(['ctr', '--namespace=k8s.io', 'tasks', 'kill', '--signal=KILL', id]);
   }
   const log = () => namespace.kubectl('logs', name, '--container=consul-lifecycle', '--timestamps');

@@ -6,7 +6,7 @@ import { allFrom, answersAt, CALLS, podOf, settledAnswersAt, untilHeld } from '.
 import { cluster, fileNamespace, test } from '../harness/fixtures.ts';
 import { type MeshConsul, openConsul } from '../harness/mesh-consul.ts';
 import { untilForm } from '../harness/stored-routes.ts';
-import { containerStatus, PATIENCE, type Pod } from '../harness/test-namespace.ts';
+import { containerId, containerStatus, PATIENCE, type Pod } from '../harness/test-namespace.ts';
 import { APP_PORT, account, deployment, service } from '../harness/workloads.ts';
 
 /** A move loses calls for well under a second, unless the machine is so busy that each proxy takes seconds to hear. */
@@ -45,7 +45,7 @@ async function during(from: Pod, host: string, change: (load: Load) => Promise<u
 
 /** Signals the dataplane and not its Envoy, which goes on with the configuration that it has. */
 function signalDataplane(pod: Pod, signal: NodeJS.Signals) {
-  const id = containerStatus(pod as any, 'consul-dataplane').containerID.replace('containerd://', '');
+  const id = containerId(pod, 'consul-dataplane');
   return cluster.run(['ctr', '--namespace=k8s.io', 'tasks', 'kill', `--signal=${signal}`, id]);
 }
 

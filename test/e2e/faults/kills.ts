@@ -6,8 +6,8 @@ import type { Cluster } from '../harness/cluster.ts';
 import { signalContainer } from '../harness/consul-faults.ts';
 import { leaderPod, RELEASE_NAMESPACE } from '../harness/installation.ts';
 import { untilReplicasReplaced, untilSwept } from '../harness/operator.ts';
-import { containerStatus, isTrue, PATIENCE } from '../harness/test-namespace.ts';
-import { agentPods, containerId } from '../node-agent/agent.ts';
+import { containerId, containerStatus, isTrue, PATIENCE } from '../harness/test-namespace.ts';
+import { agentPods } from '../node-agent/agent.ts';
 import type { Run } from './run.ts';
 import { WORKLOADS } from './workloads.ts';
 

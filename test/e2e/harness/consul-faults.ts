@@ -4,7 +4,7 @@ import { PAUSE_IMAGE } from './addresses.ts';
 import type { Cluster } from './cluster.ts';
 import { CONSUL_SERVICE, RELEASE_NAMESPACE } from './installation.ts';
 import type { MeshConsul } from './mesh-consul.ts';
-import { containerStatus, PATIENCE } from './test-namespace.ts';
+import { containerId, containerStatus, PATIENCE } from './test-namespace.ts';
 
 const POD_NAME = `${CONSUL_SERVICE}-0`;
 const POD = `/api/v1/namespaces/${RELEASE_NAMESPACE}/pods/${POD_NAME}`;
@@ -12,7 +12,7 @@ const CONFIG = `/api/v1/namespaces/${RELEASE_NAMESPACE}/configmaps/${CONSUL_SERV
 
 /** Signals all of a container's processes from its node. From inside, PID 1 cannot be stopped or killed. */
 export async function signalContainer(cluster: Cluster, pod: any, container: string, signal: NodeJS.Signals) {
-  const id = containerStatus(pod, container).containerID.replace('containerd://', '');
+  const id = containerId(pod, container);
   await cluster.runOn(pod.spec.nodeName, [
     'ctr',
     '--namespace=k8s.io',
@@ -60,7 +60,7 @@ export async function stopConsul(cluster: Cluster, consul?: MeshConsul) {
 
 /** Consul refuses connections to one port, also on its pod's loopback, and resets the open ones. Gives what ends that. */
 export async function closeConsulPort(cluster: Cluster, port: number) {
-  const id = containerStatus(await cluster.ok('GET', POD), 'consul').containerID.replace('containerd://', '');
+  const id = containerId(await cluster.ok('GET', POD), 'consul');
   const tasks = await cluster.run(['ctr', '--namespace=k8s.io', 'tasks', 'list']);
   const [, pid] = new RegExp(`^${id} +(\\d+)`, 'm').exec(tasks);
   const rule = ['INPUT', '-p', 'tcp', '--dport', String(port), '-j', 'REJECT', '--reject-with', 'tcp-reset'];

@@ -136,6 +136,10 @@ export function containerStatus({ status }, container: string) {
   );
 }
 
+/** The id by which the node's containerd knows a container. */
+export const containerId = (pod: any, container: string): string =>
+  containerStatus(pod, container).containerID.replace('containerd://', '');
+
 /** Of each container that has ended, in the pod's order. */
 export function exitStatuses({ status }): number[] {
   const ended = [...status.initContainerStatuses, ...status.containerStatuses].filter(({ state }) => state.terminated);

@@ -3,7 +3,7 @@ import { NODE_AGENT_SELECTOR } from '../../../src/mesh/keys.ts';
 import { eventually } from '../../support/eventually.ts';
 import type { Cluster } from '../harness/cluster.ts';
 import { RELEASE_NAMESPACE } from '../harness/installation.ts';
-import { containerStatus, isTrue, PATIENCE } from '../harness/test-namespace.ts';
+import { containerId, isTrue, PATIENCE } from '../harness/test-namespace.ts';
 
 export const RESTRICTED = { 'pod-security.kubernetes.io/enforce': 'restricted' };
 export const PRIVILEGED_INIT = 'consul-injector/privileged-init';
@@ -32,9 +32,6 @@ export const untilAgentReady = (cluster: Cluster, earlier?: any) =>
     if (!isNew || agent.metadata.deletionTimestamp || !isTrue(agent, 'Ready')) throw new Error('no new agent is ready');
     return agent;
   }, PATIENCE);
-
-export const containerId = (pod: any, container: string): string =>
-  containerStatus(pod, container).containerID.replace('containerd://', '');
 
 /** The node's id for the first process of a running container. */
 export async function pidOf(cluster: Cluster, pod: any, container: string) {

@@ -7,11 +7,10 @@ import { cluster, fileNamespace, test } from '../../harness/fixtures.ts';
 import { RELEASE, RELEASE_NAMESPACE, upgradeMesh } from '../../harness/installation.ts';
 import { openConsul } from '../../harness/mesh-consul.ts';
 import { inRelease, runDoctor } from '../../harness/operator.ts';
-import { containerStatus, PATIENCE, type TestNamespace } from '../../harness/test-namespace.ts';
+import { containerId, containerStatus, PATIENCE, type TestNamespace } from '../../harness/test-namespace.ts';
 import { APP_PORT, account, pod, service, type WorkloadOptions } from '../../harness/workloads.ts';
 import {
   agentPods,
-  containerId,
   PRIVILEGED_INIT,
   pidOf,
   RESTRICTED,

@@ -9,6 +9,7 @@ import { runInProcess } from '../../../support/in-process.ts';
 import { gatewayPods, rollGatewayUnderLoad, untilGatewayRolledOut } from '../../harness/gateways.ts';
 import { ownCluster } from '../../harness/own-cluster.ts';
 import { openServers } from '../../harness/servers.ts';
+import { signalContainer } from '../../harness/consul-faults.ts';
 import { createTestNamespace, PATIENCE, type Pod, type TestNamespace } from '../../harness/test-namespace.ts';
 import { loadBalancerIp } from '../../harness/two-clusters.ts';
 import { account, deployment, service } from '../../harness/workloads.ts';
@@ -206,20 +207,11 @@ test("trace finds that the peer's pods are unready, which the caller's proxy doe
 });
 
 test('calls and the peering recover after a gateway is killed', async () => {
-  const [{ metadata, status }] = await gatewayPods(east.cluster, GATEWAY);
-  const { containerID } = status.initContainerStatuses.find(({ name }) => name === 'consul-dataplane');
-  await east.cluster.run([
-    'ctr',
-    '--namespace=k8s.io',
-    'tasks',
-    'kill',
-    '--all',
-    '--signal=SIGKILL',
-    containerID.replace(/.*\//, ''),
-  ]);
+  const [killed] = await gatewayPods(east.cluster, GATEWAY);
+  await signalContainer(east.cluster, killed, 'consul-dataplane', 'SIGKILL');
   // No other takes its place at first, so that the outage can be looked at.
   await kubectl('east', '-n consul scale deployment/consul-mesh-gateway --replicas=0');
-  await kubectl('east', `-n consul delete pod ${metadata.name} --force --ignore-not-found`);
+  await kubectl('east', `-n consul delete pod ${killed.metadata.name} --force --ignore-not-found`);
   await untilState('west', 'peeringdialer/east', 'FAILING');
   expect(await stopsAt(fromWeb(AT_SERVICE), 'route', /no mesh gateway/)).toContain('scaled to zero');
   await kubectl('east', '-n consul scale deployment/consul-mesh-gateway --replicas=1');
