@@ -7,6 +7,8 @@ const root = fileURLToPath(new URL('.', import.meta.url));
 const shared = { root, globalSetup: 'harness/global-setup.ts', testTimeout: 6 * MINUTE, hookTimeout: 6 * MINUTE };
 
 const sideBySide = ['*.test.ts', ...(process.env.ENVOY_BIN ? ['envoy/*.test.ts'] : [])];
+/** Every Envoy hears of every file's services, so four files at once starve each other's pods on two cores. */
+const filesAtOnce = process.env.ENVOY_BIN ? 2 : 4;
 
 /** Files in alone/ disturb the whole installation. Each is a project, to run by itself, in the order of their names. */
 const alone = ['alone', ...(process.env.ENVOY_BIN ? ['envoy/alone'] : [])]
@@ -35,7 +37,7 @@ const ownClusters = {
 };
 
 export default defineProject({
-  test: { ...shared, name: 'e2e', include: sideBySide, maxWorkers: 4, sequence: { groupOrder: 1 } },
+  test: { ...shared, name: 'e2e', include: sideBySide, maxWorkers: filesAtOnce, sequence: { groupOrder: 1 } },
   plugins: [
     {
       name: 'e2e-alone',

@@ -255,22 +255,6 @@ describe('on each port of an HTTP name', () => {
   });
 });
 
-test('no call fails while an HTTP name loses its second port and gains it again', async () => {
-  await webDefaults();
-  await cluster.ok('DELETE', `/api/v1/namespaces/${namespace.name}/services/webs`);
-  await namespace.apply(webService(WEB_PORTS));
-  await expectFrom(client, [`http://${web}`, `${web}:${main}`], [`http://${web}:91`, 502]);
-  const load = await namespace.startLoad(pods[client], `http://${web}/`);
-  for (let round = 0; round < 3; round++) {
-    await namespace.apply(webService({ 80: main }));
-    await expectFrom(client, [`http://${web}:90`, `${web}:${main}`]);
-    await namespace.apply(webService(WEB_PORTS));
-    await expectFrom(client, [`http://${web}:90`, `${web}:${admin}`]);
-  }
-  await load.stop();
-  expect(load.failures).toEqual([]);
-});
-
 test("a connection that a caller's proxy opened just before the name turned to HTTP serves each port", async () => {
   // The pod's own protocol keeps its listener as it is in the moment before its proxy hears of the change.
   const annotation = 'consul.hashicorp.com/proxy-config-map';
@@ -280,7 +264,9 @@ test("a connection that a caller's proxy opened just before the name turned to H
       expect(chains.length > 1).toBe(isTcp);
     }, PATIENCE);
   await webDefaults();
+  await cluster.ok('DELETE', `/api/v1/namespaces/${namespace.name}/services/webs`);
   await namespace.apply(webService(WEB_PORTS));
+  await expectFrom(client, [`http://${web}`, `${web}:${main}`], [`http://${web}:91`, 502]);
   await namespace.kubectl('annotate', 'pod', web, `${annotation}={"protocol": "tcp"}`);
   await untilListenerIsTcp(true);
   // Calls at once make the caller open more connections than it has from before, and it uses the newest first.

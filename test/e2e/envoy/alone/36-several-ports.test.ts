@@ -1,4 +1,4 @@
-// The settings that every name shares, on pods with several ports.
+// Pods with several ports: what needs a quiet node, and the settings that every name shares.
 import { afterAll, beforeAll, expect } from 'vitest';
 import { eventually } from '../../../support/eventually.ts';
 import { cluster, fileNamespace, test } from '../../harness/fixtures.ts';
@@ -43,6 +43,20 @@ afterAll(async () => {
   for (const entry of [`service-defaults/${web}`, 'proxy-defaults/global', 'mesh/mesh']) {
     await consul.ok('DELETE', `/v1/config/${entry}`);
   }
+});
+
+// The proxy has two seconds to open its new listener, which it can miss beside other files' pods.
+test('no call fails while an HTTP name loses its second port and gains it again', async () => {
+  await expectFrom(client, ...eachPortOf(web));
+  const load = await namespace.startLoad(pods[client], `http://${web}/`);
+  for (let round = 0; round < 3; round++) {
+    await namespace.apply(service(web, { ports: servicePorts({ 80: main }) }));
+    await expectFrom(client, [`http://${web}:90`, `${web}:${main}`]);
+    await namespace.apply(service(web, { ports: servicePorts({ 80: main, 90: admin }) }));
+    await expectFrom(client, ...eachPortOf(web));
+  }
+  await load.stop();
+  expect(load.failures).toEqual([]);
 });
 
 test('access logs have a line for a call to each port, in the format that Consul gives its own listeners', async () => {
