@@ -7,8 +7,8 @@ state=$data/state
 run=$data/run
 leaving=$data/leaving
 
-# Another webhook may have set this for the app, to load an agent that our image does not have.
-unset NODE_OPTIONS PERL5OPT
+# Another webhook may have set these for the app, to load an agent that our image does not have.
+unset NODE_OPTIONS PERL5OPT PERL5LIB PERL_UNICODE
 
 become_node() {
   program=$(readlink -f "$0")
@@ -32,7 +32,7 @@ make_pipes() {
 # socket while a crashed process is replaced, so the kubelet's probes wait for the new one and are not refused.
 # A shell cannot open a socket, and every Debian has Perl. If the port is taken, the resident process says so.
 exec_with_probe_socket() {
-  exec perl -MSocket=:all -e '
+  PERL_BADLANG=0 exec perl -MSocket=:all -e '
     $^F = 255; # Descriptors up to this number stay open across exec.
     my ($port, $socket, $address) = (20700);
     if (socket($socket, AF_INET6, SOCK_STREAM, 0)) {

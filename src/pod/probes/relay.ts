@@ -9,7 +9,10 @@ import type { PodContext } from '../context.ts';
 import { probeHttp } from './http-probe.ts';
 import { connectToApp, type Probing } from './probing.ts';
 
-/** The kubelet makes one call at a time for each probe. The limits are for each caller, so none can shut it out. */
+/**
+ * The kubelet makes one call at a time for each probe, though after a crash those that it gave up on arrive together.
+ * The limits are for each caller, so none can shut it out.
+ */
 const MAX_CALLS_PER_PROBE = 4;
 const SPARE_CONNECTIONS = 16;
 const MAX_CONNECTIONS = 1024;

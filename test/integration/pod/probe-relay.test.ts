@@ -237,7 +237,9 @@ async function startContainer() {
     await pod.stop();
     rmSync(pod.root, { recursive: true });
   });
-  await pod.startLifecycle({ [POD_ENV.probeRelay]: JSON.stringify({ loopback: '127.0.0.1', probes }) });
+  const relay = JSON.stringify({ loopback: '127.0.0.1', probes });
+  // Another webhook may name a locale that the image lacks.
+  await pod.startLifecycle({ [POD_ENV.probeRelay]: relay, LC_ALL: 'xx_XX.UTF-8' });
   return pod;
 }
 
@@ -254,6 +256,7 @@ test('a probe waits for the process that replaces a crashed one', async () => {
     await crash();
     expect((await rawRequest('GET', `${url}/0`)).status).toBe(200);
   }
+  expect(pod.lifecycle().logs()).toMatch(/^(\{.*\}\n|Killed\n)+$/);
 });
 
 test('a port that is taken is reported, and used once it is free', async () => {
