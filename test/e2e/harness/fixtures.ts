@@ -1,8 +1,9 @@
 import { afterAll, afterEach, test as base, inject } from 'vitest';
+import { eventually } from '../../support/eventually.ts';
 import { type Cluster, openCluster } from './cluster.ts';
 import { describeNamespace } from './diagnostics.ts';
 import { type MeshConsul, openConsul } from './mesh-consul.ts';
-import { createTestNamespace, type TestNamespace } from './test-namespace.ts';
+import { createTestNamespace, PATIENCE, type TestNamespace } from './test-namespace.ts';
 
 export const cluster: Cluster = openCluster(inject('clusterFolder'));
 
@@ -44,6 +45,13 @@ export async function fileNamespace(labels?: Record<string, string>) {
   });
   return namespace;
 }
+
+/** For a file that runs alone and uses fixed names: an earlier file's namespace owns its names until it has gone. */
+export const untilDiscardedNamespacesAreGone = () =>
+  eventually(async () => {
+    const { items } = await cluster.ok('GET', '/api/v1/namespaces?fieldSelector=status.phase=Terminating');
+    if (items.length > 0) throw new Error(`namespace ${items[0].metadata.name} is still being deleted`);
+  }, PATIENCE);
 
 /** In a kept cluster, a failed test's namespace stays to be looked at. */
 async function discard({ name }: TestNamespace, failed: boolean) {

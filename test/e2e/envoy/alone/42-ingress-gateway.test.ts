@@ -10,7 +10,7 @@ import { openLaptop } from '../../diagnosis/laptop.ts';
 import { traceKit } from '../../diagnosis/set-ups.ts';
 import { signalContainer } from '../../harness/consul-faults.ts';
 import { describeNamespace } from '../../harness/diagnostics.ts';
-import { cluster, fileNamespace, test } from '../../harness/fixtures.ts';
+import { cluster, fileNamespace, test, untilDiscardedNamespacesAreGone } from '../../harness/fixtures.ts';
 import {
   gatewayObjectName,
   rollGatewayUnderLoad,
@@ -62,6 +62,7 @@ const removeListeners = () => cluster.kubectl(['delete', 'ingressgateways', '--a
 const doctorSays = async () => (await laptop(doctor, '--check=gateways', '--check=ingress-gateways')).stdout;
 
 beforeAll(async () => {
+  await untilDiscardedNamespacesAreGone();
   const container = { command: ['node', '-e', SERVER] };
   const starting = Promise.all([
     namespace.startPod('web', { container }),
