@@ -24,6 +24,8 @@ const alone = ['alone', ...(process.env.ENVOY_BIN ? ['envoy/alone'] : [])]
     },
   }));
 
+const FAULT_RUN = 'envoy/servers/faults.test.ts';
+
 /** Files in envoy/servers/ each start a cluster of their own, so a run of only these starts no shared one. */
 const ownClusters = {
   test: {
@@ -31,8 +33,20 @@ const ownClusters = {
     name: 'e2e servers',
     globalSetup: 'harness/own-cluster-setup.ts',
     include: ['envoy/servers/*.test.ts'],
+    exclude: [FAULT_RUN],
     maxWorkers: 2,
     sequence: { groupOrder: 2 + alone.length },
+  },
+};
+
+/** It allows a proxy a few seconds to hear of a change, which one that shares its cores with a second cluster can miss. */
+const faultRun = {
+  test: {
+    ...ownClusters.test,
+    name: 'e2e faults',
+    include: [FAULT_RUN],
+    exclude: [],
+    sequence: { groupOrder: 3 + alone.length },
   },
 };
 
@@ -43,8 +57,9 @@ export default defineProject({
       name: 'e2e-alone',
       // oxlint-disable-next-line no-misused-promises -- Vitest awaits this hook, whatever its type says.
       async configureVitest({ vitest, injectTestProjects }) {
-        if (vitest.config.project.length > 0) vitest.config.project.push('e2e alone *', ownClusters.test.name);
-        await injectTestProjects(process.env.ENVOY_BIN ? [...alone, ownClusters] : alone);
+        const { project: chosen } = vitest.config;
+        if (chosen.length > 0) chosen.push('e2e alone *', ownClusters.test.name, faultRun.test.name);
+        await injectTestProjects(process.env.ENVOY_BIN ? [...alone, ownClusters, faultRun] : alone);
       },
     },
   ],
